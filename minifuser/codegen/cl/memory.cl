@@ -1,0 +1,52 @@
+// Moving values between memory and registers. helpers.py explains the headings and the holes.
+
+//: load
+// Read up to $N elements that lie `stride` apart. Spare lanes repeat the last element.
+$T load_$T(__global const $E *from, long stride, int lanes) {
+    if (stride == 1 && lanes == $N) return vload$N(0, from);
+    $E elements[$N];
+    for (int lane = 0; lane < $N; lane++) elements[lane] = from[min(lane, lanes - 1) * stride];
+    return vload$N(0, elements);
+}
+
+//: store
+// Write the first `lanes` elements, `stride` apart.
+void store_$T($T value, __global $E *to, long stride, int lanes) {
+    if (stride == 1 && lanes == $N) {
+        vstore$N(value, 0, to);
+    } else {
+        $E elements[$N];
+        vstore$N(value, 0, elements);
+        for (int lane = 0; lane < lanes; lane++) to[lane * stride] = elements[lane];
+    }
+}
+
+//: lane_numbers
+$T lane_numbers_$T(void) {
+    return ($T)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+}
+
+//: first_lanes
+// Put `filler` in the spare lanes, so that they do not count in a reduction.
+$T first_lanes_$T($T value, int lanes, $T filler) {
+    return lanes == $N ? value : (lane_numbers_$S() < ($S)lanes ? value : filler);
+}
+
+//: half_to
+// NumPy's float16 is kept as its 16 bits, and computed as float.
+$T half_to_$T(ushort$N bits) {
+    return vload_half$N(0, (const half *)&bits);
+}
+
+//: half_from
+ushort$N half_from_$T($T value) {
+    ushort$N bits;
+    vstore_half${N}_rte(value, 0, (half *)&bits);
+    return bits;
+}
+
+//: round_to_half
+// NumPy rounds float16 after every operation.
+float$N round_to_half_$T($T value) {
+    return half_to_float$N(half_from_$T(value));
+}

@@ -1,0 +1,18 @@
+"""What a schedule gives back: the code of one section, and how to launch it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Scheduled:
+    summary: str  # How the work is divided, in a sentence that heads the code.
+    lines: list[str]  # They may use `task`, the number of this work group within the section.
+    tasks: int  # How many work groups it needs.
+    group_size: int = 1
+    local_memory: tuple[str, ...] = ()  # Declarations that OpenCL wants at the top of the kernel.
+
+
+def ceiling_divide(count: int, size: int) -> int:
+    return -(-count // size)

@@ -1,0 +1,76 @@
+"""Split a fusion group into sections: the loops of its kernel.
+
+Everything stored with one shape is computed in one loop, so most kernels have a single section.
+The pieces of a concatenation may differ in shape, and then each shape has its own.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from minifuser.ir import Graph, Node, Value
+from minifuser.ir.types import Shape
+from minifuser.ops.record import Role
+from minifuser.ops.table import lookup
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    """`value` goes into the array `output`, starting `offset` elements in."""
+
+    value: Value
+    output: Value
+    offset: int
+
+
+@dataclass(frozen=True)
+class Section:
+    shape: Shape  # What it loops over.
+    reduced_axes: Shape
+    reductions: tuple[Node, ...]
+    loads: tuple[Value, ...]
+    nodes: tuple[Node, ...]
+    stores: tuple[Store, ...]
+
+
+def split_into_sections(group: Graph) -> list[Section]:
+    stores = list(_stores(group))
+    reductions = tuple(node for node in group.nodes if lookup(node.kind).role is Role.REDUCTION)
+    if reductions:  # The fuser has made sure that they agree, and that every store fits.
+        first = reductions[0]
+        shape, axes = first.inputs[0].type.shape, first.attributes["axes"]
+        return [Section(shape, axes, reductions, *_needed_by(group, stores), tuple(stores))]
+    by_shape: dict[Shape, list[Store]] = defaultdict(list)
+    for store in stores:
+        by_shape[store.value.type.shape].append(store)
+    return [
+        Section(shape, (), (), *_needed_by(group, alike), tuple(alike))
+        for shape, alike in by_shape.items()
+    ]
+
+
+def _stores(group: Graph) -> Iterator[Store]:
+    """A concatenation computes nothing: its pieces are stored side by side in its result."""
+    pending = [Store(output, output, 0) for output in reversed(group.outputs)]
+    while pending:
+        store = pending.pop()
+        node = group.producers.get(store.value)
+        if node is None or lookup(node.kind).role is not Role.CONCAT:
+            yield store
+            continue
+        axis, offset, pieces = node.attributes["axis"], store.offset, []
+        for piece in node.inputs:
+            pieces.append(Store(piece, store.output, offset))
+            offset += piece.type.shape[axis] * store.output.type.strides[axis]
+        pending += reversed(pieces)
+
+
+def _needed_by(group: Graph, stores: list[Store]) -> tuple[tuple[Value, ...], tuple[Node, ...]]:
+    needed, nodes = {store.value for store in stores}, []
+    for node in reversed(group.nodes):
+        if node.output in needed:
+            needed.update(node.inputs)
+            nodes.append(node)
+    return tuple(value for value in group.inputs if value in needed), tuple(reversed(nodes))

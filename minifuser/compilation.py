@@ -1,0 +1,52 @@
+"""The record of one compilation, from the traced graph to the kernels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from minifuser.codegen.kernel import Kernel, generate_kernel
+from minifuser.frontend.trace import Fallback
+from minifuser.ir import Graph, Node
+from minifuser.ir.symbol import FUSION_GROUP
+from minifuser.ops.record import KERNEL_ROLES, Role
+from minifuser.ops.table import role_of
+from minifuser.passes.decisions import Decision
+from minifuser.passes.options import Options, Target
+from minifuser.passes.pipeline import Step, run_passes
+from minifuser.report import format_report
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Compilation:
+    """What `explain` returns. Print it for a report.
+
+    A call that cannot be compiled has a `fallback`, which says where and why, and no steps.
+    """
+
+    name: str
+    steps: tuple[Step, ...] = ()
+    kernels: tuple[Kernel, ...] = ()
+    schedule: str = ""
+    fallback: Fallback | None = None
+
+    @cached_property
+    def decisions(self) -> tuple[Decision, ...]:
+        """Every rewrite, merge and refusal, in order."""
+        return tuple(decision for step in self.steps for decision in step.decisions)
+
+    @cached_property
+    def library_calls(self) -> tuple[Node, ...]:
+        """The nodes that NumPy runs between kernels."""
+        nodes = self.steps[-1].graph.nodes if self.steps else ()
+        return tuple(node for node in nodes if role_of(node) in (Role.LIBRARY, *KERNEL_ROLES))
+
+    def __repr__(self) -> str:
+        return format_report(self)
+
+
+def compile_graph(name: str, graph: Graph, target: Target, options: Options) -> Compilation:
+    steps = run_passes(graph, target, options)
+    groups = (node for node in steps[-1].graph.nodes if node.kind is FUSION_GROUP)
+    kernels = tuple(generate_kernel(group, target) for group in groups)
+    return Compilation(name, steps, kernels, target.schedule)

@@ -1,0 +1,25 @@
+"""The errors and the warning that minifuser raises."""
+
+
+class MinifuserError(Exception):
+    """The base of minifuser's own errors."""
+
+
+class ParseError(MinifuserError):
+    """IR text is malformed."""
+
+
+class LintError(MinifuserError):
+    """A graph breaks a rule of the IR."""
+
+
+class DeviceError(MinifuserError):
+    """No usable OpenCL device matches what was asked for."""
+
+
+class FallbackError(MinifuserError):
+    """A call cannot be compiled, and `strict=True` forbids running it as plain NumPy."""
+
+
+class FallbackWarning(UserWarning):
+    """A call could not be compiled, so it ran as plain NumPy."""

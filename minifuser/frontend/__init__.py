@@ -1,0 +1,1 @@
+"""From a NumPy function to a graph, by running it on stand-ins that record what it does."""

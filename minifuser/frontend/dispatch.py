@@ -1,0 +1,167 @@
+"""Decide how to record each call: as ops, by a rule, or as a library call."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from minifuser.frontend import rules  # noqa: F401 (fills the table of rules)
+from minifuser.frontend.library_calls import record_library_call
+from minifuser.frontend.operands import (
+    as_tracer,
+    cast,
+    constant,
+    is_python_number,
+    map_leaves,
+    pinned,
+    stand_ins,
+)
+from minifuser.frontend.rules.registry import apply_rule
+from minifuser.frontend.rules.ufuncs import record_ufunc
+from minifuser.frontend.selection import Selection, is_lazy_selection, unselected
+from minifuser.frontend.trace import current_trace, refuse
+from minifuser.frontend.tracer import ARITHMETIC, COMPARISONS, UNARY, NumberTracer, Tracer
+from minifuser.ops.library import PYTHON_ARITHMETIC, library_functions
+
+Function = Callable[..., Any]
+
+_OPERATORS: dict[Function, np.ufunc] = {
+    getattr(operator, f"__{name}__"): ufunc
+    for name, ufunc in (ARITHMETIC | UNARY | COMPARISONS).items()
+} | {divmod: np.divmod}
+_IN_PLACE: dict[Function, Function] = {
+    getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in ARITHMETIC
+}
+# Even with no traced argument, these are worth recording: the array need never exist.
+_FILLS = (np.zeros, np.ones, np.empty, np.full)
+
+
+def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if function in _OPERATORS:
+        return _operator(function, args)
+    if function in _IN_PLACE:
+        if args[0].is_scalar:  # `total += x` on a NumPy scalar only rebinds the name.
+            return _operator(_IN_PLACE[function], args)
+        return _operator(_IN_PLACE[function], args, out=args[0])
+    if function not in _FILLS and not any(True for _ in stand_ins((args, kwargs))):
+        return _with_constants(function(*args, **kwargs))
+
+    kwargs = dict(kwargs)
+    out = kwargs.pop("out", None)
+    if isinstance(function, np.ufunc):
+        return _ufunc(function, args, kwargs, out)
+    result = apply_rule(function, args, kwargs)
+    if result is NotImplemented:
+        result = _library(function, args, kwargs)
+    if out is None:
+        return result
+    (out,) = out if isinstance(out, tuple) else (out,)
+    if (out.shape, out.dtype) != (result.shape, result.dtype):
+        refuse("out= has another shape or dtype than the result", "Assign with out[...] = result")
+    return _store(result, out)
+
+
+def _with_constants(result: Any) -> Any:
+    return map_leaves(lambda each: constant(each) if type(each) is np.ndarray else each, result)
+
+
+def _operator(function: Function, args: tuple[Any, ...], out: Tracer | None = None) -> Any:
+    if all(map(is_python_number, args)) and function.__name__ in PYTHON_ARITHMETIC:
+        return record_library_call(f"python::{function.__name__}", args, {})
+    has_array = any(isinstance(each, np.ndarray) for each in args)
+    is_numpy = [isinstance(each, np.generic) for each in args]
+    if not has_array and not (
+        any(is_numpy) and all(n or is_python_number(a) for n, a in zip(is_numpy, args, strict=True))
+    ):
+        return function(*pinned(args, "Python"))  # Such as `rate > 0`, or `[x] * count`.
+    if function is operator.pow and isinstance(args[0], np.ndarray) and is_python_number(args[1]):
+        shortcut = _power_shortcut(args[0], pinned(args[1], "an exponent"))
+        if shortcut:
+            return _ufunc(shortcut, args[:1], {}, out)
+    return _ufunc(_OPERATORS[function], args, {}, out)
+
+
+def _power_shortcut(base: Any, exponent: Any) -> np.ufunc | None:
+    """An array's `**` calls another ufunc for these, which shows in `mask ** 2` being int8."""
+    if (type(exponent), exponent) == (int, 2):
+        return np.square
+    return np.sqrt if exponent == 0.5 and base.dtype.kind in "fc" else None
+
+
+def _ufunc(ufunc: np.ufunc, inputs: Sequence[Any], options: dict[str, Any], out: Any) -> Any:
+    outs = out if isinstance(out, tuple) else (out,) * ufunc.nout
+    if not options and (result := _on_selection(ufunc, inputs, outs[0])) is not None:
+        return result
+    where = options.pop("where", True)
+    if where is not True and (any(each is None for each in outs) or as_tracer(where).dtype != bool):
+        refuse("where= without out= leaves elements unset", "Pass out= too, or use np.where")
+    casting = pinned(options.get("casting", "same_kind"), "casting=")
+    result = NotImplemented
+    if options.keys() <= {"dtype", "casting"}:
+        result = record_ufunc(ufunc, inputs, options.get("dtype"), casting)
+    if result is NotImplemented:
+        result = _library(ufunc, inputs, options)
+
+    results = list(result) if ufunc.nout > 1 else [result]
+    for position, (result, target) in enumerate(zip(results, outs, strict=True)):
+        if target is not None:
+            np.copyto(np.empty(0, target.dtype), np.empty(0, result.dtype), casting)  # May raise.
+            if ufunc.signature and result.shape != target.shape:
+                raise ValueError(
+                    f"{ufunc.__name__} gives {result.shape}, but out is {target.shape}"
+                )
+            results[position] = _store(result, target, where)
+    return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def _on_selection(ufunc: np.ufunc, inputs: Sequence[Any], out: Any) -> Selection | None:
+    first = next((each for each in inputs if is_lazy_selection(each)), None)
+    if first is None or ufunc.nout > 1 or ufunc.signature or (out is not None and out is not first):
+        return None
+    wholes = unselected(inputs, first)
+    if wholes is None:
+        return None
+    if out is None:
+        return Selection(_ufunc(ufunc, wholes, {}, None).value, first.selected)
+    first.whole = _ufunc(ufunc, wholes, {}, Tracer.new(first.whole)).value
+    return first  # type: ignore[no-any-return]
+
+
+def _store(result: Any, out: Any, where: Any = True) -> Tracer:
+    if not isinstance(out, Tracer):
+        refuse("this writes to an array that is not traced", "Make it with np.zeros or np.array")
+    trace = current_trace()
+    value = trace.broadcast(cast(as_tracer(result).value, out.dtype), out.shape)
+    if where is not True:
+        value = np.where(np.broadcast_to(where, out.shape), Tracer.new(value), out).value
+    out.overwrite(value)
+    return out
+
+
+def _library(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    kind = library_kinds().get(function)
+    if kind is None:
+        name = getattr(function, "__name__", "this function")
+        refuse(
+            f"{name} cannot be traced with these arguments",
+            "If it has no side effects, wrap it in minifuser.library_call",
+        )
+
+    def pin_integer(item: Any) -> Any:
+        """An int is most likely an axis or a size, on which the result's type depends."""
+        is_size = isinstance(item, NumberTracer) and item.__class__ is int
+        return item.pinned("a size") if is_size and not trace.depends_on_data(item.value) else item
+
+    trace = current_trace()
+    return record_library_call(kind, *map_leaves(pin_integer, (tuple(args), kwargs)))
+
+
+@cache
+def library_kinds() -> dict[Function, str]:
+    """For each of NumPy's pure functions, the kind of its node."""
+    functions = library_functions().items()
+    return {function: kind for kind, function in reversed(functions) if kind.startswith("numpy::")}

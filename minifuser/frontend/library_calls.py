@@ -1,0 +1,131 @@
+"""Record a function that has no rule as one node, and learn its type by running it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from functools import update_wrapper
+from typing import Any
+
+import numpy as np
+
+from minifuser.frontend.operands import as_tracer, constant, map_leaves, supported
+from minifuser.frontend.storage import LibraryView
+from minifuser.frontend.trace import current_trace, refuse
+from minifuser.frontend.tracer import NumberTracer, StandIn, Tracer
+from minifuser.ir import Attributes, Node, TensorType
+from minifuser.ir.memory import copy_in_layout
+from minifuser.ir.types import PYTHON_SCALARS
+from minifuser.ops.interpreter import flatten_results
+from minifuser.ops.library import write_arguments
+from minifuser.ops.table import lookup
+
+
+class LibraryFunction:
+    """What `library_call` returns. Outside a jitted function it is just the function."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self._function = function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def _record(self, *args: Any, **kwargs: Any) -> Any:
+        name = re.sub(r"\W", "", getattr(self._function, "__name__", "")) or "function"
+        return record_library_call(f"user::{name}", args, kwargs, function=self._function)
+
+
+def library_call(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Let a jitted function call `fn`, on real arrays and between kernels, without falling back.
+
+    `fn` must be pure: it may run an extra time when compiling, and it gets read-only arrays.
+    """
+    if not callable(fn):
+        raise TypeError(f"library_call takes a function, not {type(fn).__name__}")
+    return LibraryFunction(fn)
+
+
+def record_library_call(
+    kind: str, args: Sequence[Any], kwargs: dict[str, Any], **extra: Any
+) -> Any:
+    trace, name = current_trace(), kind.partition("::")[2]
+    operands: list[StandIn] = []
+
+    def number_of(item: Any) -> int:
+        if not isinstance(item, StandIn | np.ndarray | np.generic):
+            what = "a function" if callable(item) else f"a {item.__class__.__name__}"
+            refuse(f"{name} is given {what}", "A library call takes arrays, numbers and strings")
+        operands.append(item if isinstance(item, StandIn) else as_tracer(item))
+        return len(operands) - 1
+
+    attributes = Attributes({"arguments": write_arguments(args, kwargs, number_of), **extra})
+    data = [_real(operand) for operand in operands]
+    result = _run(kind, data, attributes)
+    leaves = flatten_results(result)
+    types = [_type_of(leaf, name) for leaf in leaves]
+    if not leaves:
+        return result
+    viewed = [_viewed_operand(leaf, data, name) for leaf in leaves]
+
+    inputs = [operand.value for operand in operands]
+    is_fixed = not extra and all(map(trace.is_constant, inputs))
+    if is_fixed and all(position is None for position in viewed):
+        return map_leaves(
+            lambda leaf: constant(leaf) if isinstance(leaf, np.ndarray) else leaf, result
+        )
+
+    outputs = [trace.value(name.rpartition(".")[2], type) for type in types]
+    node = trace.emit_node(kind, inputs, outputs, attributes)
+    stand_ins = (_stand_in(node, at, leaf, operands, viewed[at]) for at, leaf in enumerate(leaves))
+    return map_leaves(lambda leaf: next(stand_ins), result)
+
+
+def _real(operand: StandIn) -> Any:
+    """Its data in this call, laid out as NumPy would have it: that decides what is a view."""
+    data = current_trace().evaluate(operand.value)
+    if not isinstance(operand, Tracer):
+        return data
+    if operand.is_scalar:
+        return data[()]
+    data = np.asarray(data)
+    return data if TensorType.of(data) == operand.layout else copy_in_layout(data, operand.layout)
+
+
+def _run(kind: str, data: list[Any], attributes: Attributes) -> Any:
+    try:
+        with np.errstate(all="ignore"):
+            return lookup(kind).numpy(*data, **attributes.as_dict())
+    except ValueError as error:
+        if "read-only" in str(error):
+            refuse(f"{kind.partition('::')[2]} writes to an operand", "Make it return a new array")
+        raise
+
+
+def _type_of(result: Any, name: str) -> TensorType:
+    is_array = type(result) is np.ndarray or isinstance(result, np.generic)
+    if not is_array and type(result) not in PYTHON_SCALARS.values():
+        found = "None" if result is None else f"a {type(result).__name__}"
+        refuse(f"{name} returns {found}", "A library call must return arrays or numbers")
+    if is_array:
+        supported(result.dtype)
+    return TensorType.of(result)
+
+
+def _viewed_operand(result: Any, data: list[Any], name: str) -> int | None:
+    shared = [at for at, operand in enumerate(data) if np.may_share_memory(result, operand)]
+    if len(shared) > 1:
+        refuse(f"{name} returns a view of operands that overlap", "Copy one of them first")
+    return shared[0] if shared else None
+
+
+def _stand_in(
+    node: Node, at: int, data: Any, operands: list[StandIn], viewed: int | None
+) -> StandIn:
+    value = node.outputs[at]
+    current_trace().remember(value, data)
+    if value.type.weak:
+        return NumberTracer(value)
+    if viewed is None:
+        return Tracer.new(value, isinstance(data, np.generic))
+    return as_tracer(operands[viewed]).viewed(LibraryView(node, viewed, at), value.type)

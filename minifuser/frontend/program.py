@@ -1,0 +1,129 @@
+"""Trace one call of a function, from its arguments to its graph."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from minifuser.errors import MinifuserError
+from minifuser.frontend.dispatch import dispatch
+from minifuser.frontend.results import Recipe, ResultCollector
+from minifuser.frontend.sandbox import Sandbox
+from minifuser.frontend.snapshot import Guards, Outline, Snapshot, fixed_value
+from minifuser.frontend.trace import Fallback, Trace, Untraceable
+from minifuser.ir import Graph, Origin
+from minifuser.ops.emitter import renamed
+from minifuser.ops.specialize import argument_types, specialize
+
+
+@dataclass(frozen=True)
+class Program:
+    """A graph, and how it connects to the Python objects of a call, by their slots."""
+
+    graph: Graph
+    input_slots: tuple[int, ...]
+    updates: dict[int, int]  # For each array that is changed in place, the output to copy into it.
+    result: Recipe
+
+
+def snapshot_call(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Snapshot, Outline]:
+    snapshot = Snapshot()
+    return snapshot, snapshot.add((function, *args, *kwargs.values()))
+
+
+def trace_call(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Program | Fallback, Guards, Snapshot]:
+    """The outcome holds for every call that has the same outline and passes the guards.
+
+    Nothing that the user can see changes. If the function raises, so does this.
+    """
+    snapshot, outline = snapshot_call(function, args, kwargs)
+    trace = Trace(dispatch)
+    sandbox = Sandbox(trace, snapshot, home=_package_of(function))
+    outcome: Program | Fallback | None = None
+    with trace.active():
+        try:
+            names = (
+                getattr(function, "__name__", "self"),
+                *_argument_names(function, args),
+                *kwargs,
+            )
+            copy, *stand_ins = map(sandbox.stand_in, outline[3], names)
+            argument_count = len(trace.inputs)
+            result = copy(
+                *stand_ins[: len(args)], **dict(zip(kwargs, stand_ins[len(args) :], strict=True))
+            )
+            if trace.error:  # The function caught it. Only NumPy can say if it would have, too.
+                raise trace.error
+            outcome = _program(sandbox, result, argument_count, definition_of(function))
+        except (Untraceable, Exception):
+            if trace.fallback is None:
+                raise
+    slots = [sandbox.input_slots[value] for value in trace.pinned]
+    sandbox.guards.pinned = {slot: fixed_value(snapshot.objects[slot]) for slot in slots}
+    outcome = trace.fallback or outcome
+    assert outcome is not None
+    return outcome, sandbox.guards, snapshot
+
+
+def graph_call(
+    graph: Graph, snapshot: Snapshot, outline: Outline, kwargs: dict[str, Any]
+) -> tuple[Program | Fallback, Guards, Snapshot]:
+    """The same for a graph, which needs no tracing, but only the types of its arguments."""
+    if kwargs:
+        raise MinifuserError("a graph takes its arguments by position, not by keyword")
+    _, *slots = (item[0] for item in outline[3])
+    args = [snapshot.objects[slot] for slot in slots]
+    typed = specialize(graph, argument_types(graph, args))
+    results = tuple(Recipe("output", index) for index in range(len(typed.outputs)))
+    result = results[0] if len(results) == 1 else Recipe("sequence", tuple, results)
+    return Program(typed, tuple(slots), {}, result), Guards(), snapshot
+
+
+def _program(sandbox: Sandbox, result: Any, argument_count: int, origin: Origin) -> Program:
+    trace, collector = sandbox.trace, ResultCollector(sandbox, origin)
+    with trace.at(origin):
+        recipe = collector.recipe(result)
+        updates = {
+            slot: collector.new_array(tracer.storage)
+            for slot, tracer in sandbox.arrays.items()
+            if sandbox.input_slots.get(tracer.storage.value) != slot
+        }
+    # Every argument is an input, but of all that the function could see, only what it used.
+    used = {value for node in trace.nodes for value in node.inputs}.union(collector.outputs)
+    inputs = [v for at, v in enumerate(trace.inputs) if at < argument_count or v in used]
+    graph = renamed(trace.graph(inputs, collector.outputs), trace.debug_names)
+    return Program(graph, tuple(sandbox.input_slots[value] for value in inputs), updates, recipe)
+
+
+def _innermost(function: Any) -> Any:
+    while isinstance(function, partial):
+        function = function.func
+    function = inspect.unwrap(function)
+    return function if hasattr(function, "__code__") else type(function).__call__
+
+
+def definition_of(function: Any) -> Origin:
+    code = getattr(_innermost(function), "__code__", None)
+    return Origin(code.co_filename, code.co_firstlineno) if code else Origin("<built-in>", 1)
+
+
+def _package_of(function: Any) -> str:
+    package = str(getattr(_innermost(function), "__module__", "")).partition(".")[0]
+    return "" if package == "numpy" else package
+
+
+def _argument_names(function: Callable[..., Any], args: tuple[Any, ...]) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "arg")
+    return (names + [f"{rest}_{number}" for number in range(len(args))])[: len(args)]

@@ -1,0 +1,89 @@
+"""Look inside functions and objects without running any of their code.
+
+Guards repeat these reads on every call, so a read must have no side effect.
+"""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from functools import lru_cache
+from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
+from typing import Any
+
+
+class Absent(Enum):
+    ABSENT = "absent"
+
+
+ABSENT = Absent.ABSENT
+
+
+@dataclass(frozen=True)
+class CodeFacts:
+    global_names: tuple[str, ...]  # Those that it reads, inner functions included.
+    outer_write: tuple[str, int] | None  # A global or nonlocal that it assigns, and the line.
+
+
+@lru_cache(maxsize=1024)
+def code_facts(code: CodeType) -> CodeFacts:
+    names, write = {}, None
+    for instruction, outer_cells in _instructions(code, set(code.co_freevars)):
+        operation, name = instruction.opname, instruction.argval
+        if operation in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
+            names[name] = None
+        elif operation in ("STORE_GLOBAL", "DELETE_GLOBAL") or (
+            operation in ("STORE_DEREF", "DELETE_DEREF") and name in outer_cells
+        ):
+            line = instruction.positions.lineno if instruction.positions else None
+            write = write or (name, line or code.co_firstlineno)
+    return CodeFacts(tuple(names), write)
+
+
+def _instructions(
+    code: CodeType, outer_cells: set[str]
+) -> Iterator[tuple[dis.Instruction, set[str]]]:
+    for instruction in dis.get_instructions(code):
+        yield instruction, outer_cells
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _instructions(inner, outer_cells & set(inner.co_freevars))
+
+
+def read_environment(names: tuple[str, ...], function: FunctionType) -> tuple[Any, ...]:
+    """Its globals of these names, its closure, its defaults and its keyword defaults."""
+    found = function.__globals__
+    return (
+        *[found.get(name, ABSENT) for name in names],
+        *map(_contents, function.__closure__ or ()),
+        function.__defaults__,
+        function.__kwdefaults__,
+    )
+
+
+def _contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return ABSENT
+
+
+def read_attribute(name: str, owner: Any) -> tuple[Any, Any]:
+    """The attribute as the object itself holds it, and as its class does. Either may be absent."""
+    if isinstance(owner, type):
+        return ABSENT, read_class_attribute(name, owner.__mro__)
+    if isinstance(owner, ModuleType):
+        return vars(owner).get(name, ABSENT), ABSENT
+    inherited = read_class_attribute(name, type(owner).__mro__)
+    if isinstance(inherited, MemberDescriptorType):  # From `__slots__`.
+        return getattr(owner, name, ABSENT), ABSENT
+    return getattr(owner, "__dict__", {}).get(name, ABSENT), inherited
+
+
+def read_class_attribute(name: str, classes: tuple[type, ...]) -> Any:
+    for base in classes:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return ABSENT

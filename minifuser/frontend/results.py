@@ -1,0 +1,163 @@
+"""Turn what the traced function returned into graph outputs, and a recipe to rebuild it from them.
+
+The graph returns only whole new arrays. A view is made again on its real base, so that it shares
+memory with just what it would in NumPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minifuser.frontend.objects import LocalObject
+from minifuser.frontend.operands import as_tracer
+from minifuser.frontend.proxies import Proxy, behaviour_of
+from minifuser.frontend.sandbox import Sandbox
+from minifuser.frontend.snapshot import fixed_value, is_plain_named_tuple
+from minifuser.frontend.storage import LibraryView, Storage
+from minifuser.frontend.trace import refuse
+from minifuser.frontend.tracer import NumberTracer, Tracer
+from minifuser.frontend.trusted import as_they_are
+from minifuser.ir import Origin, Value
+from minifuser.ops.interpreter import flatten_results
+from minifuser.ops.table import lookup
+from minifuser.ops.views import View
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """One step of rebuilding: `how` says what to do with `detail` and the results of `parts`."""
+
+    how: str
+    detail: Any
+    parts: tuple[Recipe, ...] = ()
+
+
+def rebuild(recipe: Recipe, outputs: Sequence[Any], objects: Sequence[Any]) -> Any:
+    """`objects` is the call's snapshot. What was returned twice comes back as one object."""
+    if recipe.how == "output":
+        return outputs[recipe.detail]
+    made: dict[Recipe, Any] = {}
+
+    def make(recipe: Recipe) -> Any:
+        if recipe not in made:
+            made[recipe] = _follow(recipe, [make(part) for part in recipe.parts], outputs, objects)
+        return made[recipe]
+
+    return make(recipe)
+
+
+def _follow(
+    recipe: Recipe, parts: list[Any], outputs: Sequence[Any], objects: Sequence[Any]
+) -> Any:
+    match recipe.how, recipe.detail:
+        case "output", index:
+            return outputs[index]
+        case "scalar", index:
+            return outputs[index][()]
+        case "given", slot:
+            return objects[slot]
+        case "views", views:
+            array = parts[0]
+            for view in views:
+                array = view.of_array(array)
+            return array
+        case "library view", (function, arguments, index):
+            return flatten_results(function(*parts, **arguments, read_only=False))[index]
+        case "sequence", kind:
+            return getattr(kind, "_make", kind)(parts)
+        case "dict", keys:
+            return dict(zip(keys, parts, strict=True))
+        case "object", (kind, names):
+            instance = object.__new__(kind)
+            for name, part in zip(names, parts, strict=True):
+                object.__setattr__(instance, name, part)
+            return instance
+    return recipe.detail
+
+
+class ResultCollector:
+    def __init__(self, sandbox: Sandbox, origin: Origin) -> None:
+        self.sandbox, self.origin = sandbox, origin
+        self.outputs: list[Value] = []
+        self._claimed: set[Value] = set()
+        self._recipes: dict[int, tuple[Any, Recipe]] = {}
+        self._given = {tracer.storage: slot for slot, tracer in sandbox.arrays.items()}
+
+    def new_array(self, storage: Storage) -> int:
+        """Make a storage's last value an output that shares memory with nothing else."""
+        trace = self.sandbox.trace
+        producer = trace.producers.get(storage.value)
+        with trace.at(producer.origin if producer else self.origin):
+            return self._output(trace.owned(storage.value, storage.layout.packed(), self._claimed))
+
+    def recipe(self, item: Any) -> Recipe:
+        if id(item) not in self._recipes:
+            self._recipes[id(item)] = (
+                item,
+                self._recipe(item),
+            )  # Kept, so that the id stays its own.
+        return self._recipes[id(item)][1]
+
+    def _recipe(self, item: Any) -> Recipe:
+        kind = type(item)
+        if (slot := self.sandbox.slot_of(item)) is not None:
+            return Recipe("given", slot)
+        if kind is Storage:
+            given = self._given.get(item)
+            return (
+                Recipe("output", self.new_array(item)) if given is None else Recipe("given", given)
+            )
+        if kind is NumberTracer:
+            return Recipe("output", self._output(item.value))
+        if issubclass(kind, Tracer) or kind is np.ndarray:
+            return self._array(as_tracer(item))
+        if fixed_value(item) is not None or id(item) in as_they_are():
+            return Recipe("literal", item)
+        if kind in (tuple, list) or is_plain_named_tuple(kind):
+            return Recipe("sequence", kind, tuple(map(self.recipe, item)))
+        if kind is dict and fixed_value(tuple(item)) is not None:
+            return Recipe("dict", tuple(item), tuple(map(self.recipe, item.values())))
+        if kind is Proxy and isinstance(local := behaviour_of(item), LocalObject):
+            parts = tuple(map(self.recipe, local.fields.values()))
+            return Recipe("object", (local.kind, tuple(local.fields)), parts)
+        refuse(
+            f"the function returns a {kind.__name__}",
+            "Return arrays and numbers, in tuples, lists or dicts",
+            self.origin,
+        )
+
+    def _array(self, tracer: Tracer) -> Recipe:
+        if tracer.is_scalar:
+            return Recipe("scalar", self._output(tracer.value))
+        recipe = self.recipe(tracer.storage)
+        for view in tracer.views:
+            if isinstance(view, LibraryView):
+                recipe = self._library_view(view, recipe)
+            elif recipe.how == "views":
+                recipe = Recipe("views", (*recipe.detail, view), recipe.parts)
+            else:
+                assert isinstance(view, View)
+                recipe = Recipe("views", (view,), (recipe,))
+        return recipe
+
+    def _library_view(self, view: LibraryView, base: Recipe) -> Recipe:
+        call = view.call
+        parts = [
+            base if position == view.operand else self._operand(value)
+            for position, value in enumerate(call.inputs)
+        ]
+        detail = (lookup(call.kind).numpy, call.attributes.as_dict(), view.result)
+        return Recipe("library view", detail, tuple(parts))
+
+    def _operand(self, value: Value) -> Recipe:
+        """Indexing gives a view for a NumPy integer, but a copy for an array with no axes."""
+        is_scalar = not value.type.rank and not value.type.weak
+        return Recipe("scalar" if is_scalar else "output", self._output(value))
+
+    def _output(self, value: Value) -> int:
+        self.outputs.append(value)
+        return len(self.outputs) - 1

@@ -1,0 +1,10 @@
+"""NumPy's functions, written in terms of the primitive ops. Importing a file registers its rules."""
+
+from minifuser.frontend.rules import (  # noqa: F401
+    creation,
+    elementwise,
+    indexing,
+    joining,
+    reductions,
+    views,
+)

@@ -1,0 +1,99 @@
+"""Elementwise functions that are not ufuncs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from minifuser.frontend.operands import as_tracer, is_python_number
+from minifuser.frontend.rules.registry import Data, rule
+from minifuser.frontend.rules.ufuncs import elementwise
+from minifuser.frontend.tracer import Tracer
+from minifuser.ops import functions
+
+
+def _one_op(function: Any) -> None:
+    @rule(function)
+    def record(x: Tracer) -> Any:
+        return elementwise(function.__name__, x)
+
+
+for _function in (functions.sigmoid, functions.relu, functions.erf, functions.rsqrt):
+    _one_op(_function)
+
+
+@rule(np.where)
+def where(condition: Tracer, x: Data, y: Data, /) -> Any:
+    if type(x) is int or type(y) is int:
+        # Unlike a ufunc, np.where may wrap an int that does not fit. Let it say what it does.
+        x, y = (_as_where_converts(x, y), _as_where_converts(y, x))
+    return Tracer.new(elementwise("where", condition, x, y).value)
+
+
+def _as_where_converts(item: Any, other: Any) -> Any:
+    if type(item) is int and isinstance(other, Tracer) and other.dtype.kind in "iu":
+        return np.where(True, item, other.dtype.type())[()]
+    return item
+
+
+@rule(np.clip)
+def clip(
+    a: Tracer, a_min: Data = None, a_max: Data = None, *, min: Data = None, max: Data = None
+) -> Any:
+    low, high = a_min if min is None else min, a_max if max is None else max
+    if a.dtype.kind in "iu":  # NumPy drops a bound that no element could reach.
+        low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
+    if low is None:
+        return np.positive(a) if high is None else np.minimum(a, high)
+    return np.maximum(a, low) if high is None else elementwise("clip", a, low, high)
+
+
+@rule(np.round, np.around)
+def round_(a: Tracer, decimals: int = 0) -> Any:
+    if a.dtype.kind != "f" or not 0 <= decimals <= 22:  # 1e22 is the last exact power of ten.
+        return NotImplemented
+    return np.rint(a * 10.0**decimals) / 10.0**decimals if decimals else np.rint(a)
+
+
+@rule(np.fix)
+def fix(x: Tracer) -> Any:
+    return np.trunc(x)
+
+
+@rule(np.nan_to_num)
+def nan_to_num(x: Tracer, *, nan: Data = 0.0, posinf: Data = None, neginf: Data = None) -> Any:
+    replacements = [each for each in (nan, posinf, neginf) if each is not None]
+    if x.dtype.kind != "f" or not x.ndim or not all(map(is_python_number, replacements)):
+        return NotImplemented
+    largest = np.finfo(x.dtype).max
+    result = np.where(x == np.inf, largest if posinf is None else posinf, x)
+    result = np.where(x == -np.inf, -largest if neginf is None else neginf, result)
+    return np.where(np.isnan(x), nan, result)
+
+
+@rule(np.real)
+def real(val: Data) -> Any:
+    is_real = isinstance(val, Tracer) and val.dtype.kind != "c"
+    return val if is_real else NotImplemented
+
+
+@rule(np.outer)
+def outer(a: Tracer, b: Tracer) -> Any:
+    return a.ravel()[:, None] * b.ravel()[None, :]
+
+
+@rule(np.tril)
+def tril(m: Tracer, k: int = 0) -> Any:
+    return np.where(_at_or_below(m, k), m, m.dtype.type()) if m.ndim >= 2 else NotImplemented
+
+
+@rule(np.triu)
+def triu(m: Tracer, k: int = 0) -> Any:
+    return np.where(_at_or_below(m, k - 1), m.dtype.type(), m) if m.ndim >= 2 else NotImplemented
+
+
+def _at_or_below(m: Tracer, diagonal: int) -> Any:
+    rows, columns = (np.arange(size, dtype=np.int32) for size in m.shape[-2:])
+    return as_tracer(rows[:, None] + diagonal) >= as_tracer(columns)

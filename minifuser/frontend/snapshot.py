@@ -1,0 +1,175 @@
+"""Take stock of the Python objects that a call can see, to tell whether a plan still fits.
+
+A snapshot gives each object a numbered slot, and describes it by an *outline*: all that a trace
+could have relied on. That is the nesting of containers, the value of a string or a bool, and the
+mere type of a number or an array. The arguments are outlined first. Anything else that the
+function went on to read, such as a global or `self.w`, is a *guard*: read it again and compare.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from types import BuiltinFunctionType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minifuser.frontend.library_calls import LibraryFunction
+from minifuser.frontend.trusted import as_they_are, recorded_functions
+from minifuser.ir.types import DTYPE_NAMES, PLAIN_ARRAYS
+
+# Every call walks what it can see. Past this, plain NumPy is surely faster.
+MAX_CONTAINER_ITEMS = 10_000
+
+
+class Sort(Enum):
+    FIXED = auto()  # Part of the key by value: None, a bool, a string, a dtype.
+    NUMBER = auto()  # A Python int or float, which is an input of the graph.
+    ARRAY = auto()  # An array or a NumPy scalar, likewise.
+    CONTAINER = auto()
+    OBJECT = auto()  # Anything else. What the function reads from it is guarded.
+    REPEAT = auto()  # The same object as in an earlier slot.
+
+    __hash__ = object.__hash__  # An enum's own is slow, and every call hashes these.
+
+
+# The slot, the sort, what distinguishes it within its sort, and the outlines of its items.
+Outline = tuple[int, Sort, Hashable, tuple[Any, ...]]
+
+_FIXED_TYPES = (type(None), bool, str, bytes, type(...), range)
+_NUMPY_SCALARS = {
+    np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) in DTYPE_NAMES
+}
+
+
+class Snapshot:
+    def __init__(self) -> None:
+        self.objects: list[Any] = []
+        self._slots: dict[int, int] = {}
+
+    def add(self, item: Any) -> Outline:
+        kind, slot = type(item), len(self.objects)
+        if id(item) in self._slots:
+            return self._slots[id(item)], Sort.REPEAT, None, ()
+        self.objects.append(item)
+        if kind is float or (kind is int and -(2**63) <= item < 2**63):
+            return slot, Sort.NUMBER, kind, ()
+        if kind in _NUMPY_SCALARS:
+            return slot, Sort.ARRAY, kind, ()
+        if kind is tuple and len(item) <= MAX_CONTAINER_ITEMS:
+            return slot, Sort.CONTAINER, kind, tuple(map(self.add, item))
+        if (fixed := fixed_value(item)) is not None:
+            return slot, Sort.FIXED, fixed, ()
+
+        self._slots[id(item)] = slot  # From here on, `is` and mutation can tell two apart.
+        if kind in PLAIN_ARRAYS and item.dtype in DTYPE_NAMES and _is_aligned(item):
+            return slot, Sort.ARRAY, kind, ()
+        if (kind in (list, dict) or is_plain_named_tuple(kind)) and len(
+            item
+        ) <= MAX_CONTAINER_ITEMS:
+            if kind is not dict:
+                return slot, Sort.CONTAINER, kind, tuple(map(self.add, item))
+            if (keys := fixed_value(tuple(item))) is not None:
+                return slot, Sort.CONTAINER, keys, tuple(map(self.add, item.values()))
+        return slot, Sort.OBJECT, _identity(item), ()
+
+    def layouts_from(self, slot: int) -> list[Any]:
+        arrays = (item for item in self.objects[slot:] if isinstance(item, np.ndarray))
+        return [(array.dtype, array.shape, array.strides) for array in arrays]
+
+
+def fixed_value(item: Any) -> Hashable | None:
+    """A key that is equal only for the same immutable value: not for 1 and True, or 0.0 and -0.0."""
+    kind = type(item)
+    if kind in _FIXED_TYPES or kind is int or issubclass(kind, np.dtype | Enum):
+        return kind, item
+    if kind in (float, complex):
+        return kind, struct.pack("dd", item.real, item.imag)
+    if kind in _NUMPY_SCALARS:
+        return kind, item.tobytes()
+    if kind in (tuple, frozenset, slice):
+        parts = tuple(
+            map(fixed_value, (item.start, item.stop, item.step) if kind is slice else item)
+        )
+        return None if None in parts else (kind, parts)
+    return None
+
+
+def is_plain_named_tuple(kind: type) -> bool:
+    """One with methods of its own could read globals that no guard watches."""
+    if not issubclass(kind, tuple) or not hasattr(kind, "_fields"):
+        return False
+    members = (
+        item for base in kind.__mro__[:-2] for name, item in vars(base).items() if name != "_make"
+    )
+    return not any(
+        isinstance(member, property | classmethod)
+        or (isinstance(member, FunctionType) and member.__module__ != "collections")
+        for member in members
+    )
+
+
+def _is_aligned(array: Any) -> bool:
+    """The strides of a record's field may be no whole number of elements."""
+    itemsize = array.itemsize
+    return bool(array.flags.aligned) and (
+        array.dtype.alignment == itemsize or not any(step % itemsize for step in array.strides)
+    )
+
+
+def _identity(item: Any) -> Hashable:
+    if id(item) in as_they_are() or id(item) in recorded_functions():
+        return id(item)
+    if isinstance(item, FunctionType):
+        return item.__code__  # So a closure that is made anew for each call still finds its plan.
+    if isinstance(item, LibraryFunction):
+        return LibraryFunction, _Same(item._function)
+    if isinstance(item, type | ModuleType):
+        return _Same(item)
+    return (type(item), item.__name__) if isinstance(item, BuiltinFunctionType) else type(item)
+
+
+@dataclass(frozen=True, eq=False)
+class _Same:
+    """Compares by identity, and keeps its object alive so that the id stays its own."""
+
+    item: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.item is self.item
+
+    def __hash__(self) -> int:
+        return id(self.item)
+
+
+class Read(NamedTuple):
+    """The trace called `reader` on the object in `slot`, and got something like this."""
+
+    slot: int
+    reader: Callable[[Any], Any]
+    outline: Outline
+    layouts: list[Any]
+
+
+@dataclass
+class Guards:
+    reads: list[Read] = field(default_factory=list)
+    pinned: dict[int, Hashable] = field(default_factory=dict)  # Slots whose values Python used.
+
+    def check(self, arguments: Snapshot) -> Snapshot | None:
+        """All that the call can see, if it is as when it was traced."""
+        snapshot = Snapshot()
+        snapshot.objects, snapshot._slots = arguments.objects.copy(), arguments._slots.copy()
+        for slot, reader, outline, layouts in self.reads:
+            first = len(snapshot.objects)
+            if snapshot.add(reader(snapshot.objects[slot])) != outline:
+                return None
+            if layouts and snapshot.layouts_from(first) != layouts:
+                return None
+        for slot, value in self.pinned.items():
+            if fixed_value(snapshot.objects[slot]) != value:
+                return None
+        return snapshot

@@ -1,0 +1,177 @@
+"""One recording: the nodes so far, and what had to be assumed to get them."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from types import CodeType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from minifuser.ir import Attributes, Graph, Node, Origin, TensorType, Value
+from minifuser.ops.callers import origin_of, user_frame
+from minifuser.ops.emitter import Emitter
+from minifuser.ops.interpreter import run_graph
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """Why a call runs as plain NumPy."""
+
+    origin: Origin
+    cause: str
+    advice: str
+
+    def __str__(self) -> str:
+        line = f"\n    {self.origin.text}" if self.origin.text else ""
+        return f"{self.origin}: {self.cause}. {self.advice}.{line}"
+
+
+class Untraceable(BaseException):
+    """Ends a trace. It is no `Exception`, so that the user's own `except` lets it pass."""
+
+
+_current: ContextVar[Trace] = ContextVar("trace")
+
+
+def current_trace() -> Trace:
+    return _current.get()
+
+
+def refuse(cause: str, advice: str, origin: Origin | None = None) -> NoReturn:
+    """Give up on compiling this call. The trace remembers, in case a bare `except` catches this."""
+    trace = current_trace()
+    trace.fallback = trace.fallback or Fallback(origin or origin_of(user_frame()), cause, advice)
+    raise Untraceable
+
+
+class Trace(Emitter):
+    def __init__(self, call: Callable[..., Any]) -> None:
+        super().__init__()
+        self._call = call
+        self.inputs: list[Value] = []
+        self.debug_names: dict[Value, str] = {}
+        self.pinned: set[Value] = set()  # Scalar inputs whose values Python has looked at.
+        self.fallback: Fallback | None = None
+        self.error: Exception | None = None  # The first that an op raised.
+        self._known: dict[Value, Any] = {}  # What some values are in this call.
+        self._from_inputs: set[Value] = set()
+        self._from_data: set[Value] = set()  # What depends on an array, and not just on scalars.
+        self._fixed_origin: Origin | None = None
+        self._last_named: tuple[object, Value] | None = None
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    @contextmanager
+    def at(self, origin: Origin | None) -> Iterator[None]:
+        """For nodes that are added after the function has returned, so that no frame can tell."""
+        before, self._fixed_origin = self._fixed_origin, origin
+        try:
+            yield
+        finally:
+            self._fixed_origin = before
+
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Record a NumPy function. Every operator and method of a stand-in comes through here."""
+        try:
+            return self._call(function, args, kwargs)
+        except Exception as error:
+            self.error = self.error or error
+            raise
+
+    def add_input(self, name: str, data: Any) -> Value:
+        value = self.value(name, TensorType.of(data))
+        self.inputs.append(value)
+        self.remember(value, data)
+        self._from_inputs.add(value)
+        if isinstance(data, np.ndarray):
+            self._from_data.add(value)
+        return value
+
+    def emit_node(
+        self, kind: str, inputs: Sequence[Value], outputs: Sequence[Value], attributes: Attributes
+    ) -> Node:
+        frame = user_frame()
+        self.origin = self._fixed_origin or origin_of(frame)
+        if not self._fixed_origin and (variable := _assignments(frame.f_code).get(frame.f_lasti)):
+            # One Python operation may make several nodes. The last is what the variable holds.
+            site = (id(frame), frame.f_lasti)
+            if self._last_named and self._last_named[0] == site:
+                del self.debug_names[self._last_named[1]]
+            self.debug_names[outputs[0]], self._last_named = variable, (site, outputs[0])
+        else:
+            self._last_named = None
+        for dependents in (self._from_inputs, self._from_data):
+            if "function" in attributes or not dependents.isdisjoint(inputs):
+                dependents.update(outputs)
+        return super().emit_node(kind, inputs, outputs, attributes)
+
+    def is_constant(self, value: Value) -> bool:
+        return value not in self._from_inputs
+
+    def depends_on_data(self, value: Value) -> bool:
+        return value in self._from_data
+
+    def remember(self, value: Value, data: Any) -> None:
+        self._known[value] = data
+
+    def evaluate(self, value: Value) -> Any:
+        """What a value is in this call, by NumPy. The graph must not come to depend on that."""
+        if value not in self._known:
+            leaves, nodes = self._behind(value, stop_at=self._known.__contains__)
+            data = [self._known[leaf] for leaf in leaves]
+            arrays = [np.asarray(each) if isinstance(each, np.generic) else each for each in data]
+            (self._known[value],) = run_graph(Graph(leaves, nodes, (value,)), arrays)
+        return self._known[value]
+
+    def pin(self, value: Value, use: str) -> Any:
+        """Hand a value to Python. The plan then holds only while the scalars behind it do."""
+        if self.depends_on_data(value):
+            refuse(
+                f"{use} needs the numbers in an array, which are not known when compiling",
+                "Use np.where in place of a branch, or return the array and do this outside",
+            )
+        leaves, _ = self._behind(value, stop_at=lambda each: each not in self.producers)
+        self.pinned.update(leaves)
+        return self.evaluate(value)
+
+    def _behind(
+        self, value: Value, stop_at: Callable[[Value], bool]
+    ) -> tuple[tuple[Value, ...], tuple[Node, ...]]:
+        """The nodes that compute a value, in order, and the values that they start from."""
+        leaves: dict[Value, None] = {}
+        nodes: dict[Node, None] = {}
+        stack = [(value, False)]
+        while stack:
+            value, is_ready = stack.pop()
+            if stop_at(value):
+                leaves[value] = None
+            elif is_ready:
+                nodes[self.producers[value]] = None
+            elif self.producers[value] not in nodes:
+                stack += [(value, True), *((each, False) for each in self.producers[value].inputs)]
+        return tuple(leaves), tuple(nodes)
+
+
+@lru_cache(maxsize=256)
+def _assignments(code: CodeType) -> dict[int, str]:
+    """For each place in the bytecode whose result goes straight into a variable, its name."""
+    names = {}
+    for before, after in pairwise(dis.get_instructions(code)):
+        if after.opname.startswith(("STORE_FAST", "STORE_DEREF")):
+            # During a call, the frame may point at any word of the instruction.
+            name = after.argval if isinstance(after.argval, str) else after.argval[0]
+            names.update(dict.fromkeys(range(before.offset, after.offset), name))
+    return names

@@ -1,0 +1,55 @@
+"""Arrays as stretches of memory: allocate one in a given layout, and find what one spans."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+
+from minifuser.ir.types import Array, TensorType
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Where an array's elements lie, in bytes from its first. With negative strides, some lie before."""
+
+    low: int
+    high: int
+
+    @staticmethod
+    def of(type: TensorType) -> Extent:
+        if not type.size:
+            return Extent(0, 0)
+        reaches = [(size - 1) * step for size, step in zip(type.shape, type.strides, strict=True)]
+        low, high = sum(min(each, 0) for each in reaches), sum(max(each, 0) for each in reaches)
+        return Extent(low * type.dtype.itemsize, (high + 1) * type.dtype.itemsize)
+
+
+def allocate(type: TensorType) -> Array:
+    """An array with exactly these strides, not yet filled."""
+    if type.is_contiguous:
+        return np.empty(type.shape, type.dtype)
+    strides = [step * type.dtype.itemsize for step in type.strides]
+    if type.is_dense:
+        return np.ndarray(type.shape, type.dtype, strides=strides)
+    extent = Extent.of(type)
+    memory = np.empty(extent.high - extent.low, np.uint8)
+    return np.ndarray(type.shape, type.dtype, memory, -extent.low, strides)
+
+
+def copy_in_layout(array: Array, type: TensorType) -> Array:
+    result = allocate(type)
+    result[...] = array
+    return result
+
+
+def address(array: Array) -> int:
+    first: int = array.__array_interface__["data"][0]
+    return first
+
+
+def raw_bytes(start: int, stop: int) -> Array:
+    """The memory between two addresses. The caller keeps the arrays that own it alive."""
+    interface = {"data": (start, False), "shape": (stop - start,), "typestr": "|u1", "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -1,0 +1,158 @@
+"""Append nodes to a graph under construction. The builder, the tracer and the passes all do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from minifuser.ir import Attributes, Graph, Node, Origin, Symbol, TensorType, Value
+from minifuser.ir.symbol import CONSTANT
+from minifuser.ir.types import DTYPE_NAMES, DType, Shape
+from minifuser.ops.layouts import reshaped_type
+from minifuser.ops.table import base_of, lookup
+from minifuser.ops.views import View
+
+# A longer concatenation becomes a tree of them, so that any one node fits the 1,024 bytes of
+# kernel arguments that every OpenCL device offers.
+MAX_PIECES = 64
+
+
+class Names:
+    """Hands out unique names: `add`, `add.1`, `add.2`."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+        self._counts: dict[str, int] = {}
+
+    def fresh(self, wanted: str) -> str:
+        name = re.sub(r"[^\w.]", "_", wanted) or "_"
+        stem = re.sub(r"\.\d+$", "", name)
+        while name in self._taken:
+            self._counts[stem] = self._counts.get(stem, 0) + 1
+            name = f"{stem}.{self._counts[stem]}"
+        self._taken.add(name)
+        return name
+
+
+class Emitter:
+    def __init__(self, taken_names: Iterable[str] = ()) -> None:
+        self.names = Names(taken_names)
+        self.nodes: list[Node] = []
+        self.producers: dict[Value, Node] = {}
+        # Where the next nodes come from.
+        self.origin: Origin | None = None
+        self.ancestor: str | None = None
+
+    def value(self, name: str, type: TensorType | None) -> Value:
+        return Value(self.names.fresh(name), type)
+
+    def add(self, node: Node) -> Node:
+        self.nodes.append(node)
+        self.producers.update(dict.fromkeys(node.outputs, node))
+        return node
+
+    def emit_node(
+        self, kind: str, inputs: Sequence[Value], outputs: Sequence[Value], attributes: Attributes
+    ) -> Node:
+        return self.add(
+            Node(Symbol(kind), (*inputs,), (*outputs,), attributes, self.origin, self.ancestor)
+        )
+
+    def emit(
+        self,
+        kind: str,
+        *inputs: Value,
+        name: str = "",
+        type: TensorType | None = None,
+        **attributes: Any,
+    ) -> Value:
+        """Append a node with one result, typed by the op's rule unless `type` picks a layout."""
+        stored, infer = Attributes(attributes), lookup(kind).infer
+        if type is None and infer and all(value.known_type for value in inputs):
+            type = infer(*(value.type for value in inputs), **stored.as_dict())
+        result = self.value(name or Symbol(kind).unqualified, type)
+        self.emit_node(kind, inputs, [result], stored)
+        return result
+
+    def constant(self, data: Any) -> Value:
+        return self.emit(CONSTANT, name="const", value=np.asarray(data))
+
+    def cast(self, value: Value, dtype: DType) -> Value:
+        if value.type.weak:
+            return self.emit("from_python", value, name=value.name, dtype=DTYPE_NAMES[dtype])
+        if value.type.dtype == dtype:
+            return value
+        return self.emit("cast", value, dtype=DTYPE_NAMES[dtype])
+
+    def copy(self, value: Value, layout: TensorType) -> Value:
+        return self.emit("copy", value, type=layout)
+
+    def transpose(self, value: Value, axes: Sequence[int]) -> Value:
+        unchanged = list(axes) == list(range(value.type.rank))
+        return value if unchanged else self.emit("transpose", value, axes=axes)
+
+    def slice(self, value: Value, start: Shape, shape: Shape, step: Shape) -> Value:
+        if shape == value.type.shape and not any(start):
+            return value
+        return self.emit("slice", value, start=start, shape=shape, step=step)
+
+    def broadcast(self, value: Value, shape: Shape) -> Value:
+        return value if value.type.shape == shape else self.emit("broadcast", value, shape=shape)
+
+    def reshape(self, value: Value, shape: Shape) -> Value:
+        """A `reshape` node is always a view, so this copies first where NumPy would."""
+        if value.type.shape == shape:
+            return value
+        if reshaped_type(value.type, shape) is None:
+            value = self.copy(value, TensorType.make(value.type.dtype, value.type.shape))
+        return self.emit("reshape", value, shape=shape)
+
+    def view(self, value: Value, view: View) -> Value:
+        """Call the method above that is named after this kind of view."""
+        method: Callable[..., Value] = getattr(self, view.kind)
+        return method(value, **view.attributes)
+
+    def concatenate(self, pieces: Sequence[Value], axis: int) -> Value:
+        while len(pieces) > MAX_PIECES:
+            starts = range(0, len(pieces), MAX_PIECES)
+            pieces = [self.concatenate(pieces[at : at + MAX_PIECES], axis) for at in starts]
+        return self.emit("concatenate", *pieces, axis=axis)
+
+    def owned(self, value: Value, layout: TensorType, claimed: set[Value]) -> Value:
+        """`value` as a new array in this layout that no other result shares, copied if need be."""
+        base = base_of(value, self.producers)
+        is_new = base in self.producers and self.producers[base].kind is not CONSTANT
+        fills_base = value.type == layout and base.type.size == layout.size
+        if not is_new or not fills_base or base in claimed:
+            base = value = self.copy(value, layout)
+        claimed.add(base)
+        return value
+
+    def graph(self, inputs: Iterable[Value], outputs: Iterable[Value]) -> Graph:
+        return Graph(tuple(inputs), tuple(self.nodes), tuple(outputs))
+
+
+def renamed(graph: Graph, wanted: Mapping[Value, str]) -> Graph:
+    """The same graph with these debug names. Names that clash are numbered."""
+    names = Names()
+    values = [*graph.inputs, *graph.producers]
+    new = {
+        value: Value(names.fresh(wanted.get(value) or _stem(value.name)), value.known_type)
+        for value in sorted(
+            values, key=lambda value: value in graph.producers and value not in wanted
+        )
+    }
+
+    def mapped(values: Iterable[Value]) -> tuple[Value, ...]:
+        return tuple(new.get(value, value) for value in values)  # Strangers are left for lint.
+
+    nodes = [replace(n, inputs=mapped(n.inputs), outputs=mapped(n.outputs)) for n in graph.nodes]
+    return Graph(mapped(graph.inputs), tuple(nodes), mapped(graph.outputs))
+
+
+def _stem(name: str) -> str:
+    return re.sub(r"\.\d+$", "", name)

@@ -1,0 +1,161 @@
+"""Library calls: functions with no kernel, which run on the host between kernels.
+
+    %sorted : f32[4,5] = numpy::sort[arguments="_0, axis=-1"](%x)
+    %square : float = python::mul[arguments="_0, _0"](%step)
+
+The node's kind names the function. `arguments` is the call as Python would write it, with `_0`
+for the node's first input. That text is never executed: it may hold only literals.
+"""
+
+from __future__ import annotations
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from minifuser.ir.attributes import AttributeKind
+from minifuser.ir.types import DTYPE_NAMES, DTYPES
+from minifuser.ops.record import Op, Role
+
+# These take part in NumPy's dispatch, but write to a file or an operand, or call back into Python.
+_IMPURE = {
+    "apply_along_axis", "apply_over_axes", "array2string", "array_repr", "array_str", "copyto",
+    "fill_diagonal", "piecewise", "place", "put", "put_along_axis", "putmask", "save", "savetxt",
+    "savez", "savez_compressed", "shares_memory", "may_share_memory",
+}  # fmt: skip
+# These make an array from numbers, so NumPy has no operand to dispatch on.
+_CREATORS = (
+    "arange", "array", "bartlett", "blackman", "diag_indices", "eye", "hamming", "hanning",
+    "identity", "indices", "kaiser", "tri", "tril_indices", "triu_indices", "fft.fftfreq",
+    "fft.rfftfreq",
+)  # fmt: skip
+PYTHON_ARITHMETIC = (
+    "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor", "lshift",
+    "rshift", "neg", "pos", "abs", "invert",
+)  # fmt: skip
+UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer")
+
+_NAMED_LITERALS = {"inf": np.inf, "nan": np.nan, **DTYPES}
+
+
+def with_items(array: Any, key: Any, items: Any) -> Any:
+    """`array[key] = items`, as a pure function."""
+    result = array.copy(order="K")
+    result[key] = items
+    return result
+
+
+@cache
+def library_functions() -> dict[str, Callable[..., Any]]:
+    """Every function that a node's kind may name. All are pure."""
+    functions: dict[str, Callable[..., Any]] = {}
+    modules = {"": np, "linalg.": np.linalg, "fft.": np.fft, "emath.": np.emath}
+    for prefix, module in {**modules, "lib.stride_tricks.": np.lib.stride_tricks}.items():
+        for name, function in sorted(vars(module).items()):
+            if isinstance(function, np.ufunc | type(np.sum)) and name not in _IMPURE:
+                functions[f"numpy::{prefix}{function.__name__}"] = function
+            if isinstance(function, np.ufunc):
+                for method in UFUNC_METHODS:
+                    functions[f"numpy::{function.__name__}.{method}"] = getattr(function, method)
+    functions |= {f"numpy::{name}": operator.attrgetter(name)(np) for name in _CREATORS}
+    functions |= {"numpy::getitem": operator.getitem, "numpy::setitem": with_items}
+    return functions | {f"python::{name}": getattr(operator, name) for name in PYTHON_ARITHMETIC}
+
+
+@lru_cache(maxsize=1024)
+def library_op(kind: str) -> Op | None:
+    """The record for a kind such as `numpy::sort`. A `user::` node carries its own function."""
+    attributes = {"arguments": AttributeKind.STRING}
+    if kind.startswith("user::"):
+        attributes["function"] = AttributeKind.FUNCTION
+        return Op(kind, Role.LIBRARY, None, None, _call, attributes)
+    if kind not in library_functions():
+        return None
+    role = Role.HOST if kind.startswith("python::") else Role.LIBRARY
+    return Op(
+        kind, role, None, None, partial(_call, function=library_functions()[kind]), attributes
+    )
+
+
+def _call(
+    *operands: Any, function: Callable[..., Any], arguments: str, read_only: bool = True
+) -> Any:
+    # Other nodes may still read an operand, so a function that writes to one has to fail.
+    args, kwargs = read_arguments(
+        arguments, [*map(_read_only, operands)] if read_only else operands
+    )
+    return function(*args, **kwargs)
+
+
+def _read_only(operand: Any) -> Any:
+    if isinstance(operand, np.ndarray):
+        operand = operand.view()
+        operand.flags.writeable = False
+    return operand
+
+
+def write_arguments(
+    args: Sequence[Any], kwargs: dict[str, Any], number_of: Callable[[Any], int]
+) -> str:
+    """The text of a call. Whatever is no literal becomes an operand, numbered by `number_of`."""
+
+    def text(item: Any) -> str:
+        kind = type(item)
+        if item is None or item is ... or kind in (bool, int, float, str):
+            return "..." if item is ... else repr(item)
+        if kind is slice:
+            return f"slice({text(item.start)}, {text(item.stop)}, {text(item.step)})"
+        if kind is complex:
+            return f"complex({item.real!r}, {item.imag!r})"
+        if issubclass(kind, list | range):
+            return f"[{', '.join(map(text, item))}]"
+        if issubclass(kind, tuple):
+            return f"({', '.join(map(text, item))}{',' * (len(item) == 1)})"
+        if issubclass(kind, type | np.dtype) and np.dtype(item) in DTYPE_NAMES:
+            return DTYPE_NAMES[np.dtype(item)]
+        return f"_{number_of(item)}"
+
+    return ", ".join([*map(text, args), *(f"{key}={text(item)}" for key, item in kwargs.items())])
+
+
+def read_arguments(text: str, operands: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The inverse of `write_arguments`. Raises ValueError for anything that it does not write."""
+
+    def read(tree: ast.expr) -> Any:
+        match tree:
+            case ast.Constant(value):
+                return value
+            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) | ast.Name("inf") as number):
+                return -read(number)
+            case ast.List(items):
+                return [read(item) for item in items]
+            case ast.Tuple(items):
+                return tuple(read(item) for item in items)
+            case ast.Call(ast.Name("slice"), [start, stop, step], []):
+                return slice(read(start), read(stop), read(step))
+            case ast.Call(ast.Name("complex"), [real, imaginary], []):
+                return complex(read(real), read(imaginary))
+            case ast.Name(name) if name in _NAMED_LITERALS:
+                return _NAMED_LITERALS[name]
+            case ast.Name(name) if re.fullmatch(r"_\d+", name) and int(name[1:]) < len(operands):
+                return operands[int(name[1:])]
+        raise ValueError(f"`{ast.unparse(tree)}` is neither a literal nor one of the node's inputs")
+
+    call = _syntax_tree(text)
+    return [read(arg) for arg in call.args], {str(k.arg): read(k.value) for k in call.keywords}
+
+
+@lru_cache(maxsize=1024)
+def _syntax_tree(text: str) -> ast.Call:
+    try:
+        call = ast.parse(f"call({text})", mode="eval").body
+    except (SyntaxError, RecursionError, MemoryError):
+        call = None
+    if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):
+        raise ValueError(f"{text!r} is not a list of arguments")
+    return call

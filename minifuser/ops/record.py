@@ -1,0 +1,57 @@
+"""What the compiler knows about an op. Nothing about one is written down anywhere else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from minifuser.ir.attributes import AttributeKind
+from minifuser.ir.types import DType, TensorType
+
+
+class Role(Enum):
+    """How an op takes part in fusion."""
+
+    ELEMENTWISE = "elementwise"  # Each element of the result needs one element of each operand.
+    REDUCTION = "reduction"  # Combines the elements along some axes.
+    CONCAT = "concatenation"  # Stores each operand into a slice of the result.
+    VIEW = "view"  # Moves no data: it only changes an offset and strides.
+    CONSTANT = "constant"
+    HOST = "host scalar"  # One number, which Python works out before the launch.
+    LIBRARY = "library call"  # Has no kernel: NumPy runs it between kernels.
+    GROUP = "fusion group"  # A subgraph that runs as one kernel.
+
+
+KERNEL_ROLES = (Role.ELEMENTWISE, Role.REDUCTION, Role.CONCAT)
+
+
+@dataclass(frozen=True)
+class Op:
+    name: str
+    role: Role
+    arity: int | None  # None for any number of operands.
+
+    # Both take the operands, then the attributes as keywords. `infer` is None where only running
+    # the op can tell the type of its result.
+    infer: Callable[..., TensorType] | None
+    numpy: Callable[..., Any]
+    attributes: Mapping[str, AttributeKind | None] = field(default_factory=dict)
+
+    # OpenCL expressions, by the dtype kinds that they serve; elementwise.py explains them.
+    opencl: Mapping[str, str] = field(default_factory=dict)
+    cost: int = 1  # The time for one element, counted in additions.
+
+    # Elementwise: from the operands' dtypes to those that it computes in, and last the result's.
+    promote: Callable[..., tuple[DType, ...]] | None = None
+    # Reduction: the elementwise op that combines two elements, and the value to start from.
+    combiner: str = ""
+    identity: Callable[[DType], Any] | None = None
+
+    def expression(self, dtype: DType) -> str | None:
+        """The OpenCL for operands of this dtype, if there is any."""
+        for kinds, template in self.opencl.items():
+            if dtype.kind in kinds:
+                return template
+        return None

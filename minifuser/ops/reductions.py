@@ -1,0 +1,52 @@
+"""The four reductions. `mean`, `var`, `any`, `argmax` and the rest are made of these.
+
+A reduction keeps its dtype, and keeps each reduced axis with size 1. Its result then broadcasts
+against its operand, which is what lets softmax stay in one kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minifuser.ir.attributes import AttributeKind
+from minifuser.ir.types import Array, DType, Shape, TensorType
+from minifuser.ops.layouts import elementwise_type
+from minifuser.ops.record import Op, Role
+
+
+def kept_shape(shape: Shape, axes: Shape) -> Shape:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+
+def _reduction(name: str, combiner: str, ufunc: np.ufunc, identity: Callable[[DType], Any]) -> Op:
+    def infer(x: TensorType, axes: Shape) -> TensorType:
+        if list(axes) != sorted(set(axes) & set(range(x.rank))):
+            raise ValueError(f"{list(axes)} must be axes of {x.brief()}, in rising order")
+        order = elementwise_type(x.dtype, (x,)).strides
+        return TensorType.make(x.dtype, kept_shape(x.shape, axes), order).packed()
+
+    def numpy(x: Array, axes: Shape) -> Any:
+        start: dict[str, Any] = {} if x.size else {"initial": identity(x.dtype)}
+        return ufunc.reduce(x, axes, x.dtype, keepdims=True, **start)
+
+    attributes = {"axes": AttributeKind.INTS}
+    return Op(
+        name, Role.REDUCTION, 1, infer, numpy, attributes, combiner=combiner, identity=identity
+    )
+
+
+def _extremes(dtype: DType) -> tuple[Any, Any]:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
+
+
+REDUCTIONS = (
+    _reduction("sum", "add", np.add, lambda dtype: 0),
+    _reduction("prod", "mul", np.multiply, lambda dtype: 1),
+    _reduction("max", "maximum", np.maximum, lambda dtype: _extremes(dtype)[0]),
+    _reduction("min", "minimum", np.minimum, lambda dtype: _extremes(dtype)[1]),
+)

@@ -1,0 +1,122 @@
+"""The table of all ops, and the questions that the rest of the compiler asks of it."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from minifuser.errors import LintError
+from minifuser.ir import AttributeKind, Node, TensorType, Value
+from minifuser.ir.symbol import CONSTANT, FUSED_CONCAT, FUSION_GROUP
+from minifuser.ir.types import DTYPES, DType
+from minifuser.ops.elementwise import ELEMENTWISE
+from minifuser.ops.layouts import broadcast_shape, concatenation_type
+from minifuser.ops.library import library_op
+from minifuser.ops.record import KERNEL_ROLES, Op, Role
+from minifuser.ops.reductions import REDUCTIONS
+from minifuser.ops.views import VIEWS
+
+
+def _concatenate_type(*pieces: TensorType, axis: int) -> TensorType:
+    rests = {(piece.rank, piece.shape[:axis], piece.shape[axis + 1 :]) for piece in pieces}
+    if len(rests) != 1 or not 0 <= axis < pieces[0].rank:
+        shapes = " and ".join(str(piece.shape) for piece in pieces) or "nothing"
+        raise ValueError(f"cannot concatenate {shapes} along axis {axis}")
+    _, before, after = rests.pop()
+    shape = (*before, sum(piece.shape[axis] for piece in pieces), *after)
+    return concatenation_type(np.result_type(*(piece.dtype for piece in pieces)), shape, pieces)
+
+
+def _concatenate(*pieces: Any, axis: int) -> Any:
+    return np.concatenate(pieces, axis)
+
+
+def _matmul_type(a: TensorType, b: TensorType) -> TensorType:
+    if not a.rank or not b.rank or a.shape[-1] != b.shape[max(b.rank - 2, 0)]:
+        raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.rank > 1 else ()
+    shape = (*broadcast_shape(a.shape[:-2], b.shape[:-2]), *rows, *columns)
+    return TensorType.make(np.result_type(a.dtype, b.dtype), shape)
+
+
+def _scalar_type(*operands: TensorType, dtype: str, **_: Any) -> TensorType:
+    if dtype not in DTYPES or not all(operand.weak for operand in operands):
+        raise TypeError(f"expected a Python number and one of the dtypes {', '.join(DTYPES)}")
+    return TensorType.make(DTYPES[dtype], ())
+
+
+def _scalar(value: Any, dtype: str) -> Any:
+    return np.array(value, DTYPES[dtype])
+
+
+_AXIS = {"axis": AttributeKind.INT}
+_DTYPE = {"dtype": AttributeKind.STRING}
+
+# fmt: off
+_OTHERS = (
+    Op("concatenate", Role.CONCAT, None, _concatenate_type, _concatenate, _AXIS),
+    # What the fuser calls a concatenation once it is inside a group.
+    Op(FUSED_CONCAT, Role.CONCAT, None, _concatenate_type, _concatenate, _AXIS),
+    # The interpreter runs a group's subgraph itself.
+    Op(FUSION_GROUP, Role.GROUP, None, None, NotImplementedError, {"subgraph": AttributeKind.GRAPH}),
+    Op(CONSTANT, Role.CONSTANT, 0, lambda value: TensorType.of(value), lambda value: value,
+       {"value": None}),
+    Op("matmul", Role.LIBRARY, 2, _matmul_type, np.matmul),
+    # Gives a Python number the dtype of the array that it is about to meet.
+    Op("from_python", Role.HOST, 1, _scalar_type, _scalar, _DTYPE),
+    # How many elements a mean divides by. A constant would be written into the kernel's source,
+    # and then each new size would need a new kernel.
+    Op("count", Role.HOST, 0, _scalar_type, _scalar, {"value": AttributeKind.FLOAT, **_DTYPE}),
+)
+# fmt: on
+
+OPS = {op.name: op for op in (*ELEMENTWISE, *REDUCTIONS, *VIEWS, *_OTHERS)}
+
+
+def lookup(kind: str) -> Op:
+    op = OPS.get(kind) or library_op(kind)
+    if op is None:
+        nearest = difflib.get_close_matches(kind, OPS, n=1)
+        raise LintError(f"there is no op '{kind}'" + "".join(f"; try '{n}'" for n in nearest))
+    return op
+
+
+def role_of(node: Node) -> Role:
+    """The op's role, except that an op with no OpenCL for these dtypes is a library call."""
+    op = lookup(node.kind)
+    if op.role not in KERNEL_ROLES:
+        return op.role
+    dtype = working_dtype(node)
+    is_complex = any(value.type.dtype.kind == "c" for value in (*node.inputs, *node.outputs))
+    no_expression = op.role is Role.ELEMENTWISE and op.expression(dtype) is None
+    # Kernels compute float16 in float32, whose neighbours are not float16's.
+    needs_real_half = node.kind == "nextafter" and dtype == np.float16
+    return Role.LIBRARY if is_complex or no_expression or needs_real_half else op.role
+
+
+def working_dtype(node: Node) -> DType:
+    """The dtype that a node computes in. For a comparison, that is not the result's."""
+    operands = node.inputs[1:] if node.kind == "where" else node.inputs
+    return (operands or node.outputs)[0].type.dtype
+
+
+def may_raise(node: Node) -> bool:
+    """Whether running it can fail, or change type, depending on the data."""
+    if node.kind == "pow":
+        return node.output.type.dtype.kind == "i"
+    return bool(node.kind.namespace) or node.kind == "from_python"
+
+
+def is_literal(node: Node | None) -> bool:
+    """Whether it is a single number that is known when compiling."""
+    return node is not None and node.kind is CONSTANT and node.output.type.rank == 0
+
+
+def base_of(value: Value, producers: Mapping[Value, Node]) -> Value:
+    """The value whose memory this one shows: itself, unless it is a view."""
+    while (node := producers.get(value)) and lookup(node.kind).role is Role.VIEW:
+        value = node.inputs[0]
+    return value

@@ -1,0 +1,206 @@
+"""The fuser: gather ops into groups, each of which becomes one kernel.
+
+    %c = mul(%a, %b)                %d = FusionGroup_0(%a, %b)
+    %d = tanh(%c)          ->       with FusionGroup_0 = graph(%a, %b): ...
+
+Inside a kernel, %c lives in a register and never travels to memory and back. Each op starts as a
+group of its own. Then two groups merge whenever one feeds the other, or both read the same array,
+unless legality.py or profit.py objects.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from minifuser.errors import MinifuserError
+from minifuser.ir import Attributes, Graph, Node, Value
+from minifuser.ir.symbol import FUSED_CONCAT, FUSION_GROUP
+from minifuser.ops.record import KERNEL_ROLES, Role
+from minifuser.ops.table import base_of, is_literal, lookup, role_of
+from minifuser.passes.dead_code import remove_dead_code
+from minifuser.passes.decisions import Decision, PassResult, Refusal, Verdict
+from minifuser.passes.groups import Group, Grouping
+from minifuser.passes.legality import why_illegal
+from minifuser.passes.options import Options, Target
+from minifuser.passes.profit import library_eras, why_unprofitable
+
+# Trying every pair of an array's readers would take quadratic time.
+SIBLINGS_TRIED = 4
+
+
+def fuse(graph: Graph, target: Target, options: Options) -> PassResult:
+    _check_names(graph, options)
+    fuser = _Fuser(graph, target, options)
+    # A merge can remove an objection to another, so go round until nothing changes.
+    while fuser.merge_producers() or fuser.merge_siblings():
+        pass
+    decisions = (*fuser.merges, *fuser.refused_edges(), *fuser.refused_siblings())
+    return PassResult(grouped_graph(fuser.grouping, target), decisions)
+
+
+def one_kernel_per_op(graph: Graph, target: Target) -> PassResult:
+    return PassResult(grouped_graph(Grouping(graph), target), ())
+
+
+def has_kernel(node: Node, target: Target) -> bool:
+    if role_of(node) not in KERNEL_ROLES:
+        return False
+    values = (*node.inputs, *node.outputs)
+    return target.has_float64 or all(value.type.dtype != np.float64 for value in values)
+
+
+class _Fuser:
+    def __init__(self, graph: Graph, target: Target, options: Options) -> None:
+        self.graph, self.target, self.options = graph, target, options
+        self.grouping = Grouping(graph)
+        self.eras = library_eras(graph)
+        self.fusible = dict.fromkeys(node for node in graph.nodes if has_kernel(node, target))
+        self.merges: list[Decision] = []
+        self.refusals: dict[frozenset[Group], Refusal] = {}
+
+    def merge_producers(self) -> bool:
+        count = len(self.merges)
+        for consumer in self.fusible:
+            for value in consumer.inputs:
+                producer = self.graph.producers.get(value)
+                if producer in self.fusible:
+                    sentence = f"{consumer.output} takes {value} straight from a register."
+                    self.try_merge(producer, consumer, "producer", sentence)
+        return len(self.merges) > count
+
+    def merge_siblings(self) -> bool:
+        count = len(self.merges)
+        for array, one, other in self.siblings():
+            sentence = f"{one.output} and {other.output} both read {array}, now in one kernel."
+            self.try_merge(one, other, "sibling", sentence)
+        return len(self.merges) > count
+
+    def try_merge(self, one: Node, other: Node, reason: str, sentence: str) -> None:
+        grouping, pair = self.grouping, self.pair(one, other)
+        if len(pair) == 1 or pair in self.refusals:
+            return
+        candidate = grouping.candidate(*pair)
+        refusal = why_illegal(grouping, candidate, self.target, self.options)
+        if refusal := refusal or why_unprofitable(grouping, candidate, self.eras):
+            self.refusals[pair] = refusal
+            return
+        saved = sum(map(grouping.bytes_moved, pair)) - grouping.bytes_moved(candidate.merged)
+        self.merges.append(
+            Decision(Verdict.MERGED, reason, (one.name, other.name), sentence, saved)
+        )
+        grouping.merge(candidate)
+
+    def pair(self, one: Node, other: Node) -> frozenset[Group]:
+        return frozenset((self.grouping.group_of[one], self.grouping.group_of[other]))
+
+    def siblings(self) -> Iterator[tuple[Value, Node, Node]]:
+        """Pairs of nodes that read the same array, through any view."""
+        readers: dict[Value, list[Node]] = defaultdict(list)
+        for node in self.fusible:
+            for array in dict.fromkeys(base_of(v, self.graph.producers) for v in node.inputs):
+                if array.type.rank:
+                    for earlier in readers[array][-SIBLINGS_TRIED:]:
+                        yield array, earlier, node
+                    readers[array].append(node)
+
+    def refused_edges(self) -> Iterator[Decision]:
+        """Why each value that still goes through memory, to or from a kernel, does so."""
+        seen: set[tuple[Value, Group]] = set()
+        for consumer in self.graph.nodes:
+            for value in consumer.inputs if self.computes(consumer) else ():
+                array = base_of(value, self.graph.producers)
+                producer, edge = (
+                    self.graph.producers.get(array),
+                    (array, self.grouping.group_of[consumer]),
+                )
+                if not producer or not self.computes(producer) or edge in seen:
+                    continue
+                if refusal := self.why_apart(producer, value, consumer):
+                    seen.add(edge)
+                    written = 0 if array in self.graph.outputs else array.type.nbytes
+                    yield refusal.decision((array.name, consumer.name), written + value.type.nbytes)
+
+    def refused_siblings(self) -> Iterator[Decision]:
+        seen: set[frozenset[Group]] = set()
+        for array, one, other in self.siblings():
+            pair = self.pair(one, other)
+            if pair in self.refusals and pair not in seen and not _are_connected(*pair):
+                seen.add(pair)
+                reason, sentence = self.refusals[pair]
+                refusal = Refusal(
+                    reason, f"{one.output} and {other.output} both read {array}. {sentence}"
+                )
+                yield refusal.decision((one.name, other.name), array.type.nbytes)
+
+    def computes(self, node: Node) -> bool:
+        return role_of(node) in (*KERNEL_ROLES, Role.LIBRARY)
+
+    def why_apart(self, producer: Node, value: Value, consumer: Node) -> Refusal | None:
+        outsiders = [node for node in (producer, consumer) if node not in self.fusible]
+        if len(outsiders) == 2:
+            return None
+        if outsiders:
+            return Refusal("library_call", _why_no_kernel(outsiders[0]))
+        if value not in producer.outputs:
+            return Refusal(
+                "view",
+                f"{consumer.output} reads {producer.output} through a "
+                f"{self.graph.producers[value].kind}, so it needs elements that other work items "
+                "compute. That view could not be lifted.",
+            )
+        return self.refusals.get(self.pair(producer, consumer))
+
+
+def _are_connected(one: Group, other: Group) -> bool:
+    return bool({*one.outputs} & {*other.inputs} or {*other.outputs} & {*one.inputs})
+
+
+def _why_no_kernel(node: Node) -> str:
+    subject = node.kind
+    if lookup(node.kind).role is not Role.LIBRARY:
+        dtypes = dict.fromkeys(str(value.type.dtype) for value in (*node.inputs, *node.outputs))
+        subject += f" of {' and '.join(dtypes)}"
+    return f"There is no kernel for {subject}, so NumPy computes %{node.name}, on arrays in memory."
+
+
+def _check_names(graph: Graph, options: Options) -> None:
+    names = [node.name for node in graph.nodes if role_of(node) in KERNEL_ROLES]
+    for name in {name for pair in options.forbid for name in pair}.difference(names):
+        raise MinifuserError(f"cannot forbid '{name}': the ops to fuse are {', '.join(names[:40])}")
+
+
+def grouped_graph(grouping: Grouping, target: Target) -> Graph:
+    graph = grouping.graph
+    index = {node: at for at, node in enumerate(graph.nodes)}
+    # Literals are not among any group's inputs, so only going first keeps them ahead of their users.
+    nodes = [node for node in graph.nodes if is_literal(node)]
+    for group in grouping.in_order():
+        if has_kernel(group.nodes[0], target):
+            nodes.append(
+                fusion_group(graph, sorted(group.nodes, key=index.__getitem__), group.outputs)
+            )
+        elif not is_literal(group.nodes[0]):
+            nodes.append(group.nodes[0])
+    return remove_dead_code(Graph(graph.inputs, tuple(nodes), graph.outputs)).graph
+
+
+def fusion_group(graph: Graph, members: list[Node], outputs: tuple[Value, ...]) -> Node:
+    """A node that holds these nodes of `graph`, with the literals that they use, as its subgraph."""
+    defined = {node.output for node in members}
+    inputs, body = [], []
+    for node in members:
+        for value in node.inputs:
+            if value not in defined:
+                defined.add(value)
+                if is_literal(graph.producers.get(value)):
+                    body.append(graph.producers[value])
+                else:
+                    inputs.append(value)
+        body.append(replace(node, kind=FUSED_CONCAT) if role_of(node) is Role.CONCAT else node)
+    results = tuple(node.output for node in members if node.output in outputs)
+    subgraph = Graph(tuple(inputs), tuple(body), results)
+    return Node(FUSION_GROUP, subgraph.inputs, results, Attributes({"subgraph": subgraph}))

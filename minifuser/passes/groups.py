@@ -1,0 +1,121 @@
+"""The fuser's working state: nodes gathered into groups, and an order in which the groups can run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from minifuser.ir import Graph, Node, Value
+from minifuser.ops.record import Role
+from minifuser.ops.table import is_literal, role_of
+from minifuser.passes.costs import bytes_moved
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A would-be kernel. A node that cannot be in one is a group that never merges."""
+
+    nodes: tuple[Node, ...]
+    inputs: tuple[Value, ...]  # What it reads from outside. Literals are written into the source.
+    outputs: tuple[Value, ...]  # What it must write to memory, because others need it.
+    reductions: tuple[Node, ...]
+    concats: tuple[Node, ...]
+
+    def stored(self) -> list[Value]:
+        """The values that its stores write: a concatenation is written piece by piece."""
+        values = [*self.outputs, *(piece for node in self.concats for piece in node.inputs)]
+        whole = {node.output for node in self.concats}
+        return [value for value in values if value not in whole]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Two groups that might merge. `first` runs before `second`."""
+
+    first: Group
+    second: Group
+    merged: Group
+
+
+class Grouping:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._results = set(graph.outputs)
+        self.group_of = {node: self._alone(node) for node in graph.nodes}
+        self._position = {group: at for at, group in enumerate(self.group_of.values())}
+
+    def in_order(self) -> list[Group]:
+        return sorted(self._position, key=self._position.__getitem__)
+
+    def bytes_moved(self, group: Group) -> int:
+        return bytes_moved(group.inputs, group.outputs, self.graph.producers)
+
+    def candidate(self, one: Group, other: Group) -> Candidate:
+        first, second = sorted((one, other), key=self._position.__getitem__)
+        passed_on = set(first.outputs)
+        inputs = (*first.inputs, *(value for value in second.inputs if value not in passed_on))
+        outputs = [
+            value
+            for value in first.outputs
+            if value in self._results
+            or any(self.group_of[user] not in (first, second) for user in self.graph.users[value])
+        ]
+        merged = Group(
+            first.nodes + second.nodes,
+            tuple(dict.fromkeys(inputs)),
+            (*outputs, *second.outputs),
+            first.reductions + second.reductions,
+            first.concats + second.concats,
+        )
+        return Candidate(first, second, merged)
+
+    def between(self, candidate: Candidate) -> list[Group]:
+        """The groups that must run after the first and before the second, in order."""
+        after, before = self._neighbours(candidate)
+        return sorted(after & before, key=self._position.__getitem__)
+
+    def merge(self, candidate: Candidate) -> None:
+        """Only groups that lie between the two can need to move, so the rest keep their places."""
+        after, before = (
+            sorted(s, key=self._position.__getitem__) for s in self._neighbours(candidate)
+        )
+        moving = (candidate.first, *before, *after, candidate.second)
+        places = sorted(self._position.pop(group) for group in moving)
+        # One place is left over. As late as possible keeps the results' memory short-lived.
+        del places[len(before)]
+        self._position.update(zip((*before, candidate.merged, *after), places, strict=True))
+        self.group_of.update(dict.fromkeys(candidate.merged.nodes, candidate.merged))
+
+    def _neighbours(self, candidate: Candidate) -> tuple[set[Group], set[Group]]:
+        """Of the groups placed between the two: those that need the first, and that the second needs."""
+        low, high = self._position[candidate.first], self._position[candidate.second]
+
+        def reachable(start: Group, step: Callable[[Group], Iterator[Group]]) -> set[Group]:
+            found: set[Group] = set()
+            stack = [start]
+            while stack:
+                for group in step(stack.pop()):
+                    if low < self._position[group] < high and group not in found:
+                        found.add(group)
+                        stack.append(group)
+            return found
+
+        return reachable(candidate.first, self._readers), reachable(candidate.second, self._writers)
+
+    def _readers(self, group: Group) -> Iterator[Group]:
+        return (self.group_of[user] for value in group.outputs for user in self.graph.users[value])
+
+    def _writers(self, group: Group) -> Iterator[Group]:
+        producers = self.graph.producers
+        return (self.group_of[producers[value]] for value in group.inputs if value in producers)
+
+    def _alone(self, node: Node) -> Group:
+        role = role_of(node)
+        inputs = [v for v in node.inputs if not is_literal(self.graph.producers.get(v))]
+        return Group(
+            (node,),
+            tuple(dict.fromkeys(inputs)),
+            node.outputs,
+            reductions=(node,) if role is Role.REDUCTION else (),
+            concats=(node,) if role is Role.CONCAT else (),
+        )

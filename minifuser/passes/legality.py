@@ -1,0 +1,108 @@
+"""May two groups be one kernel? Each rule returns its objection, or None."""
+
+from __future__ import annotations
+
+from minifuser.ir import Node
+from minifuser.ops.record import Role
+from minifuser.ops.table import role_of
+from minifuser.passes.decisions import Refusal
+from minifuser.passes.groups import Candidate, Grouping
+from minifuser.passes.options import Options, Target
+
+ARGUMENT_BYTES = 8  # A pointer, or the widest scalar.
+
+
+def why_illegal(
+    grouping: Grouping, candidate: Candidate, target: Target, options: Options
+) -> Refusal | None:
+    return (
+        _forbidden(candidate, options)
+        or _reads_concatenation(grouping, candidate)
+        or _different_reductions(candidate)
+        or _cycle(grouping, candidate)
+        or _misfit_with_reduction(candidate)
+        or _too_many_arguments(candidate, target)
+    )
+
+
+def _forbidden(candidate: Candidate, options: Options) -> Refusal | None:
+    names = {node.name for node in candidate.merged.nodes} if options.forbid else set()
+    for one, other in options.forbid:
+        if one in names and other in names:
+            return Refusal(
+                "forbidden", f"The options forbid %{one} and %{other} to share a kernel."
+            )
+    return None
+
+
+def _reads_concatenation(grouping: Grouping, candidate: Candidate) -> Refusal | None:
+    """A concatenation is only a set of stores, so its result is never in a register."""
+    for concat in candidate.first.concats:
+        for user in grouping.graph.users[concat.output]:
+            if grouping.group_of[user] is candidate.second and role_of(user) is not Role.CONCAT:
+                return Refusal(
+                    "concat_result",
+                    f"{concat.output} is put together in memory, piece by piece, so "
+                    f"{user.output} cannot read it until that kernel has finished.",
+                )
+    return None
+
+
+def _different_reductions(candidate: Candidate) -> Refusal | None:
+    """A work item owns one row. It cannot also own one column."""
+    if not candidate.first.reductions or not candidate.second.reductions:
+        return None
+    one, other = candidate.first.reductions[0], candidate.second.reductions[0]
+    if _reduced(one) == _reduced(other):
+        return None
+    return Refusal(
+        "reduction_axes",
+        f"{one.output} reduces {_reduced(one)}, and {other.output} reduces {_reduced(other)}. "
+        "A kernel divides its work in one way only.",
+    )
+
+
+def _reduced(node: Node) -> str:
+    axes = node.attributes["axes"]
+    noun = "axis" if len(axes) == 1 else "axes"
+    return f"{noun} {', '.join(map(str, axes)) or '()'} of {list(node.inputs[0].type.shape)}"
+
+
+def _cycle(grouping: Grouping, candidate: Candidate) -> Refusal | None:
+    """With `b = a @ w` and `c = a + b`, one kernel for `a` and `c` would wait for itself."""
+    between = grouping.between(candidate)
+    if not between:
+        return None
+    culprits = [group.nodes[-1] for group in between]
+    culprit = next((node for node in culprits if role_of(node) is not Role.VIEW), culprits[0])
+    return Refusal(
+        "cycle",
+        f"%{culprit.name} ({culprit.kind}) needs the first kernel's result, and the second kernel "
+        "needs it. As one kernel, they would have to run both before it and after it.",
+    )
+
+
+def _misfit_with_reduction(candidate: Candidate) -> Refusal | None:
+    """A reducing kernel visits each element and each row once, and can store nothing else."""
+    if not candidate.merged.reductions:
+        return None
+    reduction = candidate.merged.reductions[0]
+    elements, rows = reduction.inputs[0].type.shape, reduction.output.type.shape
+    for value in candidate.merged.stored():
+        if value.type.shape not in (elements, rows):
+            return Refusal(
+                "reduction_shape",
+                f"The kernel of {reduction.output} can store arrays of shape {list(elements)} or "
+                f"{list(rows)}, but {value} has the shape {list(value.type.shape)}.",
+            )
+    return None
+
+
+def _too_many_arguments(candidate: Candidate, target: Target) -> Refusal | None:
+    count = len(candidate.merged.inputs) + len(candidate.merged.outputs)
+    limit = target.max_parameter_bytes // ARGUMENT_BYTES - 1  # One is the table of sizes.
+    if count <= limit:
+        return None
+    return Refusal(
+        "argument_limit", f"One kernel would take {count} arrays, and the device allows {limit}."
+    )

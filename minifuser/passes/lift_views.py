@@ -1,0 +1,250 @@
+"""Move views above the ops that they look at, until they look only at arrays in memory.
+
+    %sum = add(%x, %bias)                   %x.1 = slice[...](%x)
+    %half = slice[...](%sum)        ->      %bias.1 = slice[...](%bias)
+    %y = tanh(%half)                        %half = add(%x.1, %bias.1)
+                                            %y = tanh(%half)
+
+A view needs its operand to be in memory, so it would end a kernel. On a kernel's input it is only
+an offset and strides. The pass goes backwards to learn which views of each value are wanted, and
+decides whether to compute those in its place. Then it goes forwards and writes the new graph.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from minifuser.ir import Graph, Node, Value
+from minifuser.ops.record import KERNEL_ROLES, Role
+from minifuser.ops.table import lookup, role_of
+from minifuser.ops.views import broadcasting
+from minifuser.passes.costs import worth_recomputing
+from minifuser.passes.dead_code import remove_dead_code
+from minifuser.passes.decisions import PassResult, Refusal
+from minifuser.passes.rewriter import Rewriter, view_of
+from minifuser.passes.view_chains import (
+    Chain,
+    Window,
+    joined,
+    through_concatenation,
+    through_elementwise,
+    window,
+)
+
+# Each view of an op is a copy of the op, and each link of a chain a node. These bound the growth.
+MAX_VIEWS = 32
+MAX_CHAIN = 8
+# On small arrays any arithmetic is cheaper than a launch, so time alone would let a repeated
+# stencil copy all its earlier steps. Overlapping views repeat at most this many additions.
+MAX_REPEATED_WORK = 32
+
+Request = tuple[Value, Chain]
+
+
+@dataclass
+class Demand:
+    """What the users of a value want of it."""
+
+    views: dict[Window, Chain] = field(default_factory=dict)  # The empty chain is the whole.
+    in_memory: bool = False  # Some user is no kernel, so it needs a real array.
+
+
+def lift_views(graph: Graph) -> PassResult:
+    lifter = _Lifter(graph)
+    lifter.plan()
+    lifted, decisions = lifter.write()
+    return PassResult(remove_dead_code(lifted).graph, decisions)
+
+
+class _Lifter:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.rewriter = Rewriter(graph)
+        self.roles = {node: role_of(node) for node in graph.nodes}
+        self.demands: dict[Value, Demand] = defaultdict(Demand)
+        # For a lifted node: for each view of it that is wanted, what that needs of the operands.
+        self.lifted: dict[Node, dict[Window, list[Request]]] = {}
+        self.made: dict[tuple[Value, Window], Value] = {}
+
+        self.views: dict[Value, Request] = {}  # Each view, as a chain on what is not a view.
+        self.work: dict[Value, int] = defaultdict(int)  # Additions to recompute one element.
+        for node in graph.nodes:
+            if self.roles[node] is Role.VIEW:
+                self.views[node.output] = self.resolve(node.inputs[0], (view_of(node),))
+                self.work[node.output] = self.work[node.inputs[0]]
+            elif self.roles[node] is Role.ELEMENTWISE:
+                work = lookup(node.kind).cost + sum(self.work[value] for value in set(node.inputs))
+                self.work[node.output] = min(work, 10**9)  # Shared operands count repeatedly.
+
+    def resolve(self, value: Value, chain: Chain) -> Request:
+        base, before = self.views.get(value, (value, ()))
+        chain = joined(before, chain)
+        if chain:
+            seen = window(base.type, chain)
+            if seen == Window(0, base.type):
+                return base, ()
+            if base.type.rank == 0:
+                return base, (broadcasting(seen.type.shape),)
+        return base, chain
+
+    # Backwards: decide.
+
+    def plan(self) -> None:
+        for value in self.graph.outputs:
+            self.want(self.resolve(value, ())[0], (), in_memory=True)
+        for node in reversed(self.graph.nodes):
+            role = self.roles[node]
+            push = self.choose(node) if role in KERNEL_ROLES else None
+            if push:
+                demand = self.demands[node.output]
+                self.lifted[node] = {
+                    seen: push(node, chain) for seen, chain in demand.views.items()
+                }
+                for requests in self.lifted[node].values():
+                    for operand, chain in requests:
+                        self.want(operand, chain, demand.in_memory and len(requests) == 1)
+            elif role is not Role.VIEW:
+                for operand in node.inputs:
+                    self.want(operand, (), in_memory=role not in KERNEL_ROLES)
+
+    def want(self, value: Value, chain: Chain, in_memory: bool) -> None:
+        base, chain = self.resolve(value, chain)
+        self.demands[base].views.setdefault(window(base.type, chain), chain)
+        self.demands[base].in_memory |= in_memory
+
+    def choose(self, node: Node) -> Callable[[Node, Chain], list[Request]] | None:
+        """How to pass the views of this node on to its operands, or None to leave them below it."""
+        demand, role = self.demands[node.output], self.roles[node]
+        chains = list(demand.views.values())
+        if not any(chains) or not node.inputs or max(map(len, chains)) > MAX_CHAIN:
+            return None
+        if role is Role.CONCAT:
+            return _to_pieces if _only_parts_are_read(node, chains) else None
+        if demand.in_memory:
+            return None
+        if role is Role.REDUCTION:
+            is_one_transpose = [[view.kind for view in c] for c in chains] == [["transpose"]]
+            return _to_reduced if is_one_transpose else None
+        if refusal := self.refusal(node, demand):
+            self.rewriter.decisions.append(
+                refusal.decision((node.name,), 2 * node.output.type.nbytes)
+            )
+            return None
+        return _to_operands
+
+    def refusal(self, node: Node, demand: Demand) -> Refusal | None:
+        value = node.output
+        try:
+            for chain in demand.views.values():
+                _to_operands(node, chain)
+        except ValueError:
+            return Refusal(
+                "reshape",
+                f"{value} is reshaped, and no strides can show its operands in that shape, "
+                "so it has to be written to memory first.",
+            )
+        computed = sum(seen.type.size for seen in demand.views)
+        extra_additions = (computed - value.type.size) * self.work[value]
+        is_repeated = computed > value.type.size and self.work[value] > MAX_REPEATED_WORK
+        if (
+            len(demand.views) > MAX_VIEWS
+            or is_repeated
+            or not worth_recomputing(extra_additions, bytes_saved=2 * value.type.nbytes)
+        ):
+            return Refusal(
+                "overlapping_views",
+                f"{value} is read through {len(demand.views)} view(s) that show {computed:,} "
+                f"elements in all. Computing its {value.type.size:,} once and storing them is "
+                "cheaper than computing each view.",
+            )
+        return None
+
+    # Forwards: write the new graph.
+
+    def write(self) -> PassResult:
+        rewriter = self.rewriter
+        rewriter.decisions.reverse()
+        for node in self.graph.nodes:
+            rewriter.start(node)
+            if node in self.lifted:
+                self.write_copies(node)
+            elif self.roles[node] is not Role.VIEW:
+                rewriter.keep(node, [self.fetch(value, ()) for value in node.inputs])
+            elif node.inputs[0] in rewriter.new:
+                rewriter.keep(node, [rewriter.new[node.inputs[0]]])
+        for value in self.graph.outputs:
+            if value not in rewriter.new:
+                rewriter.new[value] = self.fetch(value, ())
+        return rewriter.finish()
+
+    def write_copies(self, node: Node) -> None:
+        rewriter, wanted = self.rewriter, self.demands[node.output].views
+        for seen, requests in self.lifted[node].items():
+            operands = [self.fetch(operand, chain) for operand, chain in requests]
+            attributes, rest = node.attributes.as_dict(), Chain()
+            if self.roles[node] is Role.CONCAT:
+                if len(operands) == 1:
+                    self.made[node.output, seen] = operands[0]
+                    continue
+                rest = wanted[seen][1:]
+            elif self.roles[node] is Role.REDUCTION:
+                order = wanted[seen][0].attributes["axes"]
+                attributes = {"axes": sorted(order.index(axis) for axis in attributes["axes"])}
+            copy = rewriter.emit(node.kind, *operands, name=node.name, **attributes)
+            if len(wanted) == 1:
+                copy = rewriter.take_name(copy, node.name)
+            self.made[node.output, seen] = self.applied(rest, copy)
+        kinds = sorted({view.kind for chain in wanted.values() for view in chain})
+        copies = f", which makes {len(wanted)} copies of it" if len(wanted) > 1 else ""
+        rewriter.report(
+            node, "lifted", f"The {' and '.join(kinds)} moves above {node.output}{copies}."
+        )
+
+    def fetch(self, value: Value, chain: Chain) -> Value:
+        """The new graph's value for this view of an old one."""
+        base, whole_chain = self.resolve(value, chain)
+        key = (base, window(base.type, whole_chain))
+        if key not in self.made:
+            is_as_before = whole_chain and not chain
+            new = self.rewriter.new
+            self.made[key] = new[value] if is_as_before else self.applied(whole_chain, new[base])
+        return self.made[key]
+
+    def applied(self, chain: Chain, value: Value) -> Value:
+        for view in chain:
+            value = self.rewriter.view(value, view)
+        return value
+
+
+def _to_operands(node: Node, chain: Chain) -> list[Request]:
+    return [(v, through_elementwise(chain, node.output.type, v.type)) for v in node.inputs]
+
+
+def _to_reduced(node: Node, chain: Chain) -> list[Request]:
+    return [(node.inputs[0], chain)]
+
+
+def _to_pieces(node: Node, chain: Chain) -> list[Request]:
+    parts = list(through_concatenation(chain[0], node.attributes["axis"], node.inputs))
+    rest = chain[1:] if len(parts) == 1 else ()
+    return [(piece, (view, *rest)) for piece, view in parts]
+
+
+def _only_parts_are_read(node: Node, chains: list[Chain]) -> bool:
+    """Filling an array row by row makes a concatenation at each step. Only the last is needed."""
+    axis, copied = node.attributes["axis"], 0
+    for chain in chains:
+        if not chain or chain[0].kind != "slice" or chain[0].attributes["step"][axis] < 0:
+            return False
+        try:
+            requests = _to_pieces(node, chain)
+            windows = [window(piece.type, wanted) for piece, wanted in requests]
+        except ValueError:
+            return False
+        if not windows:
+            return False
+        if len(windows) > 1:
+            copied += sum(seen.type.size for seen in windows)
+    return len(chains) <= MAX_VIEWS and copied <= node.output.type.size

@@ -1,0 +1,48 @@
+"""What the passes may know besides the graph: the user's options and the device's limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from minifuser.errors import MinifuserError
+from minifuser.ir import Graph
+
+SCHEDULES = ("cpu", "gpu")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Changes to how one function is compiled.
+
+    schedule: "cpu" or "gpu", in place of the one that suits the device.
+    skip:     names of passes to leave out. Without "fuse", each op is a kernel of its own.
+    forbid:   pairs of values, named as `explain` prints them, that must not share a kernel.
+    replace:  for the name of a pass, a function from graph to graph to run in its place.
+    """
+
+    schedule: str | None = None
+    skip: Sequence[str] = ()
+    forbid: Sequence[tuple[str, str]] = ()
+    replace: Mapping[str, Callable[[Graph], Graph]] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.schedule not in (None, *SCHEDULES):
+            raise MinifuserError(f"the schedule is 'cpu' or 'gpu', not {self.schedule!r}")
+        if any(isinstance(pair, str) or len(pair) != 2 for pair in self.forbid):
+            raise MinifuserError("forbid takes pairs of names, as in forbid=[('mul', 'tanh')]")
+        skip = (self.skip,) if isinstance(self.skip, str) else tuple(self.skip)
+        forbid = tuple((a.removeprefix("%"), b.removeprefix("%")) for a, b in self.forbid)
+        object.__setattr__(self, "skip", skip)
+        object.__setattr__(self, "forbid", forbid)
+        object.__setattr__(self, "replace", dict(self.replace))
+
+
+@dataclass(frozen=True)
+class Target:
+    """A device as plain data. The defaults stand in when there is no device."""
+
+    schedule: str = "cpu"
+    max_parameter_bytes: int = 1024  # The least that OpenCL allows.
+    max_work_group_size: int = 256
+    has_float64: bool = True

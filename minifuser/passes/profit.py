@@ -1,0 +1,152 @@
+"""Is a legal merge worth making? It nearly always is, so each rule names an exception."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import accumulate
+
+from minifuser.ir import Graph, Node, Value
+from minifuser.ops.layouts import broadcast_shape
+from minifuser.ops.record import Role
+from minifuser.ops.table import base_of, lookup, role_of
+from minifuser.passes.costs import worth_recomputing
+from minifuser.passes.decisions import Refusal, format_bytes
+from minifuser.passes.groups import Candidate, Group, Grouping
+
+# Build time grows faster than length: PoCL needs 4 s for 1,000 vector statements, 40 s for 5,000.
+MAX_STATEMENTS = 500
+# A store is a few statements, and may bring a loop of its own.
+STATEMENTS_PER_STORE = 4
+# Holding this many bytes for longer is no reason to give up a fusion.
+NEGLIGIBLE_MEMORY = 1 << 18
+
+Eras = dict[Node, int]
+
+
+def library_eras(graph: Graph) -> Eras:
+    """For each node, how many library calls come before it in the program."""
+    counts = accumulate((role_of(node) is Role.LIBRARY for node in graph.nodes), initial=0)
+    return dict(zip(graph.nodes, counts, strict=False))
+
+
+def why_unprofitable(grouping: Grouping, candidate: Candidate, eras: Eras) -> Refusal | None:
+    return (
+        _too_long(candidate.merged)
+        or _nothing_shared(candidate)
+        or _recomputes_too_much(candidate)
+        or _raises_peak_memory(grouping.graph, candidate, eras)
+    )
+
+
+def _too_long(group: Group) -> Refusal | None:
+    stores: dict[Value, int] = defaultdict(lambda: 1)
+    for concat in group.concats:
+        stores[concat.output] = sum(stores[piece] for piece in concat.inputs)
+    # Each round of reductions computes the elements again.
+    statements = len(group.nodes) * (1 + _rounds(group))
+    statements += STATEMENTS_PER_STORE * sum(stores[value] for value in group.outputs)
+    if statements <= MAX_STATEMENTS:
+        return None
+    return Refusal(
+        "kernel_size",
+        f"One kernel would have over {MAX_STATEMENTS} statements, and be slow to build.",
+    )
+
+
+def _rounds(group: Group) -> int:
+    depth: dict[Value, int] = defaultdict(int)
+    for node in group.nodes if group.reductions else ():
+        before = max((depth[value] for value in node.inputs), default=0)
+        depth[node.output] = before + (node in group.reductions)
+    return max(depth.values(), default=0)
+
+
+def _nothing_shared(candidate: Candidate) -> Refusal | None:
+    """Siblings gain by loading an element once for both, which needs one loop for both."""
+    first, second = candidate.first, candidate.second
+    if not set(first.outputs).isdisjoint(second.inputs) or _loops(first) & _loops(second):
+        return None
+    return Refusal(
+        "nothing_shared",
+        "They read the same array, but loop over different shapes, so one kernel would still "
+        "read it twice.",
+    )
+
+
+def _loops(group: Group) -> set[tuple[int, ...]]:
+    looped_over = group.reductions[0].inputs if group.reductions else group.stored()
+    return {value.type.shape for value in looped_over}
+
+
+def _recomputes_too_much(candidate: Candidate) -> Refusal | None:
+    """In `x + exp(bias)`, a fused `exp` runs for each element of `x`, not of `bias`."""
+    merged = candidate.merged
+    elements = max(value.type.size for value in (*candidate.second.stored(), *_reduced(merged)))
+    for value in candidate.first.outputs:
+        size = value.type.size
+        if value not in candidate.second.inputs or size >= elements or _is_hoisted(value, merged):
+            continue
+        additions = _work_behind(value, candidate.first) * (elements - size)
+        if not worth_recomputing(additions, bytes_saved=2 * value.type.nbytes):
+            return Refusal(
+                "recomputation",
+                f"{value} has {size:,} elements, but fused it would be computed {elements:,} "
+                "times. Storing it is cheaper.",
+            )
+    return None
+
+
+def _reduced(group: Group) -> tuple[Value, ...]:
+    return group.reductions[0].inputs if group.reductions else ()
+
+
+def _is_hoisted(value: Value, group: Group) -> bool:
+    """A scalar, or a value with one element a row, is computed before the loop starts."""
+    if value.type.size <= 1 or not group.reductions:
+        return value.type.size <= 1
+    rows = group.reductions[0].output.type.shape
+    return broadcast_shape(value.type.shape, rows) == rows
+
+
+def _work_behind(value: Value, group: Group) -> int:
+    needed, work = {value}, 0
+    for node in reversed(group.nodes):
+        if node.output in needed and node.output.type.size > 1:
+            needed.update(node.inputs)
+            work += lookup(node.kind).cost
+    return work
+
+
+def _raises_peak_memory(graph: Graph, candidate: Candidate, eras: Eras) -> Refusal | None:
+    """In `total += x @ w[k]`, one kernel for all the additions would keep every product alive."""
+    first, second = candidate.first, candidate.second
+    early, late = eras[first.nodes[-1]], eras[second.nodes[-1]]
+    if early >= late:
+        return None
+
+    def freed_by(group: Group, era: int) -> int:
+        bases = {base_of(value, graph.producers) for value in group.inputs}
+        temporaries = (
+            base for base in bases if base in graph.producers and base not in graph.outputs
+        )
+        return _bytes(base for base in temporaries if eras[graph.users[base][-1]] <= era)
+
+    is_needed_early = any(
+        eras[user] < late for value in first.outputs for user in graph.users[value]
+    )
+    if is_needed_early:  # The second group has to move up.
+        extra = _bytes(second.outputs) - freed_by(second, late)
+    else:  # The first group can wait.
+        extra = freed_by(first, early) - _bytes(first.outputs)
+    if extra <= NEGLIGIBLE_MEMORY:
+        return None
+    return Refusal(
+        "peak_memory",
+        f"A library call runs between them, and one kernel would hold {format_bytes(extra)} "
+        "more during that call than NumPy does.",
+    )
+
+
+def _bytes(values: Iterable[Value]) -> int:
+    return sum(value.type.nbytes for value in values)

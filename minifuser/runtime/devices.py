@@ -1,0 +1,159 @@
+"""Find OpenCL devices, and choose one."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from minifuser.errors import DeviceError, MinifuserError
+from minifuser.passes.options import SCHEDULES, Options, Target
+from minifuser.runtime.driver import (
+    DriverUnavailable,
+    build_program,
+    driver_lock,
+    opencl,
+    signal_handlers_kept,
+)
+
+_PROBE = "__kernel void probe(__global int *x) { x[get_global_id(0)] += 1; }"
+
+
+@dataclass(frozen=True, eq=False)
+class Device:
+    """An OpenCL device. `jit(device=...)` takes one, or its index, its kind or part of a name."""
+
+    index: int
+    name: str
+    platform: str
+    kind: str  # "cpu", "gpu" or "other".
+    _handle: Any = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.platform})"
+
+    @cached_property
+    def _context(self) -> Any:
+        with signal_handlers_kept():
+            return opencl().Context([self._handle])
+
+    @cached_property
+    def _queue(self) -> Any:
+        return opencl().CommandQueue(self._context)
+
+
+DeviceChoice = Device | str | int | None
+
+
+def devices() -> list[Device]:
+    """The devices that can build and run a kernel."""
+    return [device for device in listed_devices() if problem_with(device) is None]
+
+
+def listed_devices() -> tuple[Device, ...]:
+    """Every device that a driver lists. Some may not work."""
+    with driver_lock():
+        return _list_devices()
+
+
+@cache
+def _list_devices() -> tuple[Device, ...]:
+    cl = opencl()
+    found: list[Device] = []
+    with signal_handlers_kept():
+        for platform in _or_none(cl.get_platforms):
+            for handle in _or_none(platform.get_devices):
+                is_cpu, is_gpu = (handle.type & t for t in (cl.device_type.CPU, cl.device_type.GPU))
+                kind = "cpu" if is_cpu else "gpu" if is_gpu else "other"
+                found.append(Device(len(found), handle.name.strip(), platform.name, kind, handle))
+    return tuple(found)
+
+
+def _or_none(listing: Any) -> list[Any]:
+    """OpenCL reports an empty list as an error."""
+    try:
+        return list(listing())
+    except opencl().Error:
+        return []
+
+
+def problem_with(device: Device) -> str | None:
+    """Why a device does not work, or None. A driver may list one that can build nothing."""
+    with driver_lock():
+        return _probe(device)
+
+
+@cache
+def _probe(device: Device) -> str | None:
+    cl, numbers = opencl(), np.arange(4, dtype=np.int32)
+    try:
+        kernel = cl.Kernel(build_program(device._context, _PROBE, []), "probe")
+        buffer = cl.Buffer(device._context, cl.mem_flags.COPY_HOST_PTR, hostbuf=numbers)
+        kernel.set_arg(0, buffer)
+        cl.enqueue_nd_range_kernel(device._queue, kernel, (4,), (1,))
+        cl.enqueue_copy(device._queue, numbers, buffer)
+    except cl.Error as error:
+        return str(error).strip()
+    return None if numbers.tolist() == [1, 2, 3, 4] else "a test kernel gave a wrong answer"
+
+
+def choose_device(choice: DeviceChoice = None) -> Device:
+    """The device that `choice` names, or else `MINIFUSER_DEVICE`, or else the best one."""
+    if isinstance(choice, Device):
+        return choice
+    source = "device=" if choice is not None else "MINIFUSER_DEVICE="
+    wanted = os.environ.get("MINIFUSER_DEVICE", "") if choice is None else str(choice)
+    listed = listed_devices()
+    matches = sorted((each for each in listed if _matches(each, wanted.strip().lower())), key=_rank)
+    for device in matches:
+        if problem_with(device) is None:
+            return device
+    if not wanted:
+        raise DriverUnavailable("there is no working OpenCL device; run `minifuser doctor`")
+    if matches:
+        raise DeviceError(f"{source}{wanted!r}: {matches[0]} fails: {problem_with(matches[0])}")
+    known = "; ".join(f"{each.index}: {each}, a {each.kind}" for each in listed) or "none"
+    raise DeviceError(f"{source}{wanted!r} matches no OpenCL device. The devices are: {known}")
+
+
+def _matches(device: Device, wanted: str) -> bool:
+    if wanted.isdecimal():
+        return int(wanted) == device.index
+    if wanted in ("cpu", "gpu"):
+        return wanted == device.kind
+    return wanted in device.name.lower() or wanted in _platform_names(device)
+
+
+def _platform_names(device: Device) -> str:
+    return device.platform.lower().replace(
+        "portable computing language", "pocl portable computing language"
+    )
+
+
+def _rank(device: Device) -> tuple[bool, bool]:
+    """NumPy's arrays are in the CPU's memory, and a copy to a GPU takes longer than most kernels.
+
+    Intel's runtime is the faster on a CPU. It also goes first for "intel", which may be in the
+    name of the processor that PoCL drives.
+    """
+    return device.kind != "cpu", "intel" not in device.platform.lower()
+
+
+def target_for(device: Device | None, options: Options) -> Target:
+    """What the compiler needs to know about a device, or about none."""
+    target = Target()
+    if device is not None:
+        handle = device._handle
+        target = Target(
+            "cpu" if device.kind == "cpu" else "gpu",
+            handle.max_parameter_size,
+            min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+            has_float64="cl_khr_fp64" in handle.extensions,
+        )
+    schedule = options.schedule or os.environ.get("MINIFUSER_SCHEDULE") or target.schedule
+    if schedule not in SCHEDULES:
+        raise MinifuserError(f"MINIFUSER_SCHEDULE is 'cpu' or 'gpu', not {schedule!r}")
+    return replace(target, schedule=schedule)

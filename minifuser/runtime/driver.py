@@ -1,0 +1,112 @@
+"""Load OpenCL, and keep its drivers from upsetting the rest of the process.
+
+Importing minifuser loads nothing: `opencl()` does, when a device is first needed.
+"""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+from minifuser.errors import DeviceError
+
+# Held around every use of a driver. Setting a kernel's arguments is not thread-safe, and a kernel
+# keeps all the cores busy anyway.
+_lock = threading.RLock()
+_owner: int | None = None  # The process that loaded the drivers.
+_exiting = False
+
+
+class DriverUnavailable(DeviceError):
+    """This process cannot use OpenCL at all, whichever device was asked for."""
+
+
+def is_forked_child() -> bool:
+    return _owner is not None and _owner != os.getpid()
+
+
+def driver_lock() -> threading.RLock:
+    """The lock to hold while calling OpenCL."""
+    if is_forked_child():
+        # The driver's threads do not survive a fork, so any call could wait for ever.
+        raise DriverUnavailable(
+            "this process was forked after OpenCL had started, and would hang if it used it; "
+            "start processes with multiprocessing's 'spawn' method"
+        )
+    if _exiting:
+        raise DriverUnavailable("Python is exiting")
+    return _lock
+
+
+@cache
+def opencl() -> Any:
+    """The pyopencl module, with the driver from pip made visible."""
+    global _owner
+    _owner = os.getpid()
+    _announce_intel_runtime()
+    import pyopencl
+
+    atexit.register(_wait_for_launches)
+    return pyopencl
+
+
+def _announce_intel_runtime() -> None:
+    """The wheel's own .icd file holds a dead path, so tell the loader where the library is."""
+    try:
+        installed = metadata.files("intel-opencl-rt") or []
+    except metadata.PackageNotFoundError:
+        return
+    known = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
+    for file in installed:
+        if file.name in ("libintelocl.so", "intelocl64.dll"):
+            known.append(os.path.normpath(str(file.locate())))
+    os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(known))
+
+
+def _wait_for_launches() -> None:
+    """Exiting while a daemon thread is inside the driver aborts the process."""
+    global _exiting
+    if not is_forked_child():
+        _exiting = True
+        with _lock:
+            pass
+
+
+@contextmanager
+def signal_handlers_kept() -> Iterator[None]:
+    """CPU drivers install LLVM's signal handlers as they start. Put the user's back afterwards.
+
+    `signal.signal` works only in the main thread, and knows only Python's handlers, so this goes
+    to the C library.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    sigaction = ctypes.CDLL(None).sigaction
+    saved = {number: ctypes.create_string_buffer(512) for number in signal.valid_signals()}
+    saved = {
+        number: state for number, state in saved.items() if sigaction(number, None, state) == 0
+    }
+    try:
+        yield
+    finally:
+        for number, state in saved.items():
+            sigaction(number, state, None)
+
+
+def build_program(context: Any, source: str, options: list[str]) -> Any:
+    cl = opencl()
+    with signal_handlers_kept(), warnings.catch_warnings():
+        # Intel's build log is never empty, and pyopencl warns about any log.
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        return cl.Program(context, source).build(options)

@@ -1,0 +1,55 @@
+"""Build each kernel once.
+
+Kernels are filed under the *fusion* that they compute: its ops, dtypes and constants, without
+names or sizes. One fusion may have several kernels, for other layouts, schedules or devices.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from minifuser.codegen.kernel import ENTRY_POINT
+from minifuser.errors import MinifuserError
+from minifuser.ir import Graph, Node
+from minifuser.ir.symbol import FUSION_GROUP
+from minifuser.runtime.counters import count
+from minifuser.runtime.devices import Device
+from minifuser.runtime.driver import build_program, opencl
+
+MAX_KERNELS = 128  # Each holds up to 3 MB in the driver.
+
+
+def register_fusion(group: Node | Graph) -> str:
+    """The key under which the kernels of a `FusionGroup` node, or of its subgraph, are cached."""
+    if isinstance(group, Node) and group.kind is not FUSION_GROUP:
+        raise MinifuserError(f"register_fusion takes a FusionGroup, not {group!r}")
+    graph = group.subgraph if isinstance(group, Node) else group
+    numbers = {value: number for number, value in enumerate((*graph.inputs, *graph.producers))}
+    structure = (
+        [value.known_type and value.type.dtype.str for value in numbers],
+        [(node.kind, [numbers[v] for v in node.inputs], _constant(node)) for node in graph.nodes],
+        [numbers[value] for value in graph.outputs],
+    )
+    return hashlib.sha256(repr(structure).encode()).hexdigest()[:16]
+
+
+def _constant(node: Node) -> object:
+    """Attributes other than these are about axes and sizes, which belong to the layout."""
+    if "value" in node.attributes:
+        return np.asarray(node.attributes["value"]).tobytes()
+    return node.attributes["dtype"] if "dtype" in node.attributes else None
+
+
+@lru_cache(maxsize=MAX_KERNELS)
+def built_kernel(fusion: str, source: str, device: Device) -> Any:
+    """A `pyopencl.Kernel`. Hold the driver's lock, so that two threads do not both build it."""
+    cl = opencl()
+    options = ["-w"]  # PoCL would print warnings about wide vectors on standard error.
+    if device._handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    count("builds")
+    return cl.Kernel(build_program(device._context, source, options), ENTRY_POINT)

@@ -1,0 +1,45 @@
+"""Check that in-place updates can be put off until the end of a call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from minifuser.errors import MinifuserError
+from minifuser.ir import TensorType
+
+# Telling whether two strided arrays share an element is NP-hard. Past this effort, assume so.
+_OVERLAP_EFFORT = 10_000
+
+
+class UnsafeUpdate(MinifuserError):
+    """Writing an argument last would not give what writing it at once does."""
+
+
+def check_updates(objects: Sequence[Any], written: Iterable[int]) -> None:
+    """The trace took every array that it saw to have memory of its own."""
+    arrays = [each for each in objects if isinstance(each, np.ndarray)]
+    for array in (objects[slot] for slot in written):
+        if not array.flags.writeable:
+            raise UnsafeUpdate("the function writes to a read-only array")
+        if not array.flags.forc and _overlaps_itself(TensorType.of(array)):
+            raise UnsafeUpdate("the function writes to an array whose elements overlap")
+        if any(other is not array and _overlap(array, other) for other in arrays):
+            raise UnsafeUpdate("the function writes to an array that overlaps another")
+
+
+def _overlap(one: Any, other: Any) -> bool:
+    return bool(np.may_share_memory(one, other, max_work=_OVERLAP_EFFORT))
+
+
+def _overlaps_itself(layout: TensorType) -> bool:
+    """It cannot if each axis steps past all that the axes inside it reach."""
+    reach = 0
+    for axis in reversed(layout.axis_order):
+        size, step = layout.shape[axis], abs(layout.strides[axis])
+        if size > 1 and step <= reach:
+            return True
+        reach += (size - 1) * step
+    return False

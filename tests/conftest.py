@@ -1,0 +1,16 @@
+import pytest
+
+import minifuser as mf
+from minifuser.runtime.devices import choose_device
+
+pytest.register_assert_rewrite("compare")
+
+
+@pytest.fixture(autouse=True)
+def _device_for_kernel_tests(request):
+    """Without a device, a kernel test fails. If it were skipped, a broken install would pass."""
+    if request.node.get_closest_marker("kernel"):
+        try:
+            choose_device()
+        except mf.MinifuserError as problem:
+            pytest.fail(f"this test needs an OpenCL device: {problem}", pytrace=False)

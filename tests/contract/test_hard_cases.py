@@ -1,0 +1,46 @@
+"""Programs of the kinds that other array compilers have got wrong."""
+
+import numpy as np
+import pytest
+
+import minifuser as mf
+from compare import assert_same, counting, fallbacks_allowed, sharing
+from hard_cases import CASES
+
+pytestmark = pytest.mark.kernel
+
+# How many of each case's calls fall back. Every other call must run a kernel.
+FALLBACKS = {
+    "cache__branch_on_data": 3,
+    "layout__masked_array": 1,
+    "layout__record_field_and_byte_order": 2,
+}
+# Cases with a transcendental function or a float sum. All the others are bit-exact.
+ULPS = {
+    "nan__lookalike_functions": 4,
+    "nan__masked_softmax": 8,
+    "rounding__fma_in_softmax": 8,
+    "subnormal__not_flushed": 4,
+    "reduce__float32_sum_accuracy": 4,
+    "reduce__variance_with_large_mean": 4,
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_does_what_numpy_does(name):
+    function, calls = CASES[name]
+    jitted = mf.jit(function)
+    ours, theirs, results = calls(), calls(), []
+    with counting() as total, fallbacks_allowed():
+        for args in ours:
+            with counting() as grown:
+                results.append(jitted(*args))
+            is_empty = not all(np.size(arg) for arg in args)
+            assert grown.launches or grown.fallbacks or is_empty
+    with np.errstate(all="ignore"):
+        expected = [function(*args) for args in theirs]
+
+    assert total.fallbacks == FALLBACKS.get(name, 0)
+    assert_same((results, ours), (expected, theirs), ulps=ULPS.get(name, 0))
+    if name != "limit__many_kernel_arguments":  # Too many pairs, and nothing to learn from them.
+        assert sharing((results, ours)) == sharing((expected, theirs))
