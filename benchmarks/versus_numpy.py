@@ -10,10 +10,10 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
-from workloads import WORKLOADS
 
 import minifuser as mf
 from minifuser.runtime.devices import choose_device
+from workloads import WORKLOADS
 
 ROUNDS = 5  # The two engines take turns, so that drift in the machine's speed hits both.
 CALLS = 5

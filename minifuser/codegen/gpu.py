@@ -45,7 +45,7 @@ def schedule_gpu(symbols: Symbols, section: Section, nest: LoopNest, group_limit
         statements = reduce_row(body, Team())
     else:
         summary = "Each work item computes one element."
-        statements = body.define(body.values, set()) + [body.store(s) for s in section.stores]
+        statements = body.define(body.values, set()) + body.stores(section.stores)
     text = _ITEM.format(
         group_size=str(group_size),
         count=body.number("items", nest.kept_size),

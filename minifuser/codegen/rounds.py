@@ -3,6 +3,8 @@
 Softmax needs a row's maximum before it can sum the exponentials, and that sum before it can
 divide. So the kernel sweeps the row once for each *round* of reductions, and once more to store.
 The row comes from memory once: the later sweeps find it in the cache.
+
+A "row" is all the elements that make one result, along whichever axes they lie.
 """
 
 from __future__ import annotations
@@ -10,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from minifuser.codegen.sections import Section, Store
 from minifuser.codegen.spelling import literal
 from minifuser.codegen.statements import Body
 from minifuser.codegen.template import CodeTemplate
@@ -35,6 +38,46 @@ for (long block = 0; block < $size; block += $block_size) {
 
 
 @dataclass(frozen=True)
+class Sweep:
+    """One walk along the row."""
+
+    reductions: list[Node]
+    stores: list[Store]
+
+    @property
+    def wanted(self) -> list[Value]:
+        """What it must compute for each element."""
+        return [node.inputs[0] for node in self.reductions] + [each.value for each in self.stores]
+
+    def heading(self, body: Body) -> str:
+        names = " and ".join(body.name(node.output) for node in self.reductions)
+        return f"// Sweep the row {f'for {names}' if names else 'to store it'}."
+
+
+def plan_sweeps(section: Section) -> tuple[list[Sweep], list[Store]]:
+    """The sweeps in order, and the stores that come after them, of one number for the row."""
+    rounds = dict.fromkeys(section.loads, 0)  # How many must finish before a value is known.
+    for node in section.nodes:
+        before = max((rounds[value] for value in node.inputs), default=0)
+        rounds[node.output] = before + (node in section.reductions)
+    last = max(rounds.values())
+
+    row_shape = section.reductions[0].output.type.shape
+    row_stores = [store for store in section.stores if store.value.type.shape == row_shape]
+    element_stores = [store for store in section.stores if store not in row_stores]
+    # If no stored element needs the last round's result, that round can store as it goes.
+    storing_round = max([last - 1, *(rounds[store.value] for store in element_stores)])
+    sweeps = [
+        Sweep(
+            [node for node in section.reductions if rounds[node.output] == number + 1],
+            element_stores if number == storing_round else [],
+        )
+        for number in range(max(last, storing_round + 1))
+    ]
+    return sweeps, row_stores
+
+
+@dataclass(frozen=True)
 class Team:
     """Who shares a row: the lanes of a vector, the items of a work group, or one worker alone."""
 
@@ -48,53 +91,28 @@ class Team:
 
 
 def reduce_row(body: Body, team: Team) -> list[str]:
-    section = body.section
-    varying = body.varying(body.nest.reduced)
-    rounds = _rounds(body)
-    last = max(rounds.values())
-    row_shape = section.reductions[0].output.type.shape
-    element_stores = [store for store in section.stores if store.value.type.shape != row_shape]
-    # If no stored element needs the last round's result, that round can store as it goes.
-    storing_round = max([last - 1, *(rounds[store.value] for store in element_stores)])
-
+    sweeps, row_stores = plan_sweeps(body.section)
     known: set[Value] = set()
     lines: list[str] = []
-    for number in range(last + 1):
-        ready = [value for value in body.values if rounds[value] == number and value not in varying]
-        lines += body.define(ready, known)
-        reductions = [node for node in section.reductions if rounds[node.output] == number + 1]
-        stores = element_stores if number == storing_round else []
-        if reductions or stores:
-            wanted = [*(node.inputs[0] for node in reductions), *(store.value for store in stores)]
-            statements = body.define(wanted, set(known)) + [body.store(store) for store in stores]
-            names = " and ".join(body.name(node.output) for node in reductions)
-            lines += ["", f"// Sweep the row {f'for {names}' if names else 'to store it'}."]
-            lines += _sweep(body, team, statements, reductions)
-            known.update(node.output for node in reductions)
-
-    for store in section.stores:
-        if store not in element_stores:
-            statement = body.store(store, lanes="1" if team.in_lanes else "lanes")
-            lines.append(CodeTemplate(team.leader_only).format(store=statement))
-    return lines
-
-
-def _rounds(body: Body) -> dict[Value, int]:
-    """For each value, how many rounds must finish before it can be computed."""
-    rounds = dict.fromkeys(body.section.loads, 0)
-    for node in body.section.nodes:
-        before = max((rounds[value] for value in node.inputs), default=0)
-        rounds[node.output] = before + (node in body.section.reductions)
-    return rounds
+    for sweep in sweeps:
+        lines += body.hoist(sweep.wanted, known, out_of=body.nest.reduced)
+        statements = body.define(sweep.wanted, set(known)) + body.stores(sweep.stores)
+        lines += ["", sweep.heading(body), *_sweep(body, team, statements, sweep.reductions)]
+        known.update(node.output for node in sweep.reductions)
+    lines += body.define([store.value for store in row_stores], known)
+    return lines + [
+        CodeTemplate(team.leader_only).format(store=statement)
+        for statement in body.stores(row_stores, lanes="1")
+    ]
 
 
 def _sweep(body: Body, team: Team, statements: list[str], reductions: list[Node]) -> list[str]:
     before, start_block, end_block, after = [], [], [], []
     for node in reductions:
-        name, type, start = body.name(node.output), body.type(node.output), _identity(body, node)
+        name, type, start = body.name(node.output), body.type(node.output), identity(body, node)
         before.append(f"{type} {name} = {start};")
         accumulator = name
-        if node.kind == "sum" and node.output.type.dtype.kind == "f":
+        if is_float_sum(node):
             accumulator = f"{name}_block"
             before.append(f"{type} {name}_lost = {start};")
             start_block.append(f"{type} {accumulator} = {start};")
@@ -126,21 +144,21 @@ def _loops(
             loop=text,
             end_block=end_block,
         )
-    for loop in reversed(outer):
-        text = _LOOP.format(
-            index=body.index[loop], first="0", stop=body.size(loop), step="1", body=text
-        )
-    return text
+    return body.inside(outer, text)
 
 
 def combine(body: Body, reduction: Node, left: str, right: str) -> str:
     return body.apply(lookup(reduction.kind).combiner, reduction.output.type.dtype, left, right)
 
 
-def _identity(body: Body, node: Node) -> str:
-    identity, dtype = lookup(node.kind).identity, node.output.type.dtype
-    assert identity is not None
-    return f"({body.type(node.output)})({literal(identity(dtype), dtype)})"
+def identity(body: Body, reduction: Node) -> str:
+    start, dtype = lookup(reduction.kind).identity, reduction.output.type.dtype
+    assert start is not None
+    return f"({body.type(reduction.output)})({literal(start(dtype), dtype)})"
+
+
+def is_float_sum(reduction: Node) -> bool:
+    return reduction.kind == "sum" and reduction.output.type.dtype.kind == "f"
 
 
 def must_keep_order(reductions: tuple[Node, ...]) -> bool:

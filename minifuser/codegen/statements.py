@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from minifuser.codegen.helpers import is_tuned
 from minifuser.codegen.loops import Loop, LoopNest, Operand
 from minifuser.codegen.sections import Section, Store
 from minifuser.codegen.spelling import literal, memory_type, scalar_type, type_names, vector_type
@@ -22,6 +23,11 @@ from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import DType
 from minifuser.ops.table import lookup, working_dtype
+
+_PLAIN_LOOP = CodeTemplate("""\
+for (long $index = 0; $index < $size; $index++) {
+    $body
+}""")
 
 
 @dataclass
@@ -86,33 +92,45 @@ class Body:
                 counter += f" / {self.size(loop)}"
         return lines[::-1]
 
+    def inside(self, loops: Sequence[Loop], text: str) -> str:
+        """Put plain loops round some statements."""
+        for loop in reversed(loops):
+            text = _PLAIN_LOOP.format(index=self.index[loop], size=self.size(loop), body=text)
+        return text
+
     # Which values to compute where.
 
-    def varying(self, loops: Iterable[Loop]) -> set[Value]:
-        """The values that change inside these loops. The others are computed before them."""
+    def hoist(
+        self, wanted: Iterable[Value], known: set[Value], out_of: Sequence[Loop]
+    ) -> list[str]:
+        """Like `define`, but only for the values that stay the same inside these loops."""
         varying = {
             operand
-            for loop in loops
+            for loop in out_of
             for operand, stride in loop.strides.items()
             if stride and isinstance(operand, Value)
         }
         for node in self.section.nodes:
             if node not in self.section.reductions and not varying.isdisjoint(node.inputs):
                 varying.add(node.output)
-        return varying
+        return self.define(self._needed(wanted, known) - varying, known)
 
     def define(self, wanted: Iterable[Value], known: set[Value]) -> list[str]:
         """Statements for `wanted` and whatever else that needs. They are added to `known`."""
-        needed = set(wanted) - known
-        for node in reversed(self.section.nodes):
-            if node.output in needed:
-                needed.update(value for value in node.inputs if value not in known)
+        needed = self._needed(wanted, known)
         known |= needed
         return [
             f"const {self.type(value)} {self.name(value)} = {self._expression(value)};"
             for value in self.values
             if value in needed
         ]
+
+    def _needed(self, wanted: Iterable[Value], known: set[Value]) -> set[Value]:
+        needed = set(wanted) - known
+        for node in reversed(self.section.nodes):
+            if node.output in needed:
+                needed.update(value for value in node.inputs if value not in known)
+        return needed
 
     # One statement.
 
@@ -124,11 +142,15 @@ class Body:
 
     def apply(self, kind: str, dtype: DType, *operands: str) -> str:
         """An elementwise op's expression, from the op table."""
-        template = CodeTemplate(lookup(kind).expression(dtype) or "")
+        tuned = is_tuned(kind, vector_type(scalar_type(dtype), self.lanes))
+        template = CodeTemplate(f"{kind}_$T($a)" if tuned else lookup(kind).expression(dtype) or "")
         holes = dict(zip("abc", operands, strict=False))
         return template.format(type_names(scalar_type(dtype), self.lanes), **holes)
 
-    def store(self, store: Store, lanes: str = "lanes") -> str:
+    def stores(self, stores: Iterable[Store], lanes: str = "lanes") -> list[str]:
+        return [self._store(store, lanes) for store in stores]
+
+    def _store(self, store: Store, lanes: str) -> str:
         dtype, value = store.value.type.dtype, self.name(store.value)
         if dtype == np.float16:
             value = f"half_from_{self.type(store.value)}({value})"

@@ -14,6 +14,8 @@ from minifuser.ops.table import base_of, is_literal, role_of
 ADDITIONS_PER_BYTE = 2
 # Launching one more kernel takes as long as this many additions (some tens of microseconds).
 ADDITIONS_PER_LAUNCH = 500_000
+# A loop that waits for memory does this many more additions for each element in the same time.
+FREE_ADDITIONS = 4
 
 
 def worth_recomputing(extra_additions: int, bytes_saved: int) -> bool:

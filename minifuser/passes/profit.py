@@ -10,7 +10,7 @@ from minifuser.ir import Graph, Node, Value
 from minifuser.ops.layouts import broadcast_shape
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, lookup, role_of
-from minifuser.passes.costs import worth_recomputing
+from minifuser.passes.costs import FREE_ADDITIONS, worth_recomputing
 from minifuser.passes.decisions import Refusal, format_bytes
 from minifuser.passes.groups import Candidate, Group, Grouping
 
@@ -87,7 +87,7 @@ def _recomputes_too_much(candidate: Candidate) -> Refusal | None:
         size = value.type.size
         if value not in candidate.second.inputs or size >= elements or _is_hoisted(value, merged):
             continue
-        additions = _work_behind(value, candidate.first) * (elements - size)
+        additions = (_work_behind(value, candidate.first) - FREE_ADDITIONS) * (elements - size)
         if not worth_recomputing(additions, bytes_saved=2 * value.type.nbytes):
             return Refusal(
                 "recomputation",

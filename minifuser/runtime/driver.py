@@ -54,6 +54,7 @@ def opencl() -> Any:
     global _owner
     _owner = os.getpid()
     _announce_intel_runtime()
+    _keep_freed_pages()
     import pyopencl
 
     atexit.register(_wait_for_launches)
@@ -71,6 +72,20 @@ def _announce_intel_runtime() -> None:
         if file.name in ("libintelocl.so", "intelocl64.dll"):
             known.append(os.path.normpath(str(file.locate())))
     os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(known))
+
+
+def _keep_freed_pages() -> None:
+    """Faulting in the pages of fresh outputs can take longer than the kernel that fills them.
+
+    glibc returns freed memory to the system once there is twice as much as the largest block
+    that it has seen freed, up to 32 MB (mallopt(3), "dynamic mmap threshold"). So a loop whose two
+    outputs are its largest arrays loses their pages each time. Show it one large block, as any
+    NumPy temporary of that size would. The block is never touched, so it takes no memory.
+    """
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        libc.free(ctypes.c_void_p(libc.malloc(ctypes.c_size_t(31 << 20))))
 
 
 def _wait_for_launches() -> None:

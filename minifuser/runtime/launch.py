@@ -15,12 +15,12 @@ import numpy as np
 
 from minifuser.codegen.kernel import Kernel
 from minifuser.errors import MinifuserError
+from minifuser.ir.memory import Extent, address, raw_bytes
 from minifuser.ir.types import Array
 from minifuser.runtime.counters import count
 from minifuser.runtime.devices import Device
 from minifuser.runtime.driver import driver_lock, opencl
 from minifuser.runtime.kernel_cache import built_kernel, register_fusion
-from minifuser.ir.memory import Extent, address, raw_bytes
 
 
 class LaunchError(MinifuserError):
@@ -62,7 +62,10 @@ class Launcher:
         written = []
         for memory, members in self._stretches(operands):
             is_output = max(members) in self._outputs
-            access = cl.mem_flags.READ_WRITE if is_output else cl.mem_flags.READ_ONLY
+            # Intel's CPU runtime copies a READ_ONLY buffer unless it is aligned to 128 bytes,
+            # which NumPy's arrays seldom are. The kernel's `const` keeps inputs unwritten anyway.
+            is_writable = is_output or self.device.kind == "cpu"
+            access = cl.mem_flags.READ_WRITE if is_writable else cl.mem_flags.READ_ONLY
             buffer = cl.Buffer(context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=memory)
             for at, offset in members.items():
                 arguments[at], offsets[at] = buffer, offset
@@ -92,7 +95,9 @@ class Launcher:
     def _stretches(self, operands: list[Array]) -> list[tuple[Array, dict[int, int]]]:
         """Stretches of memory that do not overlap, each with its operands' offsets in elements."""
         arrays = [operands[at] for at in self._arrays]
-        own_memory = all(array.base is None and array.flags.forc for array in arrays)
+        own_memory = all(
+            array.base is None and array.flags.forc and array.flags.writeable for array in arrays
+        )
         if self._all_dense and own_memory and len(set(map(id, arrays))) == len(arrays):
             return [(operands[at], {at: 0}) for at in self._arrays]
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from minifuser.codegen.kernel import Kernel
 from minifuser.ir import Graph, Node, TensorType, Value
+from minifuser.ir.memory import allocate, copy_in_layout
 from minifuser.ir.symbol import FUSED_CONCAT
 from minifuser.ops.interpreter import run_node
 from minifuser.ops.table import base_of
 from minifuser.runtime.devices import Device
 from minifuser.runtime.driver import DriverUnavailable
 from minifuser.runtime.launch import Launcher
-from minifuser.ir.memory import allocate, copy_in_layout
 
 
 class Plan:
