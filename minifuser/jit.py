@@ -21,7 +21,6 @@ import numpy as np
 
 from minifuser.compilation import Compilation, compile_graph
 from minifuser.errors import FallbackError, FallbackWarning, MinifuserError
-from minifuser.frontend.objects import Inlined
 from minifuser.frontend.program import (
     Program,
     definition_of,
@@ -29,8 +28,9 @@ from minifuser.frontend.program import (
     snapshot_call,
     trace_call,
 )
+from minifuser.frontend.python.objects import Inlined
+from minifuser.frontend.python.snapshot import Snapshot
 from minifuser.frontend.results import rebuild
-from minifuser.frontend.snapshot import Snapshot
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Origin
 from minifuser.ops.callers import is_plumbing
@@ -83,6 +83,8 @@ def jit(
 
 
 class Jitted(Inlined):
+    _program: Source
+
     def __init__(
         self,
         program: Source,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from minifuser.compilation import Compilation
 from minifuser.frontend.program import Program
-from minifuser.frontend.snapshot import Guards, Snapshot
+from minifuser.frontend.python.snapshot import Guards, Snapshot
 from minifuser.runtime.plan import Plan
 
 # A plan is small and takes milliseconds to make again. Its kernels have a cache of their own.
@@ -27,7 +27,7 @@ class Entry:
 
 
 class PlanCache:
-    """Threads may race to fill it, which costs a second trace and nothing worse, so it has no lock."""
+    """It has no lock: if threads race to fill it, that costs a second trace and nothing worse."""
 
     def __init__(self) -> None:
         self._entries: dict[Hashable, tuple[Entry, ...]] = {}

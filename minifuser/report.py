@@ -32,7 +32,8 @@ def headline(compilation: Compilation) -> str:
         result += f" and {counted(len(compilation.library_calls), 'library call')}"
     return (
         f"{compilation.name}: {counted(first.kernel_count, 'op')} to fuse, now {result}. "
-        f"Bytes moved: {format_bytes(first.bytes_moved)} before, {format_bytes(last.bytes_moved)} after."
+        f"Bytes moved: {format_bytes(first.bytes_moved)} before, "
+        f"{format_bytes(last.bytes_moved)} after."
     )
 
 
@@ -45,14 +46,16 @@ def _steps(compilation: Compilation) -> Iterator[str]:
     for step in compilation.steps:
         changes = sum(not decision.is_refusal for decision in step.decisions)
         moved = format_bytes(step.bytes_moved)
-        yield f"  {step.name:<22}{step.node_count:>6}{step.kernel_count:>9}{moved:>13}{changes or '':>9}".rstrip()
+        row = f"  {step.name:<22}{step.node_count:>6}{step.kernel_count:>9}{moved:>13}"
+        yield f"{row}{changes:>9}" if changes else row
 
 
 def _kernels(compilation: Compilation) -> Iterator[str]:
     for number, kernel in enumerate(compilation.kernels[:MOST_LISTED]):
         group = kernel.group
         ops = [node for node in group.subgraph.nodes if node.kind is not CONSTANT]
-        yield f"Kernel {number}: {counted(len(ops), 'op')}, {compilation.schedule} schedule. {kernel.summary}"
+        yield f"Kernel {number}: {counted(len(ops), 'op')}, {compilation.schedule} schedule"
+        yield _labelled("work", [kernel.summary])
         yield _labelled("reads", [_declared(value) for value in group.inputs])
         yield _labelled("computes", [node.kind for node in ops])
         yield _labelled("writes", [_declared(value) for value in group.outputs])

@@ -183,7 +183,8 @@ class Body:
             # A test gives -1 for true in a vector, and 1 in a scalar.
             return f"convert_{result}({expression}) & ({result})1"
         if dtype == np.float16 and working.kind == "f":
-            return f"round_to_half_{self.type(node.inputs[-1] if is_cast else node.output)}({expression})"
+            unrounded = self.type(node.inputs[0]) if is_cast else result  # Round a double once.
+            return f"round_to_half_{unrounded}({expression})"
         if scalar_type(working) != scalar_type(dtype):
             expression = f"convert_{result}({expression})"
         return f"round_to_half_{result}({expression})" if dtype == np.float16 else expression

@@ -21,7 +21,7 @@ from minifuser.frontend.operands import (
     stand_ins,
 )
 from minifuser.frontend.rules.registry import apply_rule
-from minifuser.frontend.rules.ufuncs import record_ufunc
+from minifuser.frontend.rules.ufuncs import elementwise, record_ufunc
 from minifuser.frontend.selection import Selection, is_lazy_selection, unselected
 from minifuser.frontend.trace import current_trace, refuse
 from minifuser.frontend.tracer import ARITHMETIC, COMPARISONS, UNARY, NumberTracer, Tracer
@@ -137,7 +137,9 @@ def _store(result: Any, out: Any, where: Any = True) -> Tracer:
     trace = current_trace()
     value = trace.broadcast(cast(as_tracer(result).value, out.dtype), out.shape)
     if where is not True:
-        value = np.where(np.broadcast_to(where, out.shape), Tracer.new(value), out).value
+        value = elementwise(
+            "where", np.broadcast_to(where, out.shape), Tracer.new(value), out
+        ).value
     out.overwrite(value)
     return out
 

@@ -22,7 +22,7 @@ def as_operand(item: Any) -> Operand:
     """For an elementwise op, where a Python number stays weak."""
     if isinstance(item, StandIn):
         return item.value
-    return item if is_python_number(item) else as_tracer(item).value  # type: ignore[no-any-return]
+    return item if is_python_number(item) else as_tracer(item).value
 
 
 def as_tracer(item: Any, dtype: DType | None = None) -> Tracer:

@@ -10,9 +10,9 @@ from typing import Any
 
 from minifuser.errors import MinifuserError
 from minifuser.frontend.dispatch import dispatch
+from minifuser.frontend.python.sandbox import Sandbox
+from minifuser.frontend.python.snapshot import Guards, Outline, Snapshot, fixed_value
 from minifuser.frontend.results import Recipe, ResultCollector
-from minifuser.frontend.sandbox import Sandbox
-from minifuser.frontend.snapshot import Guards, Outline, Snapshot, fixed_value
 from minifuser.frontend.trace import Fallback, Trace, Untraceable
 from minifuser.ir import Graph, Origin
 from minifuser.ops.emitter import renamed

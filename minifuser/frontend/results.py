@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.frontend.objects import LocalObject
 from minifuser.frontend.operands import as_tracer
-from minifuser.frontend.proxies import Proxy, behaviour_of
-from minifuser.frontend.sandbox import Sandbox
-from minifuser.frontend.snapshot import fixed_value, is_plain_named_tuple
+from minifuser.frontend.python.objects import LocalObject
+from minifuser.frontend.python.proxies import Proxy, behaviour_of
+from minifuser.frontend.python.sandbox import Sandbox
+from minifuser.frontend.python.snapshot import fixed_value, is_plain_named_tuple
+from minifuser.frontend.python.trusted import as_they_are
 from minifuser.frontend.storage import LibraryView, Storage
 from minifuser.frontend.trace import refuse
 from minifuser.frontend.tracer import NumberTracer, Tracer
-from minifuser.frontend.trusted import as_they_are
 from minifuser.ir import Origin, Value
 from minifuser.ops.interpreter import flatten_results
 from minifuser.ops.table import lookup
@@ -96,10 +96,8 @@ class ResultCollector:
 
     def recipe(self, item: Any) -> Recipe:
         if id(item) not in self._recipes:
-            self._recipes[id(item)] = (
-                item,
-                self._recipe(item),
-            )  # Kept, so that the id stays its own.
+            # The item is kept alive too, so that its id stays its own.
+            self._recipes[id(item)] = (item, self._recipe(item))
         return self._recipes[id(item)][1]
 
     def _recipe(self, item: Any) -> Recipe:

@@ -51,7 +51,7 @@ def is_lazy_selection(item: Any) -> bool:
 
 
 def unselected(operands: Sequence[Any], like: Selection) -> list[Any] | None:
-    """The operands as whole arrays, if each is selected as `like` is, or is the same for all rows."""
+    """The operands as whole arrays, if each is selected as `like` is, or suits any row."""
     wholes = []
     for operand in operands:
         if is_lazy_selection(operand):

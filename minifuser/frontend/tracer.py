@@ -107,9 +107,10 @@ class StandIn:
 
     def _missing(self, name: str) -> Any:
         """An attribute that the real thing may have, but the stand-in has not."""
-        if name.startswith("__") or not hasattr(self.__class__, name):
-            raise AttributeError(f"'{self.__class__.__name__}' object has no attribute '{name}'")
-        if self.__class__ is not np.ndarray or name in ("item", "tolist"):
+        real: type = self.__class__
+        if name.startswith("__") or not hasattr(real, name):
+            raise AttributeError(f"'{real.__name__}' object has no attribute '{name}'")
+        if real is not np.ndarray or name in ("item", "tolist"):
             return getattr(self.pinned(f".{name}"), name)
         refuse(f"an array's .{name} cannot be traced", "Use it outside the jitted function")
 

@@ -12,7 +12,7 @@ from minifuser.ir.types import Array, TensorType
 
 @dataclass(frozen=True)
 class Extent:
-    """Where an array's elements lie, in bytes from its first. With negative strides, some lie before."""
+    """Where an array's elements lie, in bytes from its first. Some may lie before it."""
 
     low: int
     high: int

@@ -61,7 +61,8 @@ _OTHERS = (
     # What the fuser calls a concatenation once it is inside a group.
     Op(FUSED_CONCAT, Role.CONCAT, None, _concatenate_type, _concatenate, _AXIS),
     # The interpreter runs a group's subgraph itself.
-    Op(FUSION_GROUP, Role.GROUP, None, None, NotImplementedError, {"subgraph": AttributeKind.GRAPH}),
+    Op(FUSION_GROUP, Role.GROUP, None, None, NotImplementedError,
+       {"subgraph": AttributeKind.GRAPH}),
     Op(CONSTANT, Role.CONSTANT, 0, lambda value: TensorType.of(value), lambda value: value,
        {"value": None}),
     Op("matmul", Role.LIBRARY, 2, _matmul_type, np.matmul),

@@ -113,10 +113,8 @@ class _Fuser:
         for consumer in self.graph.nodes:
             for value in consumer.inputs if self.computes(consumer) else ():
                 array = base_of(value, self.graph.producers)
-                producer, edge = (
-                    self.graph.producers.get(array),
-                    (array, self.grouping.group_of[consumer]),
-                )
+                producer = self.graph.producers.get(array)
+                edge = (array, self.grouping.group_of[consumer])
                 if not producer or not self.computes(producer) or edge in seen:
                     continue
                 if refusal := self.why_apart(producer, value, consumer):
@@ -160,7 +158,7 @@ def _are_connected(one: Group, other: Group) -> bool:
 
 
 def _why_no_kernel(node: Node) -> str:
-    subject = node.kind
+    subject = str(node.kind)
     if lookup(node.kind).role is not Role.LIBRARY:
         dtypes = dict.fromkeys(str(value.type.dtype) for value in (*node.inputs, *node.outputs))
         subject += f" of {' and '.join(dtypes)}"
@@ -176,7 +174,7 @@ def _check_names(graph: Graph, options: Options) -> None:
 def grouped_graph(grouping: Grouping, target: Target) -> Graph:
     graph = grouping.graph
     index = {node: at for at, node in enumerate(graph.nodes)}
-    # Literals are not among any group's inputs, so only going first keeps them ahead of their users.
+    # Literals are not among any group's inputs, so only going first keeps them ahead of users.
     nodes = [node for node in graph.nodes if is_literal(node)]
     for group in grouping.in_order():
         if has_kernel(group.nodes[0], target):
@@ -189,7 +187,7 @@ def grouped_graph(grouping: Grouping, target: Target) -> Graph:
 
 
 def fusion_group(graph: Graph, members: list[Node], outputs: tuple[Value, ...]) -> Node:
-    """A node that holds these nodes of `graph`, with the literals that they use, as its subgraph."""
+    """A node whose subgraph is these nodes of `graph`, and the literals that they use."""
     defined = {node.output for node in members}
     inputs, body = [], []
     for node in members:

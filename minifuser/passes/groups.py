@@ -1,4 +1,4 @@
-"""The fuser's working state: nodes gathered into groups, and an order in which the groups can run."""
+"""The fuser's working state: nodes gathered into groups, and an order in which those can run."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ class Grouping:
         self.group_of.update(dict.fromkeys(candidate.merged.nodes, candidate.merged))
 
     def _neighbours(self, candidate: Candidate) -> tuple[set[Group], set[Group]]:
-        """Of the groups placed between the two: those that need the first, and that the second needs."""
+        """The groups between the two that need the first, and those that the second needs."""
         low, high = self._position[candidate.first], self._position[candidate.second]
 
         def reachable(start: Group, step: Callable[[Group], Iterator[Group]]) -> set[Group]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from minifuser.errors import LintError, MinifuserError
 from minifuser.ir import Graph
@@ -77,15 +77,15 @@ def check_options(options: Options) -> None:
 
 def run_passes(graph: Graph, target: Target, options: Options) -> tuple[Step, ...]:
     """Every step from the traced graph, which comes first, to the graph of fusion groups."""
-    passes = {**_BEFORE_FUSION, "fuse": lambda graph: fuse(graph, target, options)}
+    passes = _BEFORE_FUSION | {"fuse": partial(fuse, target=target, options=options)}
     passes = {name: run for name, run in passes.items() if name not in options.skip}
     if "fuse" not in passes:
-        passes["one_kernel_per_op"] = lambda graph: one_kernel_per_op(graph, target)
+        passes["one_kernel_per_op"] = partial(one_kernel_per_op, target=target)
 
     steps = [Step("trace", graph)]
     for name, run in passes.items():
         if name in options.replace:
-            graph, decisions = _checked(name, graph, options.replace[name](graph)), ()
+            graph, decisions = PassResult(_checked(name, graph, options.replace[name](graph)), ())
         else:
             graph, decisions = run(graph)
         steps.append(Step(name, graph, tuple(replace(each, step=name) for each in decisions)))

@@ -30,7 +30,7 @@ class Rewriter(Emitter):
         self.decisions.append(Decision(Verdict.REWRITTEN, reason, (node.name,), sentence))
 
     def keep(self, node: Node, inputs: Sequence[Value]) -> None:
-        """Copy a node over, reading these inputs. Their shapes are as before; strides may differ."""
+        """Copy a node over, reading these inputs. Only their strides may differ from before."""
         kept = node
         if tuple(inputs) != node.inputs:
             kept = replace(node, inputs=tuple(inputs))

@@ -60,7 +60,7 @@ def debug_launch_graph(
 
 
 def _with_stored_results(graph: Graph) -> Graph:
-    """A result that is an input or a view needs a copy, for the kernel to have something to store."""
+    """A result that is an input or a view is copied, to give the kernel something to store."""
     rewriter = Rewriter(graph)
     for node in graph.nodes:
         rewriter.add(node)

@@ -41,7 +41,7 @@ def _constant(node: Node) -> object:
     """Attributes other than these are about axes and sizes, which belong to the layout."""
     if "value" in node.attributes:
         return np.asarray(node.attributes["value"]).tobytes()
-    return node.attributes["dtype"] if "dtype" in node.attributes else None
+    return node.attributes.as_dict().get("dtype")
 
 
 @lru_cache(maxsize=MAX_KERNELS)

@@ -65,9 +65,9 @@ class Plan:
 
     def _is_as_promised(self, node: Node, output: Value, result: Any, operands: list[Any]) -> bool:
         """Kernels trust the strides in the types, and callers that their results are new arrays."""
-        if node.kind.namespace and output in self._results:
-            if any(np.may_share_memory(result, operand) for operand in operands):
-                return False
+        must_be_new = node.kind.namespace and output in self._results
+        if must_be_new and any(np.may_share_memory(result, operand) for operand in operands):
+            return False
         return bool(result.flags.aligned) and TensorType.of(result) == output.type
 
 

@@ -1,4 +1,4 @@
-"""NumPy's functions, written in terms of the primitive ops. Importing a file registers its rules."""
+"""NumPy's functions in terms of the primitive ops. Importing a file registers its rules."""
 
 from minifuser.frontend.rules import (  # noqa: F401
     creation,

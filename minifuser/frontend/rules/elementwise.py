@@ -54,7 +54,7 @@ def clip(
 def round_(a: Tracer, decimals: int = 0) -> Any:
     if a.dtype.kind != "f" or not 0 <= decimals <= 22:  # 1e22 is the last exact power of ten.
         return NotImplemented
-    return np.rint(a * 10.0**decimals) / 10.0**decimals if decimals else np.rint(a)
+    return np.rint(np.multiply(a, 10.0**decimals)) / 10.0**decimals if decimals else np.rint(a)
 
 
 @rule(np.fix)
@@ -68,8 +68,8 @@ def nan_to_num(x: Tracer, *, nan: Data = 0.0, posinf: Data = None, neginf: Data 
     if x.dtype.kind != "f" or not x.ndim or not all(map(is_python_number, replacements)):
         return NotImplemented
     largest = np.finfo(x.dtype).max
-    result = np.where(x == np.inf, largest if posinf is None else posinf, x)
-    result = np.where(x == -np.inf, -largest if neginf is None else neginf, result)
+    result = np.where(np.equal(x, np.inf), largest if posinf is None else posinf, x)
+    result = np.where(np.equal(x, -np.inf), -largest if neginf is None else neginf, result)
     return np.where(np.isnan(x), nan, result)
 
 
@@ -96,4 +96,4 @@ def triu(m: Tracer, k: int = 0) -> Any:
 
 def _at_or_below(m: Tracer, diagonal: int) -> Any:
     rows, columns = (np.arange(size, dtype=np.int32) for size in m.shape[-2:])
-    return as_tracer(rows[:, None] + diagonal) >= as_tracer(columns)
+    return np.greater_equal(as_tracer(rows[:, None] + diagonal), as_tracer(columns))

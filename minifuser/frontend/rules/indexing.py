@@ -18,6 +18,7 @@ from minifuser.frontend.operands import (
     pinned,
 )
 from minifuser.frontend.rules.registry import Data, rule
+from minifuser.frontend.rules.ufuncs import elementwise
 from minifuser.frontend.selection import Selection, unselected
 from minifuser.frontend.trace import current_trace, refuse
 from minifuser.frontend.tracer import Tracer
@@ -47,7 +48,9 @@ def setitem(x: Tracer, key: Data, items: Data) -> None:
         _assign(_view(x, basic), items)
     elif _is_mask_for(x, key) and (wholes := unselected([items], Selection(x.value, key.value))):
         mask = key.reshape(key.shape + (1,) * (x.ndim - key.ndim))
-        x.overwrite(np.where(mask, Tracer.new(_fitted(wholes[0], x.dtype, x.shape)), x).value)
+        x.overwrite(
+            elementwise("where", mask, Tracer.new(_fitted(wholes[0], x.dtype, x.shape)), x).value
+        )
     else:
         x.overwrite(record_library_call("numpy::setitem", (x, key, items), {}).value)
 
@@ -69,16 +72,17 @@ def _assign(target: Tracer, items: Any) -> None:
     if isinstance(items, Tracer) and items.storage is target.storage:
         if items.views == target.views:
             return  # The second half of `x[1:] += y`.
-        if (
-            target.ndim == 1
-            and items.ndim
-            and 0
-            < items.layout.strides[-1] * target.layout.strides[0]
-            != target.layout.strides[0] ** 2
-        ):
-            # In this one case NumPy does not copy first, so its result depends on its loop.
+        if _numpy_skips_its_copy(target, items):
             refuse("this assigns an array to itself at another step", "Copy the right side first")
     target.overwrite(_fitted(items, target.dtype, target.shape))
+
+
+def _numpy_skips_its_copy(target: Tracer, items: Tracer) -> bool:
+    """In `x[::2] = x[:5]` alone, NumPy reads elements that it has already overwritten."""
+    if target.ndim != 1 or not items.ndim:
+        return False
+    reading, writing = items.layout.strides[-1], target.layout.strides[0]
+    return reading != writing and reading * writing > 0
 
 
 def _fitted(items: Any, dtype: DType, shape: Shape) -> Value:

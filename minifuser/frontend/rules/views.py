@@ -65,6 +65,7 @@ def _permutes_axes(function: Any) -> None:
         return a.viewed(transposing(function(labelled, *args, **kwargs).strides))
 
 
+_function: Any
 for _function in (np.squeeze, np.expand_dims):
     _changes_unit_axes(_function)
 for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
@@ -131,4 +132,4 @@ def vsplit(ary: Tracer, indices_or_sections: Any) -> Any:
 
 @rule(np.unstack)
 def unstack(x: Tracer, /, *, axis: int = 0) -> Any:
-    return tuple(np.moveaxis(x, axis, 0))
+    return tuple(current_trace().call(np.moveaxis, x, axis, 0))

@@ -29,7 +29,8 @@ class CodeFacts:
 
 @lru_cache(maxsize=1024)
 def code_facts(code: CodeType) -> CodeFacts:
-    names, write = {}, None
+    names: dict[str, None] = {}
+    write = None
     for instruction, outer_cells in _instructions(code, set(code.co_freevars)):
         operation, name = instruction.opname, instruction.argval
         if operation in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):

@@ -10,7 +10,6 @@ every helper that it calls. Three things follow:
 
 from __future__ import annotations
 
-import builtins
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -20,17 +19,16 @@ from typing import Any
 import numpy as np
 
 from minifuser.frontend.library_calls import LibraryFunction
-from minifuser.frontend.objects import Inlined, Super, WatchedObject
-from minifuser.frontend.proxies import (
+from minifuser.frontend.python.modules import Builtins, FixedModule
+from minifuser.frontend.python.objects import Inlined, WatchedObject
+from minifuser.frontend.python.proxies import (
     Proxy,
-    Unwatchable,
     WatchedDict,
     WatchedList,
     refuse_change,
 )
-from minifuser.frontend.readers import ABSENT, code_facts, read_environment
-from minifuser.frontend.snapshot import (
-    MAX_CONTAINER_ITEMS,
+from minifuser.frontend.python.readers import ABSENT, code_facts, read_environment
+from minifuser.frontend.python.snapshot import (
     Guards,
     Outline,
     Read,
@@ -38,14 +36,15 @@ from minifuser.frontend.snapshot import (
     Sort,
     fixed_value,
 )
-from minifuser.frontend.trace import Trace, refuse
-from minifuser.frontend.tracer import NumberTracer, Tracer
-from minifuser.frontend.trusted import (
+from minifuser.frontend.python.trusted import (
     as_they_are,
     is_fixed_module,
     is_installed,
     recorded_functions,
 )
+from minifuser.frontend.python.unwatchable import DeferredFunction, unwatchable
+from minifuser.frontend.trace import Trace, refuse
+from minifuser.frontend.tracer import NumberTracer, Tracer
 from minifuser.ir import Origin, Value
 
 
@@ -57,7 +56,7 @@ class Sandbox:
         self.arrays: dict[int, Tracer] = {}
         self._stand_ins: dict[int, Any] = {}
         self._slots: dict[int, int] = {}
-        self._builtins = _Builtins(self)
+        self._builtins = Builtins(self)
 
     def read(
         self, slot: int, reader: Callable[[Any], tuple[Any, ...]], names: Sequence[str]
@@ -92,20 +91,20 @@ class Sandbox:
         elif sort is Sort.OBJECT:
             made = self._object(slot, real, name)
         else:
-            value = self.trace.add_input(
-                name, np.asarray(real) if type(real) is np.memmap else real
-            )
-            self.input_slots[value] = slot
-            made = (
-                NumberTracer(value)
-                if value.type.weak
-                else Tracer.new(value, isinstance(real, np.generic))
-            )
-            if isinstance(real, np.ndarray):
-                self.arrays[slot] = made
+            made = self._input(slot, real, name)
         self._stand_ins[slot] = made
         self._slots[id(made)] = slot
         return made
+
+    def _input(self, slot: int, real: Any, name: str) -> Any:
+        value = self.trace.add_input(name, np.asarray(real) if type(real) is np.memmap else real)
+        self.input_slots[value] = slot
+        if value.type.weak:
+            return NumberTracer(value)
+        tracer = Tracer.new(value, is_scalar=isinstance(real, np.generic))
+        if not tracer.is_scalar:
+            self.arrays[slot] = tracer
+        return tracer
 
     def _container(self, real: Any, outlines: Sequence[Outline], name: str) -> Any:
         keys = list(real) if type(real) is dict else getattr(real, "_fields", range(len(real)))
@@ -122,28 +121,25 @@ class Sandbox:
 
     def _object(self, slot: int, real: Any, name: str) -> Any:
         if id(real) in recorded_functions():
-            return Proxy(_Callable(real, lambda: partial(self.trace.call, real)))
+            return Proxy(DeferredFunction(real, lambda: partial(self.trace.call, real)))
         if isinstance(real, LibraryFunction):
-            return Proxy(_Callable(real, lambda: real._record))
-        if isinstance(real, ModuleType) and is_fixed_module(real):
-            return Proxy(_FixedModule(self, real))
-        if isinstance(real, FunctionType) and self._is_users(
-            real.__module__, real.__code__.co_filename
-        ):
-            return Proxy(_Callable(real, lambda: self._copy_of(slot, real)))
+            return Proxy(DeferredFunction(real, lambda: real._record))
+        if is_fixed_module(real):
+            return Proxy(FixedModule(self, real))
+        if isinstance(real, FunctionType) and self._is_users(real.__module__, _file_of(real)):
+            return Proxy(DeferredFunction(real, lambda: self._copy_of(slot, real)))
         if isinstance(real, Inlined | MethodType | partial):
-            return Proxy(_Callable(real, lambda: self._unwrapped(slot, real, name)))
-        if isinstance(real, ModuleType) or self._is_plain(
-            real if isinstance(real, type) else type(real)
-        ):
+            return Proxy(DeferredFunction(real, lambda: self._unwrapped(slot, real, name)))
+        kind = real if isinstance(real, type) else type(real)
+        if isinstance(real, ModuleType) or self.is_plain(kind):
             return WatchedObject(self, slot, name).proxy
-        return _unwatchable(real, name)
+        return unwatchable(real, name)
 
     def _is_users(self, module: str | None, file: str | None) -> bool:
         package = (module or "").partition(".")[0]
         return package != "minifuser" and (package == self.home or not is_installed(file))
 
-    def _is_plain(self, kind: type) -> bool:
+    def is_plain(self, kind: type) -> bool:
         """Whether its instances keep all their state in attributes, and its code is the user's."""
         for base in kind.__mro__:
             if base not in (object, SimpleNamespace, tuple) and base.__module__ not in _HARMLESS:
@@ -191,14 +187,16 @@ class Sandbox:
             return real
         if real is np.errstate:
             return _quiet_errstate
-        if id(real) in recorded_functions() or (
-            isinstance(real, ModuleType) and is_fixed_module(real)
-        ):
+        if id(real) in recorded_functions() or is_fixed_module(real):
             return self._object(-1, real, name)
-        return _unwatchable(real, name)
+        return unwatchable(real, name)
 
 
 _HARMLESS = ("abc", "typing")  # Base classes from these add no state.
+
+
+def _file_of(function: FunctionType) -> str:
+    return function.__code__.co_filename
 
 
 def _is_trusted(real: Any) -> bool:
@@ -209,99 +207,3 @@ def _quiet_errstate(**settings: Any) -> Any:
     if not set(settings.values()) <= {"ignore", "warn", None}:
         refuse("kernels cannot raise floating-point errors", "Check the result with np.isfinite")
     return np.errstate(**settings)
-
-
-def _unwatchable(real: Any, name: str) -> Proxy:
-    kind, advice = type(real).__name__, "Use it outside the jitted function, and pass arrays in"
-    cause = f"{name} is a {kind}, whose state cannot be watched"
-    if type(real) in (np.ndarray, np.memmap):
-        problem = (
-            "is not aligned in memory"
-            if real.dtype.isnative and real.dtype.kind in "iufc"
-            else f"has the dtype {real.dtype}"
-        )
-        cause, advice = f"the array {name} {problem}", "Copy it to a plain array, with astype"
-    elif isinstance(real, np.ndarray):
-        cause, advice = f"{name} is a {kind}, which has its own arithmetic", "Pass a plain ndarray"
-    elif "random" in f"{getattr(real, '__module__', '')} {type(real).__module__} {name}":
-        cause, advice = (
-            f"{name} draws new numbers on each call",
-            "Draw them outside and pass them in",
-        )
-    elif type(real) in (list, tuple, dict) and len(real) > MAX_CONTAINER_ITEMS:
-        cause, advice = f"{name} has over {MAX_CONTAINER_ITEMS:,} items", "Make it an array"
-    elif callable(real):
-        cause = f"{name} cannot be traced"
-        advice = "If it has no side effects, wrap it in minifuser.library_call; if it has, call it outside"
-    return Proxy(Unwatchable(cause, advice))
-
-
-class _Callable(Unwatchable):
-    """A function. What it can see is read only once it is called."""
-
-    def __init__(self, real: Any, prepare: Callable[[], Callable[..., Any]]) -> None:
-        super().__init__("this use of a function cannot be traced", "Only call it")
-        self.real, self.prepare = real, prepare
-        self.prepared: Callable[..., Any] | None = None
-
-    def attribute(self, name: str) -> Any:
-        return type(self.real) if name == "__class__" else self.refuse()
-
-    def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        if name != "__call__":
-            return True if name == "__bool__" else self.refuse()
-        if self.prepared is None:
-            self.prepared = self.prepare()
-        return self.prepared(*args, **kwargs)
-
-
-class _FixedModule(Unwatchable):
-    def __init__(self, sandbox: Sandbox, real: ModuleType) -> None:
-        super().__init__(f"this use of {real.__name__} cannot be traced", "Only read from it")
-        self.sandbox, self.real = sandbox, real
-
-    def attribute(self, name: str) -> Any:
-        if name == "__class__":
-            return ModuleType
-        return self.sandbox.fixed(getattr(self.real, name), f"{self.real.__name__}.{name}")
-
-
-class _Builtins:
-    """Python's builtins, changed where they would see through a stand-in or have a side effect."""
-
-    def __init__(self, sandbox: Sandbox) -> None:
-        self.sandbox = sandbox
-
-    def namespace(self, names: Sequence[str]) -> dict[str, Any]:
-        own = {
-            "type": self.type_of,
-            "isinstance": self.is_instance,
-            "callable": lambda item: callable(self.sandbox.real(item)),
-            "super": self.super_of,
-            "__import__": self.import_module,
-        }
-        wanted = (name for name in names if hasattr(builtins, name))
-        return {name: self.sandbox.fixed(getattr(builtins, name), name) for name in wanted} | own
-
-    def type_of(self, item: Any) -> Any:
-        kind = item.__class__
-        return self.sandbox.class_of(kind) if self.sandbox._is_plain(kind) else kind
-
-    def is_instance(self, item: Any, kinds: Any) -> bool:
-        if isinstance(kinds, tuple):
-            return any(self.is_instance(item, kind) for kind in kinds)
-        return issubclass(item.__class__, self.sandbox.real(kinds))
-
-    def super_of(self, *args: Any) -> Proxy:
-        if not args:  # Python finds both in the calling method's frame.
-            frame = sys._getframe(1)
-            args = (frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]])
-        return Proxy(Super(args[1], self.sandbox.real(args[0])))
-
-    def import_module(
-        self, name: str, _globals: Any = None, _locals: Any = None, names: Any = (), level: int = 0
-    ) -> Any:
-        if level:
-            refuse("a relative import cannot be traced", "Import at the top of the file")
-        module = __import__(name, fromlist=names or ())
-        return self.sandbox.read(0, lambda _: (module,), [name])[0]

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minifuser.frontend.library_calls import LibraryFunction
-from minifuser.frontend.trusted import as_they_are, recorded_functions
+from minifuser.frontend.python.trusted import as_they_are, recorded_functions
 from minifuser.ir.types import DTYPE_NAMES, PLAIN_ARRAYS
 
 # Every call walks what it can see. Past this, plain NumPy is surely faster.
@@ -51,7 +51,8 @@ class Snapshot:
         self._slots: dict[int, int] = {}
 
     def add(self, item: Any) -> Outline:
-        kind, slot = type(item), len(self.objects)
+        kind: Any = type(item)
+        slot = len(self.objects)
         if id(item) in self._slots:
             return self._slots[id(item)], Sort.REPEAT, None, ()
         self.objects.append(item)
@@ -67,9 +68,8 @@ class Snapshot:
         self._slots[id(item)] = slot  # From here on, `is` and mutation can tell two apart.
         if kind in PLAIN_ARRAYS and item.dtype in DTYPE_NAMES and _is_aligned(item):
             return slot, Sort.ARRAY, kind, ()
-        if (kind in (list, dict) or is_plain_named_tuple(kind)) and len(
-            item
-        ) <= MAX_CONTAINER_ITEMS:
+        is_container = kind in (list, dict) or is_plain_named_tuple(kind)
+        if is_container and len(item) <= MAX_CONTAINER_ITEMS:
             if kind is not dict:
                 return slot, Sort.CONTAINER, kind, tuple(map(self.add, item))
             if (keys := fixed_value(tuple(item))) is not None:
@@ -82,8 +82,8 @@ class Snapshot:
 
 
 def fixed_value(item: Any) -> Hashable | None:
-    """A key that is equal only for the same immutable value: not for 1 and True, or 0.0 and -0.0."""
-    kind = type(item)
+    """A key for an immutable value, or None. It tells 1 from True, and 0.0 from -0.0."""
+    kind: Any = type(item)
     if kind in _FIXED_TYPES or kind is int or issubclass(kind, np.dtype | Enum):
         return kind, item
     if kind in (float, complex):
@@ -91,9 +91,8 @@ def fixed_value(item: Any) -> Hashable | None:
     if kind in _NUMPY_SCALARS:
         return kind, item.tobytes()
     if kind in (tuple, frozenset, slice):
-        parts = tuple(
-            map(fixed_value, (item.start, item.stop, item.step) if kind is slice else item)
-        )
+        items = (item.start, item.stop, item.step) if kind is slice else item
+        parts = tuple(map(fixed_value, items))
         return None if None in parts else (kind, parts)
     return None
 
@@ -120,7 +119,7 @@ def _is_aligned(array: Any) -> bool:
     )
 
 
-def _identity(item: Any) -> Hashable:
+def _identity(item: Any) -> Any:
     if id(item) in as_they_are() or id(item) in recorded_functions():
         return id(item)
     if isinstance(item, FunctionType):

@@ -6,18 +6,17 @@ method run in the sandbox too.
 
 from __future__ import annotations
 
-import operator
 from functools import cached_property, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from minifuser.frontend.proxies import Proxy, behaviour_of, refuse_change
-from minifuser.frontend.readers import ABSENT, read_attribute, read_class_attribute
-from minifuser.frontend.snapshot import is_plain_named_tuple
+from minifuser.frontend.python.proxies import BINARY_OPERATORS, Proxy, behaviour_of, refuse_change
+from minifuser.frontend.python.readers import ABSENT, read_attribute, read_class_attribute
+from minifuser.frontend.python.snapshot import is_plain_named_tuple
 from minifuser.frontend.trace import refuse
 
 if TYPE_CHECKING:
-    from minifuser.frontend.sandbox import Sandbox
+    from minifuser.frontend.python.sandbox import Sandbox
 
 
 class Inlined:
@@ -79,20 +78,19 @@ class WatchedObject:
             )
         return member
 
-    def special(self, name: str, *args: Any, **kwargs: Any) -> Any:
+    def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(self.real, type) and name == "__call__":
             return self._construct(args, kwargs)
         is_plain = isinstance(self.real, type | ModuleType)
-        member = ABSENT if is_plain else self.look_up(name)[1]
+        member: Any = ABSENT if is_plain else self.look_up(name)[1]
         if self._is(member, FunctionType | Inlined):
             return member(self.proxy, *args, **kwargs)
         if name == "__bool__":
             return is_plain or self.look_up("__len__")[1] is ABSENT or len(self.proxy) > 0
-        if name in ("__eq__", "__ne__") and (is_plain or self.kind.__eq__ is object.__eq__):
+        if name in ("__eq__", "__ne__") and (is_plain or self._has_default("__eq__")):
             return (self.sandbox.real(args[0]) is self.real) == (name == "__eq__")
-        if member is ABSENT and hasattr(operator, name.replace("__r", "__", 1)) and len(args) == 1:
-            if name not in ("__getitem__", "__delitem__", "__contains__", "__call__"):
-                return NotImplemented
+        if member is ABSENT and name in BINARY_OPERATORS:
+            return NotImplemented  # Python then tries the other operand.
         refuse(f"{name} of {self.name} cannot be traced", "Use it outside the jitted function")
 
     def assign(self, name: str, item: Any) -> None:
@@ -129,6 +127,9 @@ class WatchedObject:
             raise TypeError(f"{self.real.__name__}() takes no arguments")
         return instance.proxy
 
+    def _has_default(self, method: str) -> bool:
+        return getattr(self.kind, method) is getattr(object, method)
+
     def _is(self, stand_in: Any, kind: Any) -> bool:
         return type(stand_in) is Proxy and isinstance(self.sandbox.real(stand_in), kind)
 
@@ -157,7 +158,7 @@ class LocalObject(WatchedObject):
         return self.fields.get(name, ABSENT), ABSENT if is_slot else inherited
 
     def assign(self, name: str, item: Any) -> None:
-        is_plain = self.kind.__setattr__ is object.__setattr__
+        is_plain = self._has_default("__setattr__")
         if not is_plain or item is ABSENT or self._is(self.look_up(name)[1], property):
             refuse(f"setting {self.name}.{name} cannot be traced", "Set it outside the function")
         object.__setattr__(self.proxy, name, item)

@@ -60,9 +60,11 @@ def recorded_functions() -> dict[int, Any]:
     return {id(function): function for function in (*library_kinds(), *RULES)}
 
 
-def is_fixed_module(module: ModuleType) -> bool:
-    """Whether its attributes can be taken never to change, and so need no guards."""
-    return module in _PURE_MODULES or module in _NUMPY_MODULES or module.__name__ == "minifuser"
+def is_fixed_module(item: Any) -> bool:
+    """Whether it is a module whose attributes can be taken never to change, so need no guards."""
+    return isinstance(item, ModuleType) and (
+        item in _PURE_MODULES or item in _NUMPY_MODULES or item.__name__ == "minifuser"
+    )
 
 
 @cache

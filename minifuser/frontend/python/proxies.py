@@ -8,16 +8,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn, Protocol
 
-from minifuser.frontend.readers import ABSENT
+from minifuser.frontend.python.readers import ABSENT
 from minifuser.frontend.trace import refuse
 from minifuser.frontend.tracer import ARITHMETIC, COMPARISONS, UNARY
 from minifuser.ir import Origin
 
 _RETURN_IT = "Return the new value, and store it outside the jitted function"
 
-_SPECIAL_METHODS = (
-    *(f"{prefix}{name}" for name in ARITHMETIC for prefix in ("", "r", "i")),
-    *(UNARY | COMPARISONS),
+BINARY_OPERATORS = {
+    *(f"__{prefix}{name}__" for name in ARITHMETIC for prefix in ("", "r", "i")),
+    *(f"__{name}__" for name in COMPARISONS),
+}
+_OTHER_SPECIAL_METHODS = (
+    *UNARY,
     *("call", "getitem", "setitem", "delitem", "iter", "next", "reversed", "len", "contains"),
     *("bool", "int", "float", "index", "hash", "str", "repr", "format", "enter", "exit", "array"),
 )
@@ -27,7 +30,7 @@ class Behaviour(Protocol):
     """What a proxy asks, whenever it is used."""
 
     def attribute(self, name: str) -> Any: ...
-    def special(self, name: str, *args: Any, **kwargs: Any) -> Any: ...
+    def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any: ...
     def assign(self, name: str, item: Any) -> None: ...
 
 
@@ -55,20 +58,8 @@ def _forward(name: str) -> Callable[..., Any]:
     return lambda self, /, *args, **kwargs: behaviour_of(self).special(name, *args, **kwargs)
 
 
-for _name in _SPECIAL_METHODS:
-    setattr(Proxy, f"__{_name}__", _forward(f"__{_name}__"))
-
-
-class Unwatchable:
-    """Something whose state no guard can see. Naming it is fine, and using it is not."""
-
-    def __init__(self, cause: str, advice: str) -> None:
-        self.cause, self.advice = cause, advice
-
-    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        refuse(self.cause, self.advice)
-
-    attribute = special = assign = refuse
+for _name in (*BINARY_OPERATORS, *(f"__{name}__" for name in _OTHER_SPECIAL_METHODS)):
+    setattr(Proxy, _name, _forward(_name))
 
 
 def refuse_change(what: str, origin: Origin | None = None) -> NoReturn:
@@ -92,9 +83,9 @@ class _WatchedContainer:
     pop = popitem = clear = update = setdefault = __ior__ = __delitem__ = _change
 
 
-class WatchedList(_WatchedContainer, list[Any]):  # type: ignore[misc]
+class WatchedList(_WatchedContainer, list[Any]):
     __class__ = list  # type: ignore[assignment]
 
 
-class WatchedDict(_WatchedContainer, dict[Any, Any]):  # type: ignore[misc]
+class WatchedDict(_WatchedContainer, dict[Any, Any]):
     __class__ = dict  # type: ignore[assignment]
