@@ -10,10 +10,11 @@ gives NumPy's own answer or NumPy's own error.
 
 from __future__ import annotations
 
+import sys
 import traceback
 import warnings
 from collections.abc import Callable
-from functools import partial, update_wrapper
+from functools import partial, reduce, update_wrapper
 from types import MethodType
 from typing import Any, overload
 
@@ -114,6 +115,14 @@ class Jitted(Inlined):
     def __repr__(self) -> str:
         return f"<jitted {self.__name__}>"
 
+    def __reduce__(self) -> Any:
+        """Pickle and copy it as a function is: by name if it has one, and without its plans."""
+        name = getattr(self, "__qualname__", "")
+        module: Any = sys.modules.get(self.__module__)
+        if reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module) is self:
+            return name
+        return Jitted, (self._program, self._device, self._strict, self._options)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             entry, snapshot, outputs = self._compute(args, kwargs)
@@ -207,7 +216,7 @@ def _is_misuse(error: Exception) -> bool:
 def _fallback_for(error: Exception, definition: Origin) -> tuple[Fallback, bool]:
     """Also says whether it is sure to be a fallback, and not an error that NumPy has too."""
     if isinstance(error, UnsafeUpdate):
-        return Fallback(definition, str(error), "Pass it a copy"), False
+        return Fallback(definition, str(error), "Pass it a copy"), error.numpy_allows_it
     if isinstance(error, DriverUnavailable | LaunchError):
         return Fallback(definition, str(error), "`minifuser doctor` checks the devices"), True
     frames = list(traceback.walk_tb(error.__traceback__))

@@ -39,7 +39,10 @@ class PlanCache:
         return None
 
     def add(self, key: Hashable, entry: Entry) -> None:
-        self._entries[key] = (entry, *self._entries.get(key, ()))[:MAX_ENTRIES_PER_KEY]
+        # A log that grows fails its guard on every call. Its stale entries need not pile up.
+        fallback, older = entry.compilation.fallback, self._entries.get(key, ())
+        kept = (each for each in older if not fallback or each.compilation.fallback != fallback)
+        self._entries[key] = (entry, *kept)[:MAX_ENTRIES_PER_KEY]
         for oldest in list(self._entries)[:-MAX_KEYS]:
             self._entries.pop(oldest, None)
 

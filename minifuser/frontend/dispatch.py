@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -37,7 +38,7 @@ _IN_PLACE: dict[Function, Function] = {
     getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in ARITHMETIC
 }
 # Even with no traced argument, these are worth recording: the array need never exist.
-_FILLS = (np.zeros, np.ones, np.empty, np.full)
+_ALWAYS_RECORDED = (np.zeros, np.ones, np.empty, np.full, np.arange, np.broadcast_to)
 
 
 def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -47,11 +48,10 @@ def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         if args[0].is_scalar:  # `total += x` on a NumPy scalar only rebinds the name.
             return _operator(_IN_PLACE[function], args)
         return _operator(_IN_PLACE[function], args, out=args[0])
-    if function not in _FILLS and not any(True for _ in stand_ins((args, kwargs))):
+    if function not in _ALWAYS_RECORDED and not stand_ins((args, kwargs)):
         return _with_constants(function(*args, **kwargs))
 
-    kwargs = dict(kwargs)
-    out = kwargs.pop("out", None)
+    args, kwargs, out = _without_out(function, args, dict(kwargs))
     if isinstance(function, np.ufunc):
         return _ufunc(function, args, kwargs, out)
     result = apply_rule(function, args, kwargs)
@@ -63,6 +63,32 @@ def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if (out.shape, out.dtype) != (result.shape, result.dtype):
         refuse("out= has another shape or dtype than the result", "Assign with out[...] = result")
     return _store(result, out)
+
+
+def _without_out(
+    function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any], Any]:
+    """Take `out` from the arguments. If it came by position, those after it become keywords."""
+    if isinstance(function, np.ufunc):
+        outs = args[function.nin :]
+        if outs:
+            kwargs["out"] = outs + (None,) * (function.nout - len(outs))
+        return args[: function.nin], kwargs, kwargs.pop("out", None)
+    names = _positional_names(function)
+    if "out" in names:
+        position = names.index("out")
+        kwargs |= zip(names[position:], args[position:], strict=False)
+        args = args[:position]
+    return args, kwargs, kwargs.pop("out", None)
+
+
+@cache
+def _positional_names(function: Function) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # Some that are written in C have no signature.
+        return []
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
 
 def _with_constants(result: Any) -> Any:
@@ -82,6 +108,8 @@ def _operator(function: Function, args: tuple[Any, ...], out: Tracer | None = No
         shortcut = _power_shortcut(args[0], pinned(args[1], "an exponent"))
         if shortcut:
             return _ufunc(shortcut, args[:1], {}, out)
+    if function is operator.pow and not has_array and np.result_type(*args).kind == "f":
+        return elementwise("pow", *args)  # Between scalars there are no shortcuts at all.
     return _ufunc(_OPERATORS[function], args, {}, out)
 
 
@@ -93,6 +121,8 @@ def _power_shortcut(base: Any, exponent: Any) -> np.ufunc | None:
 
 
 def _ufunc(ufunc: np.ufunc, inputs: Sequence[Any], options: dict[str, Any], out: Any) -> Any:
+    if out is ...:
+        refuse("out=... cannot be traced", "Call np.asarray on the result")
     outs = out if isinstance(out, tuple) else (out,) * ufunc.nout
     if not options and (result := _on_selection(ufunc, inputs, outs[0])) is not None:
         return result

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import update_wrapper
+from functools import update_wrapper, wraps
+from itertools import combinations, product
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from minifuser.frontend.operands import as_tracer, constant, map_leaves, supported
+from minifuser.frontend.operands import as_tracer, constant, leaves_of, map_leaves, supported
 from minifuser.frontend.storage import LibraryView
 from minifuser.frontend.trace import current_trace, refuse
 from minifuser.frontend.tracer import NumberTracer, StandIn, Tracer
 from minifuser.ir import Attributes, Node, TensorType
 from minifuser.ir.memory import copy_in_layout
 from minifuser.ir.types import PYTHON_SCALARS
-from minifuser.ops.interpreter import flatten_results
+from minifuser.ops.interpreter import ResultTypeChanged, flatten_results
 from minifuser.ops.library import write_arguments
 from minifuser.ops.table import lookup
 
@@ -31,6 +33,9 @@ class LibraryFunction:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
 
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
     def _record(self, *args: Any, **kwargs: Any) -> Any:
         name = re.sub(r"\W", "", getattr(self._function, "__name__", "")) or "function"
         return record_library_call(f"user::{name}", args, kwargs, function=self._function)
@@ -39,7 +44,8 @@ class LibraryFunction:
 def library_call(fn: Callable[..., Any]) -> Callable[..., Any]:
     """Let a jitted function call `fn`, on real arrays and between kernels, without falling back.
 
-    `fn` must be pure: it may run an extra time when compiling, and it gets read-only arrays.
+    `fn` must be pure: it may run an extra time when compiling, and it gets read-only arrays. It
+    returns numbers, new arrays or views of its arguments.
     """
     if not callable(fn):
         raise TypeError(f"library_call takes a function, not {type(fn).__name__}")
@@ -54,8 +60,11 @@ def record_library_call(
 
     def number_of(item: Any) -> int:
         if not isinstance(item, StandIn | np.ndarray | np.generic):
-            what = "a function" if callable(item) else f"a {item.__class__.__name__}"
+            what = f"a {item.__class__.__name__}"
             refuse(f"{name} is given {what}", "A library call takes arrays, numbers and strings")
+        for number, operand in enumerate(operands):
+            if operand is item:
+                return number
         operands.append(item if isinstance(item, StandIn) else as_tracer(item))
         return len(operands) - 1
 
@@ -67,6 +76,11 @@ def record_library_call(
     if not leaves:
         return result
     viewed = [_viewed_operand(leaf, data, name) for leaf in leaves]
+    fresh = [leaf for leaf, position in zip(leaves, viewed, strict=True) if position is None]
+    if extra and any(_is_view_of(*pair) for pair in combinations(fresh, 2)):
+        refuse(f"{name} returns arrays that share memory", "Make it copy one of them")
+    if extra and len(fresh) == len(leaves):
+        attributes.set("function", _returning_no_views(extra["function"]))
 
     inputs = [operand.value for operand in operands]
     is_fixed = not extra and all(map(trace.is_constant, inputs))
@@ -81,13 +95,25 @@ def record_library_call(
     return map_leaves(lambda leaf: next(stand_ins), result)
 
 
+def _returning_no_views(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`x if length == 0 else x / length` gives a new array when traced, but not on all data."""
+
+    @wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        pairs = product(flatten_results(result), leaves_of((args, kwargs)))
+        if any(_is_view_of(*pair) for pair in pairs):
+            raise ResultTypeChanged(f"{checked.__name__} gave a view, not a new array")
+        return result
+
+    return checked
+
+
 def _real(operand: StandIn) -> Any:
     """Its data in this call, laid out as NumPy would have it: that decides what is a view."""
     data = current_trace().evaluate(operand.value)
     if not isinstance(operand, Tracer):
         return data
-    if operand.is_scalar:
-        return data[()]
     data = np.asarray(data)
     return data if TensorType.of(data) == operand.layout else copy_in_layout(data, operand.layout)
 
@@ -113,10 +139,19 @@ def _type_of(result: Any, name: str) -> TensorType:
 
 
 def _viewed_operand(result: Any, data: list[Any], name: str) -> int | None:
-    shared = [at for at, operand in enumerate(data) if np.may_share_memory(result, operand)]
+    shared = [at for at, operand in enumerate(data) if _is_view_of(result, operand)]
     if len(shared) > 1:
         refuse(f"{name} returns a view of operands that overlap", "Copy one of them first")
     return shared[0] if shared else None
+
+
+def _is_view_of(result: Any, operand: Any) -> bool:
+    if not isinstance(result, np.ndarray) or not isinstance(operand, np.ndarray):
+        return False
+    if result.size:
+        return np.may_share_memory(result, operand)
+    # An empty view shares no memory, but it still names the array that owns it.
+    return result.base is not None and (result.base is operand or result.base is operand.base)
 
 
 def _stand_in(

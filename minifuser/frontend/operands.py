@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.frontend.memory_order import Flat
 from minifuser.frontend.trace import current_trace, refuse
 from minifuser.frontend.tracer import NumberTracer, StandIn, Tracer
 from minifuser.ir import TensorType, Value
@@ -31,9 +32,11 @@ def as_tracer(item: Any, dtype: DType | None = None) -> Tracer:
     if isinstance(item, Tracer):
         same = dtype is None or dtype == item.dtype
         return item if same else Tracer.new(cast(item.value, dtype), item.is_scalar)
+    if isinstance(item, Flat):
+        return as_tracer(item.base.ravel(), dtype)
     if isinstance(item, NumberTracer):
         return Tracer.new(cast(item.value, item.value.type.dtype if dtype is None else dtype))
-    if not any(True for _ in stand_ins(item)):
+    if not stand_ins(item):
         return constant(np.asarray(item, dtype), isinstance(item, np.generic))
     if not any(isinstance(each, Tracer) for each in stand_ins(item)):
         result: Tracer = trace.call(np.array, item, dtype, copy=True, subok=False)
@@ -61,15 +64,20 @@ def supported(dtype: Any) -> DType:
     return checked
 
 
-def stand_ins(item: Any) -> Iterator[StandIn]:
-    """Those in an argument, however it is nested."""
-    if isinstance(item, StandIn):
-        yield item
-    elif isinstance(item, slice):
-        yield from stand_ins((item.start, item.stop, item.step))
-    elif issubclass(type(item), list | tuple | dict):
-        for each in item.values() if isinstance(item, dict) else item:
-            yield from stand_ins(each)
+def leaves_of(item: Any) -> Iterator[Any]:
+    """All that an argument holds, however it is nested."""
+    kind = type(item)
+    if kind is slice:
+        yield from (item.start, item.stop, item.step)
+    elif issubclass(kind, list | tuple | dict):
+        for each in item.values() if issubclass(kind, dict) else item:
+            yield from leaves_of(each)
+    else:
+        yield item.base if kind is Flat else item
+
+
+def stand_ins(item: Any) -> list[StandIn]:
+    return [leaf for leaf in leaves_of(item) if isinstance(leaf, StandIn)]
 
 
 def map_leaves(function: Callable[[Any], Any], item: Any) -> Any:

@@ -44,7 +44,7 @@ def trace_call(
     Nothing that the user can see changes. If the function raises, so does this.
     """
     snapshot, outline = snapshot_call(function, args, kwargs)
-    trace = Trace(dispatch)
+    trace = Trace(dispatch, definition_of(function))
     sandbox = Sandbox(trace, snapshot, home=_package_of(function))
     outcome: Program | Fallback | None = None
     with trace.active():
@@ -61,7 +61,7 @@ def trace_call(
             )
             if trace.error:  # The function caught it. Only NumPy can say if it would have, too.
                 raise trace.error
-            outcome = _program(sandbox, result, argument_count, definition_of(function))
+            outcome = _program(sandbox, result, argument_count)
         except (Untraceable, Exception):
             if trace.fallback is None:
                 raise
@@ -86,15 +86,15 @@ def graph_call(
     return Program(typed, tuple(slots), {}, result), Guards(), snapshot
 
 
-def _program(sandbox: Sandbox, result: Any, argument_count: int, origin: Origin) -> Program:
-    trace, collector = sandbox.trace, ResultCollector(sandbox, origin)
-    with trace.at(origin):
-        recipe = collector.recipe(result)
-        updates = {
-            slot: collector.new_array(tracer.storage)
-            for slot, tracer in sandbox.arrays.items()
-            if sandbox.input_slots.get(tracer.storage.value) != slot
-        }
+def _program(sandbox: Sandbox, result: Any, argument_count: int) -> Program:
+    sandbox.check_unchanged()
+    trace, collector = sandbox.trace, ResultCollector(sandbox)
+    recipe = collector.recipe(result)
+    updates = {
+        slot: collector.new_array(tracer.storage)
+        for slot, tracer in sandbox.arrays.items()
+        if tracer.storage.is_written
+    }
     # Every argument is an input, but of all that the function could see, only what it used.
     used = {value for node in trace.nodes for value in node.inputs}.union(collector.outputs)
     inputs = [v for at, v in enumerate(trace.inputs) if at < argument_count or v in used]

@@ -6,22 +6,24 @@ memory with just what it would in NumPy.
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from minifuser.frontend.operands import as_tracer
 from minifuser.frontend.python.objects import LocalObject
-from minifuser.frontend.python.proxies import Proxy, behaviour_of
+from minifuser.frontend.python.proxies import Proxy, behaviour_of, stored_on
 from minifuser.frontend.python.sandbox import Sandbox
-from minifuser.frontend.python.snapshot import fixed_value, is_plain_named_tuple
-from minifuser.frontend.python.trusted import as_they_are
+from minifuser.frontend.python.snapshot import fixed_value
+from minifuser.frontend.python.trusted import is_plain_value_class
 from minifuser.frontend.storage import LibraryView, Storage
 from minifuser.frontend.trace import refuse
 from minifuser.frontend.tracer import NumberTracer, Tracer
-from minifuser.ir import Origin, Value
+from minifuser.ir import Value
 from minifuser.ops.interpreter import flatten_results
 from minifuser.ops.table import lookup
 from minifuser.ops.views import View
@@ -69,10 +71,10 @@ def _follow(
             return flatten_results(function(*parts, **arguments, read_only=False))[index]
         case "sequence", kind:
             return getattr(kind, "_make", kind)(parts)
-        case "dict", keys:
-            return dict(zip(keys, parts, strict=True))
+        case "dict", (kind, keys):
+            return kind(zip(keys, parts, strict=True))
         case "object", (kind, names):
-            instance = object.__new__(kind)
+            instance = kind.__new__(kind)
             for name, part in zip(names, parts, strict=True):
                 object.__setattr__(instance, name, part)
             return instance
@@ -80,8 +82,8 @@ def _follow(
 
 
 class ResultCollector:
-    def __init__(self, sandbox: Sandbox, origin: Origin) -> None:
-        self.sandbox, self.origin = sandbox, origin
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
         self.outputs: list[Value] = []
         self._claimed: set[Value] = set()
         self._recipes: dict[int, tuple[Any, Recipe]] = {}
@@ -91,7 +93,7 @@ class ResultCollector:
         """Make a storage's last value an output that shares memory with nothing else."""
         trace = self.sandbox.trace
         producer = trace.producers.get(storage.value)
-        with trace.at(producer.origin if producer else self.origin):
+        with trace.at(producer.origin if producer else None):
             return self._output(trace.owned(storage.value, storage.layout.packed(), self._claimed))
 
     def recipe(self, item: Any) -> Recipe:
@@ -101,7 +103,7 @@ class ResultCollector:
         return self._recipes[id(item)][1]
 
     def _recipe(self, item: Any) -> Recipe:
-        kind = type(item)
+        kind: Any = type(item)
         if (slot := self.sandbox.slot_of(item)) is not None:
             return Recipe("given", slot)
         if kind is Storage:
@@ -113,20 +115,23 @@ class ResultCollector:
             return Recipe("output", self._output(item.value))
         if issubclass(kind, Tracer) or kind is np.ndarray:
             return self._array(as_tracer(item))
-        if fixed_value(item) is not None or id(item) in as_they_are():
+        if fixed_value(item) is not None:
             return Recipe("literal", item)
-        if kind in (tuple, list) or is_plain_named_tuple(kind):
+        if kind in (tuple, list) or is_plain_value_class(kind):
             return Recipe("sequence", kind, tuple(map(self.recipe, item)))
-        if kind is dict and fixed_value(tuple(item)) is not None:
-            return Recipe("dict", tuple(item), tuple(map(self.recipe, item.values())))
+        if kind in (dict, OrderedDict) and fixed_value(tuple(item)) is not None:
+            return Recipe("dict", (kind, tuple(item)), tuple(map(self.recipe, item.values())))
+        if kind is SimpleNamespace:
+            return self._object(kind, vars(item))
         if kind is Proxy and isinstance(local := behaviour_of(item), LocalObject):
-            parts = tuple(map(self.recipe, local.fields.values()))
-            return Recipe("object", (local.kind, tuple(local.fields)), parts)
+            return self._object(local.kind, stored_on(item))
         refuse(
-            f"the function returns a {kind.__name__}",
+            f"the function returns a {item.__class__.__name__}",
             "Return arrays and numbers, in tuples, lists or dicts",
-            self.origin,
         )
+
+    def _object(self, kind: type, fields: dict[str, Any]) -> Recipe:
+        return Recipe("object", (kind, tuple(fields)), tuple(map(self.recipe, fields.values())))
 
     def _array(self, tracer: Tracer) -> Recipe:
         if tracer.is_scalar:
@@ -134,6 +139,8 @@ class ResultCollector:
         recipe = self.recipe(tracer.storage)
         for view in tracer.views:
             if isinstance(view, LibraryView):
+                if tracer.storage.is_written:
+                    view.check_repeatable()
                 recipe = self._library_view(view, recipe)
             elif recipe.how == "views":
                 recipe = Recipe("views", (*recipe.detail, view), recipe.parts)
@@ -145,16 +152,11 @@ class ResultCollector:
     def _library_view(self, view: LibraryView, base: Recipe) -> Recipe:
         call = view.call
         parts = [
-            base if position == view.operand else self._operand(value)
+            base if position == view.operand else Recipe("output", self._output(value))
             for position, value in enumerate(call.inputs)
         ]
         detail = (lookup(call.kind).numpy, call.attributes.as_dict(), view.result)
         return Recipe("library view", detail, tuple(parts))
-
-    def _operand(self, value: Value) -> Recipe:
-        """Indexing gives a view for a NumPy integer, but a copy for an array with no axes."""
-        is_scalar = not value.type.rank and not value.type.weak
-        return Recipe("scalar" if is_scalar else "output", self._output(value))
 
     def _output(self, value: Value) -> int:
         self.outputs.append(value)

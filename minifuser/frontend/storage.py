@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from minifuser.frontend.trace import Trace, current_trace, refuse
-from minifuser.ir import Node, TensorType, Value
+from minifuser.ir import Attributes, Node, TensorType, Value
 from minifuser.ir.types import Shape
 from minifuser.ops.views import View
 
@@ -23,15 +23,22 @@ from minifuser.ops.views import View
 class Storage:
     value: Value
     layout: TensorType  # That of the real array.
+    is_written: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class LibraryView:
-    """A view that only its library call can make, such as `np.diagonal`. It cannot be written."""
+    """A view that only its library call can make, such as `np.diagonal` or `x[x.argmax()]`."""
 
     call: Node
     operand: int  # Which input is looked at, and which result is the view.
     result: int
+
+    def check_repeatable(self) -> None:
+        """Most views follow from shapes alone. These would come out otherwise on other numbers."""
+        kind = self.call.kind
+        if kind.namespace == "user" or kind.unqualified in ("trim_zeros", "real_if_close"):
+            refuse(f"{kind.unqualified} returns a view of an array that changes", "Copy the view")
 
 
 AnyView = View | LibraryView
@@ -42,6 +49,7 @@ def read_view(trace: Trace, value: Value, view: AnyView) -> Value:
         return trace.view(value, view)
     call = view.call
     if call.inputs[view.operand] is not value:
+        view.check_repeatable()
         inputs = _with(call.inputs, view.operand, value)
         outputs = [trace.value(output.name, output.type) for output in call.outputs]
         call = trace.emit_node(call.kind, inputs, outputs, call.attributes)
@@ -55,18 +63,29 @@ def write(storage: Storage, views: Sequence[AnyView], new: Value) -> None:
     for view in views[:-1]:
         sources.append(read_view(trace, sources[-1], view))
     for source, view in reversed(list(zip(sources, views, strict=False))):
-        if isinstance(view, LibraryView):
-            refuse(
-                f"this writes through the view that {view.call.kind.unqualified} returned",
-                "Assign to the array itself, by index",
-            )
         new = _undo(trace, view, source, new)
     # Later results take their layout from this value, as NumPy's would from the real array.
-    layout = storage.layout.packed()
-    storage.value = new if new.type.packed() == layout else trace.copy(new, layout)
+    layout, storage.is_written = storage.layout.packed(), True
+    is_alike = new.type.packed() == layout and new.type.nbytes == layout.nbytes  # No broadcast.
+    storage.value = new if is_alike else trace.copy(new, layout)
 
 
-def _undo(trace: Trace, view: View, source: Value, new: Value) -> Value:
+def _undo_library_view(trace: Trace, view: LibraryView, source: Value, new: Value) -> Value:
+    call = view.call
+    if call.kind != "numpy::getitem":
+        refuse(
+            f"this writes through the view that {call.kind.unqualified} returned",
+            "Assign to the array itself, by index",
+        )
+    arguments = Attributes({"arguments": f"{call.attributes['arguments']}, _{len(call.inputs)}"})
+    result = trace.value("setitem", source.type.packed())
+    trace.emit_node("numpy::setitem", (source, *call.inputs[1:], new), [result], arguments)
+    return result
+
+
+def _undo(trace: Trace, view: AnyView, source: Value, new: Value) -> Value:
+    if isinstance(view, LibraryView):
+        return _undo_library_view(trace, view, source, new)
     if view.kind == "transpose":
         axes = view.attributes["axes"]
         return trace.transpose(new, sorted(range(len(axes)), key=axes.__getitem__))

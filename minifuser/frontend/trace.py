@@ -19,6 +19,15 @@ from minifuser.ops.callers import origin_of, user_frame
 from minifuser.ops.emitter import Emitter
 from minifuser.ops.interpreter import run_graph
 
+# This many take several seconds to compile. A Python loop over elements would never finish.
+MAX_NODES = 20_000
+
+_ADVICE = {
+    "a branch": "Use np.where or np.maximum in its place, or return the array and branch outside",
+    "a Python float": "Use NumPy's function in place of math's, or keep the number as it is",
+    "a real array": "Convert with x.astype(dtype), or wrap the function in minifuser.library_call",
+}
+
 
 @dataclass(frozen=True)
 class Fallback:
@@ -47,14 +56,15 @@ def current_trace() -> Trace:
 def refuse(cause: str, advice: str, origin: Origin | None = None) -> NoReturn:
     """Give up on compiling this call. The trace remembers, in case a bare `except` catches this."""
     trace = current_trace()
-    trace.fallback = trace.fallback or Fallback(origin or origin_of(user_frame()), cause, advice)
+    trace.fallback = trace.fallback or Fallback(origin or trace.here(), cause, advice)
     raise Untraceable
 
 
 class Trace(Emitter):
-    def __init__(self, call: Callable[..., Any]) -> None:
+    def __init__(self, call: Callable[..., Any], definition: Origin) -> None:
         super().__init__()
-        self._call = call
+        self._call, self.definition = call, definition
+        self._caller = id(user_frame())
         self.inputs: list[Value] = []
         self.debug_names: dict[Value, str] = {}
         self.pinned: set[Value] = set()  # Scalar inputs whose values Python has looked at.
@@ -83,6 +93,12 @@ class Trace(Emitter):
         finally:
             self._fixed_origin = before
 
+    def here(self) -> Origin:
+        """The line that is running, or the function's first if none of its own is."""
+        frame = user_frame()
+        own = origin_of(frame) if id(frame) != self._caller else self.definition
+        return self._fixed_origin or own
+
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Record a NumPy function. Every operator and method of a stand-in comes through here."""
         try:
@@ -103,9 +119,14 @@ class Trace(Emitter):
     def emit_node(
         self, kind: str, inputs: Sequence[Value], outputs: Sequence[Value], attributes: Attributes
     ) -> Node:
-        frame = user_frame()
-        self.origin = self._fixed_origin or origin_of(frame)
-        if not self._fixed_origin and (variable := _assignments(frame.f_code).get(frame.f_lasti)):
+        if len(self.nodes) >= MAX_NODES:
+            refuse(
+                f"the function does over {MAX_NODES:,} operations, as its loops are unrolled",
+                "Jit the body of the loop, or work on whole arrays",
+            )
+        frame, self.origin = user_frame(), self.here()
+        variable = _assignments(frame.f_code).get(frame.f_lasti)
+        if variable and id(frame) != self._caller:
             # One Python operation may make several nodes. The last is what the variable holds.
             site = (id(frame), frame.f_lasti)
             if self._last_named and self._last_named[0] == site:
@@ -139,10 +160,8 @@ class Trace(Emitter):
     def pin(self, value: Value, use: str) -> Any:
         """Hand a value to Python. The plan then holds only while the scalars behind it do."""
         if self.depends_on_data(value):
-            refuse(
-                f"{use} needs the numbers in an array, which are not known when compiling",
-                "Use np.where in place of a branch, or return the array and do this outside",
-            )
+            cause = f"{use} needs the numbers in an array, which are not known when compiling"
+            refuse(cause, _ADVICE.get(use, "Return the array, and do this outside"))
         leaves, _ = self._behind(value, stop_at=lambda each: each not in self.producers)
         self.pinned.update(leaves)
         return self.evaluate(value)

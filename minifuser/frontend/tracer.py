@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.frontend.memory_order import Flags, Flat, byte_strides
 from minifuser.frontend.storage import AnyView, Storage, read_view, write
 from minifuser.frontend.trace import current_trace, refuse
 from minifuser.ir import TensorType, Value
 from minifuser.ir.types import PYTHON_SCALARS, DType, Shape
+from minifuser.ops.library import item_of
 from minifuser.ops.views import View
 
 # The name of each operator, in `operator` and as a special method, and its ufunc.
@@ -36,11 +38,18 @@ COMPARISONS: dict[str, np.ufunc] = {
 }
 # Methods that are the NumPy function of the same name.
 _FUNCTION_METHODS = {
-    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "clip", "cumprod",
+    "all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "cumprod",
     "cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat",
     "round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var",
 }
 # fmt: on
+# NumPy looks for these on whatever it is given, and does without.
+_PROBED_BY_NUMPY = (
+    "__array_interface__",
+    "__array_priority__",
+    "__array_struct__",
+    "__array_wrap__",
+)
 
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -65,12 +74,13 @@ class StandIn:
         return call(function, *args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        if self.value.type.rank:
-            refuse(
-                "this turns a traced array into a real one",
-                "Convert with x.astype(dtype), or wrap the function in minifuser.library_call",
-            )
-        return np.array(self.pinned("making a NumPy scalar"), dtype)
+        return np.array(self.pinned("a real array"), dtype)
+
+    def __copy__(self) -> Any:
+        return call(np.copy, self) if isinstance(self, np.ndarray) else self
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.__copy__()
 
     def __bool__(self) -> bool:
         return bool(self.pinned("a branch"))
@@ -79,7 +89,7 @@ class StandIn:
         return int(self.pinned("int()"))
 
     def __float__(self) -> float:
-        return float(self.pinned("float()"))
+        return float(self.pinned("a Python float"))
 
     def __complex__(self) -> complex:
         return complex(self.pinned("complex()"))
@@ -88,7 +98,7 @@ class StandIn:
         return operator.index(self.pinned("an index or a size"))
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.pinned("round()"), digits)
+        return call(round, self, digits)
 
     def __hash__(self) -> int:
         return hash(self.pinned("a dict or set"))
@@ -108,9 +118,9 @@ class StandIn:
     def _missing(self, name: str) -> Any:
         """An attribute that the real thing may have, but the stand-in has not."""
         real: type = self.__class__
-        if name.startswith("__") or not hasattr(real, name):
+        if name in _PROBED_BY_NUMPY or not hasattr(real, name):
             raise AttributeError(f"'{real.__name__}' object has no attribute '{name}'")
-        if real is not np.ndarray or name in ("item", "tolist"):
+        if real is not np.ndarray or name == "tolist":
             return getattr(self.pinned(f".{name}"), name)
         refuse(f"an array's .{name} cannot be traced", "Use it outside the jitted function")
 
@@ -186,6 +196,10 @@ class Tracer(StandIn):
     mT = property(np.matrix_transpose)
     real = property(np.real)
     imag = property(np.imag)
+    flat = property(Flat)
+    flags = property(lambda self: Flags(self.layout))
+    strides = property(lambda self: byte_strides(self.layout))
+    device = "cpu"
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -196,6 +210,8 @@ class Tracer(StandIn):
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, item: Any) -> bool:
+        if self.is_scalar:
+            raise TypeError("a NumPy scalar is not iterable")
         return bool(np.any(self == item))
 
     def __getitem__(self, key: Any) -> Any:
@@ -232,8 +248,26 @@ class Tracer(StandIn):
     def sort(self, axis: int = -1, *args: Any, **options: Any) -> None:
         self[...] = call(np.sort, self, operator.index(axis), *args, **options)
 
+    def partition(self, kth: Any, axis: int = -1, *args: Any, **options: Any) -> None:
+        self[...] = call(np.partition, self, kth, operator.index(axis), *args, **options)
+
+    def clip(self, min: Any = None, max: Any = None, *args: Any, **options: Any) -> Any:
+        return call(np.clip, self, min, max, *args, **options)
+
+    def compress(self, condition: Any, *args: Any, **options: Any) -> Any:
+        return call(np.compress, condition, self, *args, **options)
+
+    def view(self, *args: Any, **options: Any) -> Any:
+        if not args and not options:
+            return self if self.is_scalar else self[...]
+        result = call(np.ndarray.view, self[...], *args, **options)
+        return result[()] if self.is_scalar else result
+
+    def item(self, *index: Any) -> Any:
+        return call(item_of, self, *index)
+
     def __getattr__(self, name: str) -> Any:
-        if name in _FUNCTION_METHODS:
+        if name in _FUNCTION_METHODS and hasattr(self.__class__, name):
             return partial(call, getattr(np, name), self)
         return self._missing(name)
 

@@ -4,7 +4,8 @@
     %square : float = python::mul[arguments="_0, _0"](%step)
 
 The node's kind names the function. `arguments` is the call as Python would write it, with `_0`
-for the node's first input. That text is never executed: it may hold only literals.
+for the node's first input, or `_0[()]` if that is passed as a NumPy scalar. The text is never
+executed: it may hold only literals.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
@@ -22,18 +24,25 @@ from minifuser.ir.attributes import AttributeKind
 from minifuser.ir.types import DTYPE_NAMES, DTYPES
 from minifuser.ops.record import Op, Role
 
-# These take part in NumPy's dispatch, but write to a file or an operand, or call back into Python.
-_IMPURE = {
-    "apply_along_axis", "apply_over_axes", "array2string", "array_repr", "array_str", "copyto",
-    "fill_diagonal", "piecewise", "place", "put", "put_along_axis", "putmask", "save", "savetxt",
-    "savez", "savez_compressed", "shares_memory", "may_share_memory",
-}  # fmt: skip
-# These make an array from numbers, so NumPy has no operand to dispatch on.
-_CREATORS = (
-    "arange", "array", "bartlett", "blackman", "diag_indices", "eye", "hamming", "hanning",
-    "identity", "indices", "kaiser", "tri", "tril_indices", "triu_indices", "fft.fftfreq",
-    "fft.rfftfreq",
-)  # fmt: skip
+# fmt: off
+WRITES_TO_AN_OPERAND = {
+    "at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask",
+}
+TAKES_A_FUNCTION = {"apply_along_axis", "apply_over_axes", "fromfunction", "piecewise", "vectorize"}
+# The rest of these write to a file, or ask about memory or print settings.
+_IMPURE = WRITES_TO_AN_OPERAND | TAKES_A_FUNCTION | {
+    "array2string", "array_repr", "array_str", "may_share_memory", "save", "savetxt", "savez",
+    "savez_compressed", "shares_memory",
+}
+# These are pure too, though they take no part in NumPy's dispatch.
+_UNDISPATCHED = (
+    "arange", "array", "asarray_chkfinite", "bartlett", "blackman", "diag_indices", "empty", "eye",
+    "fft.fftfreq", "fft.rfftfreq", "full", "hamming", "hanning", "identity", "indices", "kaiser",
+    "ndarray.view", "ones", "tri", "tril_indices", "triu_indices", "zeros",
+)
+# fmt: on
+_POLYNOMIALS = ("chebyshev", "hermite", "hermite_e", "laguerre", "legendre", "polynomial")
+INDEX_TRICKS = ("r_", "c_", "mgrid", "ogrid")
 PYTHON_ARITHMETIC = (
     "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor", "lshift",
     "rshift", "neg", "pos", "abs", "invert",
@@ -50,6 +59,10 @@ def with_items(array: Any, key: Any, items: Any) -> Any:
     return result
 
 
+def item_of(array: Any, *index: Any) -> Any:
+    return array.item(*index)
+
+
 @cache
 def library_functions() -> dict[str, Callable[..., Any]]:
     """Every function that a node's kind may name. All are pure."""
@@ -62,8 +75,21 @@ def library_functions() -> dict[str, Callable[..., Any]]:
             if isinstance(function, np.ufunc):
                 for method in UFUNC_METHODS:
                     functions[f"numpy::{function.__name__}.{method}"] = getattr(function, method)
-    functions |= {f"numpy::{name}": operator.attrgetter(name)(np) for name in _CREATORS}
+    for name in _POLYNOMIALS:
+        module = getattr(np.polynomial, name)
+        members = (getattr(module, each) for each in module.__all__)
+        functions |= {
+            f"numpy::polynomial.{name}.{f.__name__}": f for f in filter(isfunction, members)
+        }
+    functions |= {f"numpy::{name}": operator.attrgetter(name)(np) for name in _UNDISPATCHED}
+    functions |= {f"numpy::{name}": getattr(np, name).__getitem__ for name in INDEX_TRICKS}
     functions |= {"numpy::getitem": operator.getitem, "numpy::setitem": with_items}
+    functions |= {
+        "numpy::item": item_of,
+        "python::float": float,
+        "python::int": int,
+        "python::round": round,
+    }
     return functions | {f"python::{name}": getattr(operator, name) for name in PYTHON_ARITHMETIC}
 
 
@@ -116,9 +142,11 @@ def write_arguments(
             return f"[{', '.join(map(text, item))}]"
         if issubclass(kind, tuple):
             return f"({', '.join(map(text, item))}{',' * (len(item) == 1)})"
+        if issubclass(kind, dict):
+            return f"{{{', '.join(f'{text(key)}: {text(each)}' for key, each in item.items())}}}"
         if issubclass(kind, type | np.dtype) and np.dtype(item) in DTYPE_NAMES:
             return DTYPE_NAMES[np.dtype(item)]
-        return f"_{number_of(item)}"
+        return f"_{number_of(item)}{'[()]' * isinstance(item, np.generic)}"
 
     return ", ".join([*map(text, args), *(f"{key}={text(item)}" for key, item in kwargs.items())])
 
@@ -136,6 +164,10 @@ def read_arguments(text: str, operands: Sequence[Any]) -> tuple[list[Any], dict[
                 return [read(item) for item in items]
             case ast.Tuple(items):
                 return tuple(read(item) for item in items)
+            case ast.Dict(keys, items):
+                return {read(key): read(item) for key, item in zip(keys, items, strict=True) if key}
+            case ast.Subscript(ast.Name() as operand, ast.Tuple([])):
+                return np.asarray(read(operand))[()]
             case ast.Call(ast.Name("slice"), [start, stop, step], []):
                 return slice(read(start), read(stop), read(step))
             case ast.Call(ast.Name("complex"), [real, imaginary], []):

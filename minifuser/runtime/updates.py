@@ -17,17 +17,21 @@ _OVERLAP_EFFORT: Any = 10_000
 class UnsafeUpdate(MinifuserError):
     """Writing an argument last would not give what writing it at once does."""
 
+    def __init__(self, target: str, numpy_allows_it: bool = True) -> None:
+        super().__init__(f"the function writes to {target}")
+        self.numpy_allows_it = numpy_allows_it
+
 
 def check_updates(objects: Sequence[Any], written: Iterable[int]) -> None:
     """The trace took every array that it saw to have memory of its own."""
     arrays = [each for each in objects if isinstance(each, np.ndarray)]
     for array in (objects[slot] for slot in written):
         if not array.flags.writeable:
-            raise UnsafeUpdate("the function writes to a read-only array")
+            raise UnsafeUpdate("a read-only array", numpy_allows_it=False)
         if not array.flags.forc and _overlaps_itself(TensorType.of(array)):
-            raise UnsafeUpdate("the function writes to an array whose elements overlap")
+            raise UnsafeUpdate("an array whose elements overlap")
         if any(other is not array and _overlap(array, other) for other in arrays):
-            raise UnsafeUpdate("the function writes to an array that overlaps another")
+            raise UnsafeUpdate("an array that overlaps another")
 
 
 def _overlap(one: Any, other: Any) -> bool:

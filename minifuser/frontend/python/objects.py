@@ -7,12 +7,18 @@ method run in the sandbox too.
 from __future__ import annotations
 
 from functools import cached_property, partial
-from types import FunctionType, MethodType, ModuleType
+from inspect import ismethoddescriptor
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from minifuser.frontend.python.proxies import BINARY_OPERATORS, Proxy, behaviour_of, refuse_change
+from minifuser.frontend.python.proxies import (
+    BINARY_OPERATORS,
+    Proxy,
+    behaviour_of,
+    refuse_change,
+    stored_on,
+)
 from minifuser.frontend.python.readers import ABSENT, read_attribute, read_class_attribute
-from minifuser.frontend.python.snapshot import is_plain_named_tuple
 from minifuser.frontend.trace import refuse
 
 if TYPE_CHECKING:
@@ -32,23 +38,22 @@ class WatchedObject:
         self.kind: type = type(self.real)
         self.proxy: Any = Proxy(self)
         self._found: dict[str, tuple[Any, Any]] = {}
+        self._items: Any = None
 
     def look_up(self, name: str) -> tuple[Any, Any]:
         """Stand-ins for the object's own attribute and for its class's."""
         if name not in self._found:
-            label = name if isinstance(self.real, ModuleType) else f"{self.name}.{name}"
-            self._found[name] = self.sandbox.read(
-                self.slot, partial(read_attribute, name), [label] * 2
-            )
+            labels = [f"{self.name}.{name}"] * 2
+            self._found[name] = self.sandbox.read(self.slot, partial(read_attribute, name), labels)
         return self._found[name]
 
     def attribute(self, name: str) -> Any:
         if name == "__class__":
-            return self.kind
+            return self.sandbox.class_of(self.kind)
         if name in ("__name__", "__qualname__") and isinstance(self.real, type):
             return getattr(self.real, name)
         own, inherited = self.look_up(name)
-        if own is not ABSENT and not self._is(inherited, property):
+        if own is not ABSENT and not self._has_setter(inherited):
             return own
         if inherited is not ABSENT:
             return self.bound(inherited)
@@ -70,6 +75,8 @@ class WatchedObject:
         if self._is(member, classmethod):
             owner = self.proxy if is_class else self.sandbox.class_of(self.kind)
             return MethodType(self._part(member, "__func__"), owner)
+        if not is_class and (method := self._container_method(member)):
+            return method
         if self._is(member, cached_property):
             refuse_change(self.name)
         if type(member) is Proxy and hasattr(type(self.sandbox.real(member)), "__get__"):
@@ -85,16 +92,24 @@ class WatchedObject:
         member: Any = ABSENT if is_plain else self.look_up(name)[1]
         if self._is(member, FunctionType | Inlined):
             return member(self.proxy, *args, **kwargs)
+        if method := self._container_method(member):
+            return method(*args, **kwargs)
+        if name == "__ne__" and not self._has_default("__eq__"):
+            is_equal = self.special("__eq__", *args)
+            return is_equal if is_equal is NotImplemented else not is_equal
         if name == "__bool__":
             return is_plain or self.look_up("__len__")[1] is ABSENT or len(self.proxy) > 0
-        if name in ("__eq__", "__ne__") and (is_plain or self._has_default("__eq__")):
-            return (self.sandbox.real(args[0]) is self.real) == (name == "__eq__")
+        if name in ("__eq__", "__ne__", "__hash__") and self._has_default("__eq__"):
+            return getattr(object, name)(self.proxy, *args)  # Each object has one proxy.
+        if name in ("__or__", "__ror__") and isinstance(self.real, type):
+            return self.proxy, args[0]  # A union of classes, which `isinstance` takes as a tuple.
         if member is ABSENT and name in BINARY_OPERATORS:
             return NotImplemented  # Python then tries the other operand.
         refuse(f"{name} of {self.name} cannot be traced", "Use it outside the jitted function")
 
     def assign(self, name: str, item: Any) -> None:
-        if self.look_up(name)[0] is not item:  # `self.w -= step` stores the array that was there.
+        # `self.w -= step` changes the array in place, and then stores that same array.
+        if not self._is_plain_assignment(name, item) or self.look_up(name)[0] is not item:
             refuse_change(f"{self.name}.{name}")
 
     def inherited(self, name: str, after: type) -> Any:
@@ -111,8 +126,6 @@ class WatchedObject:
         return self.bound(member)
 
     def _construct(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if is_plain_named_tuple(self.real):
-            return self.real(*args, **kwargs)
         if (
             self.real.__new__ is not object.__new__
             or self.real.__class__.__call__ is not type.__call__
@@ -126,6 +139,29 @@ class WatchedObject:
         elif args or kwargs:
             raise TypeError(f"{self.real.__name__}() takes no arguments")
         return instance.proxy
+
+    def _is_plain_assignment(self, name: str, item: Any) -> bool:
+        """Whether it would only store the item, and run none of the user's code."""
+        has_setter = self._has_setter(self.look_up(name)[1])
+        is_open = self.kind in (SimpleNamespace, ModuleType) or self._has_default("__setattr__")
+        return (
+            is_open and not has_setter and item is not ABSENT and not issubclass(self.kind, tuple)
+        )
+
+    def _has_setter(self, member: Any) -> bool:
+        """Such a member of the class, as a property is, hides the object's own attribute."""
+        return hasattr(type(self.sandbox.real(member)), "__set__")
+
+    def _container_method(self, member: Any) -> Any:
+        """If `member` is a method of a tuple, list or dict: that of a stand-in for the items."""
+        method = self.sandbox.real(member)
+        base = getattr(method, "__objclass__", None) if ismethoddescriptor(method) else None
+        if base not in (tuple, list, dict) or hasattr(self.kind, "__missing__"):
+            return None
+        if self._items is None:
+            items = dict.items if base is dict else base.__iter__
+            (self._items,) = self.sandbox.read(self.slot, lambda o: (base(items(o)),), [self.name])
+        return getattr(self._items, method.__name__)
 
     def _has_default(self, method: str) -> bool:
         return getattr(self.kind, method) is getattr(object, method)
@@ -146,20 +182,13 @@ class LocalObject(WatchedObject):
         super().__init__(of_class.sandbox, of_class.slot, of_class.real.__name__)
         self.of_class, self.kind, self.real = of_class, of_class.real, object()
 
-    @property
-    def fields(self) -> dict[str, Any]:
-        """They are kept on the proxy, which is where a frozen dataclass puts them."""
-        stored = object.__getattribute__(self.proxy, "__dict__")
-        return {name: item for name, item in stored.items() if item is not self}
-
     def look_up(self, name: str) -> tuple[Any, Any]:
         inherited = self.of_class.look_up(name)[1]
-        is_slot = name in getattr(self.kind, "__slots__", ())
-        return self.fields.get(name, ABSENT), ABSENT if is_slot else inherited
+        is_slot = self._is(inherited, MemberDescriptorType)
+        return stored_on(self.proxy).get(name, ABSENT), ABSENT if is_slot else inherited
 
     def assign(self, name: str, item: Any) -> None:
-        is_plain = self._has_default("__setattr__")
-        if not is_plain or item is ABSENT or self._is(self.look_up(name)[1], property):
+        if not self._is_plain_assignment(name, item):
             refuse(f"setting {self.name}.{name} cannot be traced", "Set it outside the function")
         object.__setattr__(self.proxy, name, item)
 

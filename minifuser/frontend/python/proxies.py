@@ -1,4 +1,4 @@
-"""Stand-ins for everything that is not an array: objects, modules, containers and the unknown.
+"""Stand-ins for everything that is not an array: objects, modules, functions and the unknown.
 
 Reading through one adds a guard. Changing one, or using what cannot be watched, ends the trace.
 """
@@ -54,6 +54,12 @@ def behaviour_of(proxy: Proxy) -> Any:
     return object.__getattribute__(proxy, "behaviour of the proxy")
 
 
+def stored_on(proxy: Proxy) -> dict[str, Any]:
+    """What `object.__setattr__` has put there, as a frozen dataclass does, unseen by `assign`."""
+    stored = object.__getattribute__(proxy, "__dict__")
+    return {name: item for name, item in stored.items() if item is not behaviour_of(proxy)}
+
+
 def _forward(name: str) -> Callable[..., Any]:
     return lambda self, /, *args, **kwargs: behaviour_of(self).special(name, *args, **kwargs)
 
@@ -64,28 +70,3 @@ for _name in (*BINARY_OPERATORS, *(f"__{name}__" for name in _OTHER_SPECIAL_METH
 
 def refuse_change(what: str, origin: Origin | None = None) -> NoReturn:
     refuse(f"this changes {what}, which outlives the call", _RETURN_IT, origin)
-
-
-class _WatchedContainer:
-    name: str
-
-    def __setitem__(self, key: Any, item: Any) -> None:
-        # `params["w"] -= step` changes the array in place, and then stores that same array.
-        if isinstance(key, slice) or (isinstance(self, dict) and key not in self):
-            refuse_change(self.name)
-        if self[key] is not item:  # type: ignore[index]
-            refuse_change(self.name)
-
-    def _change(self, *args: Any, **kwargs: Any) -> Any:
-        refuse_change(self.name)
-
-    append = extend = insert = remove = reverse = sort = __iadd__ = __imul__ = _change
-    pop = popitem = clear = update = setdefault = __ior__ = __delitem__ = _change
-
-
-class WatchedList(_WatchedContainer, list[Any]):
-    __class__ = list  # type: ignore[assignment]
-
-
-class WatchedDict(_WatchedContainer, dict[Any, Any]):
-    __class__ = dict  # type: ignore[assignment]

@@ -19,6 +19,7 @@ class Absent(Enum):
 
 
 ABSENT = Absent.ABSENT
+_TupleField: Any = type(dis.Positions.lineno)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ def read_attribute(name: str, owner: Any) -> tuple[Any, Any]:
     if isinstance(owner, ModuleType):
         return vars(owner).get(name, ABSENT), ABSENT
     inherited = read_class_attribute(name, type(owner).__mro__)
-    if isinstance(inherited, MemberDescriptorType):  # From `__slots__`.
+    # These have no place in the object's dict: a slot, a named tuple's field, and the dict itself.
+    if isinstance(inherited, MemberDescriptorType | _TupleField) or name == "__dict__":
         return getattr(owner, name, ABSENT), ABSENT
     return getattr(owner, "__dict__", {}).get(name, ABSENT), inherited
 

@@ -10,6 +10,7 @@ every helper that it calls. Three things follow:
 
 from __future__ import annotations
 
+import builtins
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,14 +20,11 @@ from typing import Any
 import numpy as np
 
 from minifuser.frontend.library_calls import LibraryFunction
-from minifuser.frontend.python.modules import Builtins, FixedModule
+from minifuser.frontend.python.containers import watched_container
+from minifuser.frontend.python.conversions import Globals
+from minifuser.frontend.python.functions import Fixed, WatchedFunction
 from minifuser.frontend.python.objects import Inlined, WatchedObject
-from minifuser.frontend.python.proxies import (
-    Proxy,
-    WatchedDict,
-    WatchedList,
-    refuse_change,
-)
+from minifuser.frontend.python.proxies import Proxy, refuse_change, stored_on
 from minifuser.frontend.python.readers import ABSENT, code_facts, read_environment
 from minifuser.frontend.python.snapshot import (
     Guards,
@@ -35,17 +33,16 @@ from minifuser.frontend.python.snapshot import (
     Snapshot,
     Sort,
     fixed_value,
+    items_of,
 )
-from minifuser.frontend.python.trusted import (
-    as_they_are,
-    is_fixed_module,
-    is_installed,
-    recorded_functions,
-)
-from minifuser.frontend.python.unwatchable import DeferredFunction, unwatchable
+from minifuser.frontend.python.substitutes import Substitutes
+from minifuser.frontend.python.trusted import is_fixed, is_installed
+from minifuser.frontend.python.unwatchable import Unwatchable
 from minifuser.frontend.trace import Trace, refuse
 from minifuser.frontend.tracer import NumberTracer, Tracer
 from minifuser.ir import Origin, Value
+
+_HARMLESS = ("abc", "typing")  # Base classes from these add no state.
 
 
 class Sandbox:
@@ -56,7 +53,10 @@ class Sandbox:
         self.arrays: dict[int, Tracer] = {}
         self._stand_ins: dict[int, Any] = {}
         self._slots: dict[int, int] = {}
-        self._builtins = Builtins(self)
+        self._fixed: dict[Any, Proxy] = {}  # One for each thing, so that `f is np.sum` holds.
+        self._classes: dict[type, Any] = {}
+        self._watched: list[tuple[str, Any, list[Any]]] = []  # With what each held at first.
+        self._substitutes = Substitutes(self).by_id
 
     def read(
         self, slot: int, reader: Callable[[Any], tuple[Any, ...]], names: Sequence[str]
@@ -67,8 +67,26 @@ class Sandbox:
         self.guards.reads.append(Read(slot, reader, outline, self.snapshot.layouts_from(first)))
         return tuple(self.stand_in(*pair) for pair in zip(outline[3], names, strict=True))
 
+    def fixed(self, real: Any, name: str) -> Any:
+        """The stand-in for something that is the same in every call, such as `np.sum`."""
+        if fixed_value(real) is not None:
+            return real
+        if id(real) in self._substitutes:
+            return self._substitutes[id(real)]
+        if is_fixed(real):
+            return self._fixed.setdefault(real, Proxy(Fixed(self, real, name)))
+        return self.read(0, lambda _: (real,), [name])[0]
+
     def class_of(self, kind: type) -> Any:
-        return self.read(0, lambda _: (kind,), [kind.__name__])[0]
+        if kind not in self._classes:
+            self._classes[kind] = self.fixed(kind, kind.__name__) if self._is_plain(kind) else kind
+        return self._classes[kind]
+
+    def check_unchanged(self) -> None:
+        """`list.append(log, y)` and `object.__setattr__` get past a stand-in's own methods."""
+        for name, stand_in, before in self._watched:
+            if [*map(id, _contents(stand_in))] != [*map(id, before)]:
+                refuse_change(name)
 
     def slot_of(self, stand_in: Any) -> int | None:
         return self._slots.get(id(stand_in))
@@ -80,7 +98,7 @@ class Sandbox:
     def stand_in(self, outline: Outline, name: str) -> Any:
         slot, sort, _, items = outline
         real = self.snapshot.objects[slot]
-        if sort is Sort.FIXED or (sort is Sort.OBJECT and _is_trusted(real)):
+        if sort is Sort.FIXED or (isinstance(real, type) and issubclass(real, BaseException)):
             return self._stand_ins.setdefault(slot, real)
         if sort is Sort.REPEAT:
             if slot not in self._stand_ins:
@@ -94,6 +112,8 @@ class Sandbox:
             made = self._input(slot, real, name)
         self._stand_ins[slot] = made
         self._slots[id(made)] = slot
+        if sort in (Sort.CONTAINER, Sort.OBJECT):
+            self._watched.append((name, made, _contents(made)))
         return made
 
     def _input(self, slot: int, real: Any, name: str) -> Any:
@@ -107,47 +127,54 @@ class Sandbox:
         return tracer
 
     def _container(self, real: Any, outlines: Sequence[Outline], name: str) -> Any:
-        keys = list(real) if type(real) is dict else getattr(real, "_fields", range(len(real)))
-        items = [
-            self.stand_in(each, f"{name}_{key}") for key, each in zip(keys, outlines, strict=True)
-        ]
+        kind = type(real)
+        keys = real if isinstance(real, dict) else getattr(real, "_fields", range(len(outlines)))
+        items = {
+            key: self.stand_in(outline, f"{name}_{key}")
+            for key, outline in zip(keys, outlines, strict=True)
+        }
         if isinstance(real, tuple):
-            return getattr(real, "_make", tuple)(items)
-        watched = (
-            WatchedList(items) if type(real) is list else WatchedDict(zip(keys, items, strict=True))
-        )
-        watched.name = f"the {type(real).__name__} {name}"
-        return watched
+            return getattr(real, "_make", tuple)(items.values())
+        contents = real if kind is set else items.values() if kind is list else items
+        return watched_container(kind, contents, name)
 
     def _object(self, slot: int, real: Any, name: str) -> Any:
-        if id(real) in recorded_functions():
-            return Proxy(DeferredFunction(real, lambda: partial(self.trace.call, real)))
-        if isinstance(real, LibraryFunction):
-            return Proxy(DeferredFunction(real, lambda: real._record))
-        if is_fixed_module(real):
-            return Proxy(FixedModule(self, real))
-        if isinstance(real, FunctionType) and self._is_users(real.__module__, _file_of(real)):
-            return Proxy(DeferredFunction(real, lambda: self._copy_of(slot, real)))
-        if isinstance(real, Inlined | MethodType | partial):
-            return Proxy(DeferredFunction(real, lambda: self._unwrapped(slot, real, name)))
+        if is_fixed(real) or id(real) in self._substitutes:
+            return self.fixed(real, name)
+        if prepare := self._preparation(slot, real, name):
+            return Proxy(WatchedFunction(self, slot, name, prepare))
         kind = real if isinstance(real, type) else type(real)
-        if isinstance(real, ModuleType) or self.is_plain(kind):
+        if isinstance(real, ModuleType) or self._is_plain(kind):
             return WatchedObject(self, slot, name).proxy
-        return unwatchable(real, name)
+        return Proxy(Unwatchable(real, name))
 
-    def _is_users(self, module: str | None, file: str | None) -> bool:
-        package = (module or "").partition(".")[0]
-        return package != "minifuser" and (package == self.home or not is_installed(file))
+    def _preparation(self, slot: int, real: Any, name: str) -> Callable[[], Any] | None:
+        """For a function that may be called, how to get what is called in its place."""
+        if isinstance(real, LibraryFunction):
+            return lambda: real._record
+        if isinstance(real, FunctionType) and self._is_users(real.__globals__):
+            return lambda: self._copy_of(slot, real)
+        if isinstance(real, Inlined | MethodType | partial):
+            return lambda: self._unwrapped(slot, real, name)
+        return None
 
-    def is_plain(self, kind: type) -> bool:
+    def _is_users(self, module: dict[str, Any]) -> bool:
+        """Whether the module with these globals is the user's code, and no library's."""
+        package = str(module.get("__name__", "")).partition(".")[0]
+        is_library = package not in (self.home, "__main__", "") and is_installed(
+            module.get("__file__")
+        )
+        return package != "minifuser" and not is_library
+
+    def _is_plain(self, kind: type) -> bool:
         """Whether its instances keep all their state in attributes, and its code is the user's."""
-        for base in kind.__mro__:
-            if base not in (object, SimpleNamespace, tuple) and base.__module__ not in _HARMLESS:
-                file = getattr(sys.modules.get(base.__module__), "__file__", "<unknown>")
-                is_built_in = base.__module__ == "builtins" or "__getattribute__" in vars(base)
-                if is_built_in or not self._is_users(base.__module__, file):
-                    return False
-        return kind not in (object, tuple)
+        own = [base for base in kind.__mro__ if base not in (object, tuple, list, dict)]
+        return bool(own) and all(
+            base is SimpleNamespace
+            or base.__module__ in _HARMLESS
+            or ("__getattribute__" not in vars(base) and self._is_users(_globals_of(base)))
+            for base in own
+        )
 
     def _copy_of(self, slot: int, function: FunctionType) -> FunctionType:
         code = function.__code__
@@ -159,10 +186,16 @@ class Sandbox:
         *found, defaults, keyword_defaults = self.read(
             slot, partial(read_environment, facts.global_names), names
         )
-        pairs = zip(facts.global_names, found, strict=False)
-        namespace = {name: item for name, item in pairs if item is not ABSENT}
-        namespace.setdefault("__name__", function.__module__)
-        namespace["__builtins__"] = self._builtins.namespace(facts.global_names)
+        namespace = Globals(
+            __name__=function.__module__,
+            __package__=function.__globals__.get("__package__"),
+            __builtins__={"__import__": self.fixed(__import__, "import")},
+        )
+        for name, item in zip(facts.global_names, found, strict=False):
+            if item is not ABSENT:
+                namespace[name] = item
+            elif hasattr(builtins, name):
+                namespace[name] = self.fixed(getattr(builtins, name), name)
         cells = [
             CellType() if item is ABSENT else CellType(item)
             for item in found[len(facts.global_names) :]
@@ -181,29 +214,11 @@ class Sandbox:
         )
         return lambda *more, **extra: function(*args, *more, **{**keywords, **extra})
 
-    def fixed(self, real: Any, name: str) -> Any:
-        """The stand-in for something that needs no guard, such as `np.sum` or `math.pi`."""
-        if _is_trusted(real) or fixed_value(real) is not None:
-            return real
-        if real is np.errstate:
-            return _quiet_errstate
-        if id(real) in recorded_functions() or is_fixed_module(real):
-            return self._object(-1, real, name)
-        return unwatchable(real, name)
+
+def _globals_of(kind: type) -> dict[str, Any]:
+    return getattr(sys.modules.get(kind.__module__), "__dict__", {"__name__": kind.__module__})
 
 
-_HARMLESS = ("abc", "typing")  # Base classes from these add no state.
-
-
-def _file_of(function: FunctionType) -> str:
-    return function.__code__.co_filename
-
-
-def _is_trusted(real: Any) -> bool:
-    return id(real) in as_they_are() or (isinstance(real, type) and issubclass(real, BaseException))
-
-
-def _quiet_errstate(**settings: Any) -> Any:
-    if not set(settings.values()) <= {"ignore", "warn", None}:
-        refuse("kernels cannot raise floating-point errors", "Check the result with np.isfinite")
-    return np.errstate(**settings)
+def _contents(stand_in: Any) -> list[Any]:
+    held = stored_on(stand_in) if type(stand_in) is Proxy else stand_in
+    return [*held, *items_of(held)] if isinstance(held, list | dict | set) else []

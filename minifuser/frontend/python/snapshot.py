@@ -9,16 +9,17 @@ function went on to read, such as a global or `self.w`, is a *guard*: read it ag
 from __future__ import annotations
 
 import struct
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, GenericAlias, ModuleType, UnionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minifuser.frontend.library_calls import LibraryFunction
-from minifuser.frontend.python.trusted import as_they_are, recorded_functions
+from minifuser.frontend.python.trusted import as_they_are, is_fixed, is_plain_value_class
 from minifuser.ir.types import DTYPE_NAMES, PLAIN_ARRAYS
 
 # Every call walks what it can see. Past this, plain NumPy is surely faster.
@@ -26,7 +27,7 @@ MAX_CONTAINER_ITEMS = 10_000
 
 
 class Sort(Enum):
-    FIXED = auto()  # Part of the key by value: None, a bool, a string, a dtype.
+    FIXED = auto()  # Part of the key by value: None, a bool, a string, a dtype, `len`.
     NUMBER = auto()  # A Python int or float, which is an input of the graph.
     ARRAY = auto()  # An array or a NumPy scalar, likewise.
     CONTAINER = auto()
@@ -40,6 +41,7 @@ class Sort(Enum):
 Outline = tuple[int, Sort, Hashable, tuple[Any, ...]]
 
 _FIXED_TYPES = (type(None), bool, str, bytes, type(...), range)
+_CONTAINERS = (list, dict, OrderedDict, defaultdict, set)
 _NUMPY_SCALARS = {
     np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) in DTYPE_NAMES
 }
@@ -68,12 +70,13 @@ class Snapshot:
         self._slots[id(item)] = slot  # From here on, `is` and mutation can tell two apart.
         if kind in PLAIN_ARRAYS and item.dtype in DTYPE_NAMES and _is_aligned(item):
             return slot, Sort.ARRAY, kind, ()
-        is_container = kind in (list, dict) or is_plain_named_tuple(kind)
+        is_container = kind in _CONTAINERS or (
+            issubclass(kind, tuple) and is_plain_value_class(kind)
+        )
         if is_container and len(item) <= MAX_CONTAINER_ITEMS:
-            if kind is not dict:
-                return slot, Sort.CONTAINER, kind, tuple(map(self.add, item))
-            if (keys := fixed_value(tuple(item))) is not None:
-                return slot, Sort.CONTAINER, keys, tuple(map(self.add, item.values()))
+            keys = fixed_value(tuple(item)) if issubclass(kind, dict | set) else ()
+            if keys is not None:
+                return slot, Sort.CONTAINER, (kind, keys), tuple(map(self.add, items_of(item)))
         return slot, Sort.OBJECT, _identity(item), ()
 
     def layouts_from(self, slot: int) -> list[Any]:
@@ -84,8 +87,12 @@ class Snapshot:
 def fixed_value(item: Any) -> Hashable | None:
     """A key for an immutable value, or None. It tells 1 from True, and 0.0 from -0.0."""
     kind: Any = type(item)
-    if kind in _FIXED_TYPES or kind is int or issubclass(kind, np.dtype | Enum):
+    if kind in _FIXED_TYPES or kind is int or issubclass(kind, np.dtype):
         return kind, item
+    if id(item) in as_they_are() or kind in (UnionType, GenericAlias):
+        return _Same(item)
+    if _is_fixed_class(item) or (issubclass(kind, Enum) and _is_fixed_class(kind)):
+        return _Same(item)
     if kind in (float, complex):
         return kind, struct.pack("dd", item.real, item.imag)
     if kind in _NUMPY_SCALARS:
@@ -97,18 +104,21 @@ def fixed_value(item: Any) -> Hashable | None:
     return None
 
 
-def is_plain_named_tuple(kind: type) -> bool:
-    """One with methods of its own could read globals that no guard watches."""
-    if not issubclass(kind, tuple) or not hasattr(kind, "_fields"):
+def _is_fixed_class(kind: Any) -> bool:
+    """Whether it is a plain enum or named tuple, with no value or default that could change."""
+    if not isinstance(kind, type) or not is_plain_value_class(kind):
         return False
-    members = (
-        item for base in kind.__mro__[:-2] for name, item in vars(base).items() if name != "_make"
-    )
-    return not any(
-        isinstance(member, property | classmethod)
-        or (isinstance(member, FunctionType) and member.__module__ != "collections")
-        for member in members
-    )
+    values = getattr(kind, "_field_defaults", {}).values()
+    if issubclass(kind, Enum):
+        values = (member.value for member in kind)
+    return fixed_value(tuple(values)) is not None
+
+
+def items_of(container: Any) -> Any:
+    """A set's members count as keys, which are outlined by value."""
+    if isinstance(container, dict):
+        return container.values()
+    return () if isinstance(container, set) else container
 
 
 def _is_aligned(array: Any) -> bool:
@@ -120,8 +130,8 @@ def _is_aligned(array: Any) -> bool:
 
 
 def _identity(item: Any) -> Any:
-    if id(item) in as_they_are() or id(item) in recorded_functions():
-        return id(item)
+    if is_fixed(item):
+        return item
     if isinstance(item, FunctionType):
         return item.__code__  # So a closure that is made anew for each call still finds its plan.
     if isinstance(item, LibraryFunction):

@@ -1,26 +1,31 @@
-"""What a traced function may use as it is, because it has no state and no side effects."""
+"""What a traced function may use with no guard, because it has no state and no side effects."""
 
 from __future__ import annotations
 
 import builtins
 import cmath
 import collections.abc
+import contextlib
+import copy
 import functools
 import itertools
 import math
 import numbers
 import operator
 import site
+import sys
 import sysconfig
 import typing
-from functools import cache
-from types import ModuleType, SimpleNamespace
+from enum import Enum
+from functools import cache, lru_cache
+from types import BuiltinMethodType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from minifuser.frontend.dispatch import library_kinds
 from minifuser.frontend.rules.registry import RULES
+from minifuser.ops.library import INDEX_TRICKS
 
 _PURE_MODULES = (math, cmath, operator, itertools, numbers, typing, collections.abc)
 _NUMPY_MODULES = (np, np.linalg, np.fft, np.emath, np.lib, np.lib.stride_tricks)
@@ -28,42 +33,61 @@ _NUMPY_MODULES = (np, np.linalg, np.fft, np.emath, np.lib, np.lib.stride_tricks)
 # fmt: off
 _PURE_BUILTINS = (
     "abs", "all", "any", "bin", "bool", "bytes", "chr", "complex", "dict", "divmod", "enumerate",
-    "filter", "float", "format", "frozenset", "getattr", "hasattr", "hex", "int", "issubclass",
-    "iter", "len", "list", "map", "max", "min", "next", "object", "ord", "pow", "range", "repr",
-    "reversed", "round", "set", "setattr", "slice", "sorted", "str", "sum", "tuple", "zip",
-    "NotImplemented",
+    "filter", "float", "format", "frozenset", "hex", "int", "iter", "len", "list", "map", "max",
+    "min", "next", "object", "ord", "pow", "range", "repr", "reversed", "round", "set", "setattr",
+    "slice", "sorted", "str", "tuple", "type", "zip", "NotImplemented",
 )
 _NUMPY_AS_THEY_ARE = (
     "ndarray", "dtype", "finfo", "iinfo", "issubdtype", "isdtype", "promote_types",
-    "broadcast_shapes", "ndindex", "s_", "index_exp", "r_", "c_", "mgrid", "ogrid",
+    "broadcast_shapes", "ndindex", "s_", "index_exp",
+)
+_OTHERS_AS_THEY_ARE = (
+    functools.reduce, functools.partial, SimpleNamespace, collections.OrderedDict,
+    collections.defaultdict, collections.deque, copy.copy, copy.deepcopy, contextlib.nullcontext,
+    sys.float_info,
 )
 # fmt: on
 
 
 @cache
 def as_they_are() -> dict[int, Any]:
-    """By id, because not everything that a function names can be hashed."""
-    things = [getattr(builtins, name) for name in _PURE_BUILTINS]
+    """What needs no stand-in. By id, because not everything that a function names can be hashed."""
+    things = [*_OTHERS_AS_THEY_ARE, *(getattr(builtins, name) for name in _PURE_BUILTINS)]
     things += [getattr(np, name) for name in _NUMPY_AS_THEY_ARE]
-    things += [functools.reduce, functools.partial, SimpleNamespace]
     for module in _PURE_MODULES:
         things += [item for name, item in vars(module).items() if callable(item) and name[0] != "_"]
-    for item in vars(np).values():
-        if isinstance(item, np.ufunc) or (isinstance(item, type) and issubclass(item, np.generic)):
-            things.append(item)
+    things += [k for k in vars(np).values() if isinstance(k, type) and issubclass(k, np.generic)]
     return {id(thing): thing for thing in things}
 
 
 @cache
-def recorded_functions() -> dict[int, Any]:
-    """NumPy's pure functions, and ours. Their calls are recorded even with no traced argument."""
-    return {id(function): function for function in (*library_kinds(), *RULES)}
+def _fixed_things() -> dict[int, Any]:
+    tricks = (getattr(np, name) for name in INDEX_TRICKS)
+    modules = (*_PURE_MODULES, *_NUMPY_MODULES, sys.modules["minifuser"])
+    return {id(thing): thing for thing in (*library_kinds(), *RULES, *tricks, *modules)}
 
 
-def is_fixed_module(item: Any) -> bool:
-    """Whether it is a module whose attributes can be taken never to change, so need no guards."""
-    return isinstance(item, ModuleType) and (
-        item in _PURE_MODULES or item in _NUMPY_MODULES or item.__name__ == "minifuser"
+def is_fixed(item: Any) -> bool:
+    """Whether it is a module that is taken never to change, or a function that is recorded."""
+    # A method such as `np.add.reduce` is a new object each time, so its id says nothing.
+    return id(item) in _fixed_things() or (is_ufunc_method(item) and item in library_kinds())
+
+
+def is_ufunc_method(item: Any) -> bool:
+    return type(item) is BuiltinMethodType and type(item.__self__) is np.ufunc
+
+
+@lru_cache(maxsize=256)
+def is_plain_value_class(kind: type) -> bool:
+    """A named tuple or an enum with no methods, which could read globals that no guard watches."""
+    if not (issubclass(kind, Enum) or (issubclass(kind, tuple) and hasattr(kind, "_fields"))):
+        return False
+    members = (member for base in kind.__mro__ for member in vars(base).values())
+    functions = (getattr(each, "fget", getattr(each, "__func__", each)) for each in members)
+    return all(
+        function.__module__ in ("collections", "enum") or function.__name__ == "__new__"
+        for function in functions
+        if isinstance(function, FunctionType)
     )
 
 

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from enum import Enum
 from typing import Any, NoReturn
 
 import numpy as np
 
-from minifuser.frontend.python.proxies import Proxy
 from minifuser.frontend.python.snapshot import MAX_CONTAINER_ITEMS
+from minifuser.frontend.python.trusted import is_ufunc_method
 from minifuser.frontend.trace import refuse
 from minifuser.ir.types import DTYPE_NAMES, PLAIN_ARRAYS
+from minifuser.ops.library import TAKES_A_FUNCTION, WRITES_TO_AN_OPERAND
 
 
 class Unwatchable:
-    def __init__(self, cause: str, advice: str) -> None:
-        self.cause, self.advice = cause, advice
+    def __init__(self, real: Any, name: str) -> None:
+        self.real, self.name = real, name
 
-    def refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        refuse(self.cause, self.advice)
+    def refuse(self) -> NoReturn:
+        refuse(*_cause_and_advice(self.real, self.name))
 
     def attribute(self, name: str) -> Any:
         self.refuse()
@@ -30,48 +31,35 @@ class Unwatchable:
         self.refuse()
 
 
-class DeferredFunction(Unwatchable):
-    """A function, which may only be called. What it can see is read, and guarded, only then."""
-
-    def __init__(self, real: Any, prepare: Callable[[], Callable[..., Any]]) -> None:
-        super().__init__("this use of a function cannot be traced", "Only call it")
-        self.real, self.prepare = real, prepare
-        self.prepared: Callable[..., Any] | None = None
-
-    def attribute(self, name: str) -> Any:
-        return type(self.real) if name == "__class__" else self.refuse()
-
-    def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        if name != "__call__":
-            return True if name == "__bool__" else self.refuse()
-        if self.prepared is None:
-            self.prepared = self.prepare()
-        return self.prepared(*args, **kwargs)
-
-
-def unwatchable(real: Any, name: str) -> Proxy:
-    return Proxy(Unwatchable(*_cause_and_advice(real, name)))
-
-
 def _cause_and_advice(real: Any, name: str) -> tuple[str, str]:
     kind = type(real)
+    owner = getattr(real, "__self__", None) if callable(real) else real
+    module = str((callable(real) and getattr(real, "__module__", None)) or type(owner).__module__)
     if kind in PLAIN_ARRAYS:
         is_numeric = real.dtype in DTYPE_NAMES
         problem = "is not aligned in memory" if is_numeric else f"has the dtype {real.dtype}"
         return f"the array {name} {problem}", "Copy it to a plain array, with astype"
     if isinstance(real, np.ndarray):
         return f"{name} is a {kind.__name__}, which has its own arithmetic", "Pass a plain ndarray"
-    if "random" in f"{getattr(real, '__module__', '')} {kind.__module__} {name}":
+    if "random" in module:
         return f"{name} draws new numbers on each call", "Draw them outside and pass them in"
     if kind in (list, tuple, dict) and len(real) > MAX_CONTAINER_ITEMS:
         return f"{name} has over {MAX_CONTAINER_ITEMS:,} items", "Make it an array"
-    if callable(real):
+    if real is print or module in ("logging", "time", "_warnings", "io", "_io"):
+        return f"{name} has to run on each call", "Move it outside the jitted function"
+    if issubclass(real if isinstance(real, type) else kind, Enum):
+        return f"{name} is an enum with methods or mutable values", "Pass a string or a plain enum"
+    if not callable(real):
         return (
-            f"{name} cannot be traced",
-            "If it has no side effects, wrap it in minifuser.library_call; "
-            "if it has, call it outside",
+            f"{name} is a {kind.__name__}, whose state cannot be watched",
+            "Use it outside the jitted function, and pass arrays in",
         )
+    numpy_name = getattr(real, "__name__", "") if module == "numpy" or is_ufunc_method(real) else ""
+    if numpy_name in WRITES_TO_AN_OPERAND:
+        return f"{name} writes to an operand", "Assign with [], or use np.where or np.bincount"
+    if numpy_name in TAKES_A_FUNCTION:
+        return f"{name} calls back into Python", "Write it with operations on whole arrays"
     return (
-        f"{name} is a {kind.__name__}, whose state cannot be watched",
-        "Use it outside the jitted function, and pass arrays in",
+        f"{name} cannot be traced",
+        "If it has no side effects, wrap it in minifuser.library_call; if it has, call it outside",
     )

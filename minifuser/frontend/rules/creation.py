@@ -6,11 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.frontend.operands import as_operand, as_tracer, cast, dummy, stand_ins, supported
+from minifuser.frontend.library_calls import record_library_call
+from minifuser.frontend.operands import (
+    as_operand,
+    as_tracer,
+    cast,
+    depends_on_data,
+    dummy,
+    map_leaves,
+    pinned,
+    supported,
+)
 from minifuser.frontend.rules.registry import Data, rule
 from minifuser.frontend.trace import current_trace
-from minifuser.frontend.tracer import Tracer
+from minifuser.frontend.tracer import NumberTracer, Tracer
 from minifuser.ir import TensorType
+from minifuser.ir.types import DTYPE_NAMES
 
 
 def filled(layout: TensorType, fill: Any) -> Tracer:
@@ -78,6 +89,27 @@ def ones_like(a: Tracer, dtype: Any = None, order: str = "K", *, shape: Any = No
     return full_like(a, 1, dtype, order, shape=shape)
 
 
+@rule(np.arange)
+def arange(*bounds: Any, dtype: Any = None) -> Any:
+    """Integers are the kernel's own index. Floats round in NumPy's own way, so they are stored."""
+    if not all(type(bound) is int and abs(bound) < 2**31 for bound in bounds):
+        return NotImplemented
+    numbers, dtype = range(*bounds), supported(int if dtype is None else dtype)
+    if not numbers or not _holds(dtype, numbers[0], numbers[-1], numbers[-1] - numbers[0]):
+        return NotImplemented
+    index: Any = Tracer.new(current_trace().emit("iota", shape=(len(numbers),)))
+    index = index if numbers.step == 1 else index * numbers.step
+    return as_tracer(index + numbers.start if numbers.start else index, dtype)
+
+
+def _holds(dtype: Any, *numbers: int) -> bool:
+    """Whether it holds these integers exactly, and all that lie between them."""
+    if dtype.kind == "f":
+        return bool(max(map(abs, numbers)) <= 2 ** np.finfo(dtype).nmant)
+    limits = np.iinfo(dtype) if dtype.kind in "iu" else None
+    return limits is not None and limits.min <= min(numbers) and max(numbers) <= limits.max
+
+
 @rule(np.array)
 def array(
     object: Data, dtype: Any = None, *, copy: bool | None = True, order: str = "K", ndmin: int = 0
@@ -119,25 +151,57 @@ def copy(a: Data, order: str = "K") -> Any:
 
 @rule(np.ndarray.astype, np.astype)
 def astype(
-    a: Tracer, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    a: Tracer,
+    dtype: Any,
+    order: str = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
 ) -> Any:
     np.empty(0, a.dtype).astype(dtype, casting=casting)  # Raises if the cast is not allowed.
     result = array(a, np.dtype(dtype), copy=copy or None, order=order)
     return result[()] if a.is_scalar else result
 
 
+def _converts_to(kind: Any) -> None:
+    @rule(kind)
+    def convert(value: Data, /) -> Any:
+        result = asarray(value, kind)
+        return result if result.ndim else result[()]
+
+
+for _dtype in DTYPE_NAMES:
+    _converts_to(_dtype.type)
+
+
+@rule(float)
+def to_float(x: Data, /) -> Any:
+    return x if x.__class__ is float else record_library_call("python::float", (x,), {})
+
+
+def _makes_an_int(function: Any) -> None:
+    @rule(function)
+    def record(*args: Data) -> Any:
+        """Most likely it becomes a size, so it is pinned if it can be."""
+        if depends_on_data(args):
+            return record_library_call(f"python::{function.__name__}", args, {})
+        return function(*pinned(args, f"{function.__name__}()"))
+
+
+_makes_an_int(int)
+_makes_an_int(round)
+
+
 def _asks_about_types(function: Any) -> None:
     @rule(function)
     def answer(*args: Data, **kwargs: Data) -> Any:
-        return function(*map(_same_type, args), **kwargs)
+        return function(*map_leaves(_same_type, args), **map_leaves(_same_type, kwargs))
 
 
 def _same_type(item: Any) -> Any:
     if isinstance(item, Tracer):
         return item.dtype.type() if item.is_scalar else dummy(item)
-    if isinstance(item, list | tuple):
-        return [_same_type(each) for each in item]
-    return item.__class__() if any(True for _ in stand_ins(item)) else item
+    return item.__class__() if isinstance(item, NumberTracer) else item
 
 
 for _function in (

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.frontend.operands import as_tracer, is_python_number
+from minifuser.frontend.rules.creation import ascontiguousarray
 from minifuser.frontend.rules.registry import Data, rule
 from minifuser.frontend.rules.ufuncs import elementwise
 from minifuser.frontend.tracer import Tracer
@@ -38,10 +39,14 @@ def _as_where_converts(item: Any, other: Any) -> Any:
 
 
 @rule(np.clip)
-def clip(
-    a: Tracer, a_min: Data = None, a_max: Data = None, *, min: Data = None, max: Data = None
-) -> Any:
-    low, high = a_min if min is None else min, a_max if max is None else max
+def clip(a: Tracer, *bounds: Data, **named: Data) -> Any:
+    if not named.keys() <= {"a_min", "a_max", "min", "max"} or len(bounds) > 2:
+        return NotImplemented
+    check: Any = np.clip  # NumPy knows which of its four names for the bounds go together.
+    check(0, *[0] * len(bounds), **dict.fromkeys(named, 0))
+    given = dict(zip(("min", "max"), bounds, strict=False))
+    given |= {name.removeprefix("a_"): bound for name, bound in named.items()}
+    low, high = given.get("min"), given.get("max")
     if a.dtype.kind in "iu":  # NumPy drops a bound that no element could reach.
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
@@ -54,7 +59,10 @@ def clip(
 def round_(a: Tracer, decimals: int = 0) -> Any:
     if a.dtype.kind != "f" or not 0 <= decimals <= 22:  # 1e22 is the last exact power of ten.
         return NotImplemented
-    return np.rint(np.multiply(a, 10.0**decimals)) / 10.0**decimals if decimals else np.rint(a)
+    if not decimals:
+        return np.rint(a)
+    rounded = np.rint(np.multiply(a, 10.0**decimals)) / 10.0**decimals
+    return rounded if a.flags.f_contiguous else ascontiguousarray(rounded)
 
 
 @rule(np.fix)
@@ -63,14 +71,19 @@ def fix(x: Tracer) -> Any:
 
 
 @rule(np.nan_to_num)
-def nan_to_num(x: Tracer, *, nan: Data = 0.0, posinf: Data = None, neginf: Data = None) -> Any:
+def nan_to_num(
+    x: Tracer, copy: bool = True, nan: Data = 0.0, posinf: Data = None, neginf: Data = None
+) -> Any:
     replacements = [each for each in (nan, posinf, neginf) if each is not None]
     if x.dtype.kind != "f" or not x.ndim or not all(map(is_python_number, replacements)):
         return NotImplemented
     largest = np.finfo(x.dtype).max
     result = np.where(np.equal(x, np.inf), largest if posinf is None else posinf, x)
     result = np.where(np.equal(x, -np.inf), -largest if neginf is None else neginf, result)
-    return np.where(np.isnan(x), nan, result)
+    result = np.where(np.isnan(x), nan, result)
+    if not copy:
+        x[...] = result
+    return result if copy else x
 
 
 @rule(np.real)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from minifuser.frontend.operands import as_tracer, cast, supported
+from minifuser.frontend.rules.creation import asarray
 from minifuser.frontend.rules.registry import rule
 from minifuser.frontend.trace import current_trace
 from minifuser.frontend.tracer import Tracer
@@ -136,7 +137,8 @@ def _finds(function: Any, kind: str) -> None:
         shape = [size if each in axes else 1 for each, size in enumerate(a.shape)]
         places = Tracer.new(current_trace().emit("iota", shape=shape))
         candidates = np.where(is_extreme, places, np.iinfo(np.int64).max)
-        return _finish(_reduce("min", candidates, axes, dtype), axes, keepdims)
+        first = asarray(_reduce("min", candidates, axes, dtype), order="C")
+        return _finish(first, axes, keepdims)
 
 
 _finds(np.argmax, "max")
@@ -148,14 +150,14 @@ def norm(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -
     axis_count = x.ndim if axis is None else np.size(axis)
     if (ord is None and axis is None) or (ord in (None, "fro") and axis_count == 2):
         return vector_norm(x, axis=axis, keepdims=keepdims)
-    if axis_count != 1:
+    if axis_count != 1 or not x.ndim:
         return NotImplemented  # A matrix norm.
     return vector_norm(x, axis=axis, keepdims=keepdims, ord=2 if ord is None else ord)
 
 
 @rule(np.linalg.vector_norm)
 def vector_norm(x: Tracer, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    if x.dtype.kind == "c" or not isinstance(ord, int | float) or not x.size:
+    if x.dtype.kind == "c" or not isinstance(ord, int | float) or not x.size or not x.ndim:
         return NotImplemented
     real: Any = x if x.dtype.kind == "f" else x.astype(float)
     over = {"axis": axis, "keepdims": keepdims}

@@ -119,7 +119,7 @@ _COMPOSED: dict[np.ufunc, Callable[..., Any]] = {
     np.fabs: abs,
     np.square: lambda x: x * x,
     np.reciprocal: lambda x: 1 / x,
-    np.float_power: np.power,
+    np.float_power: lambda a, b: elementwise("pow", a, b),
     np.deg2rad: lambda x: x * (x.dtype.type(np.pi) / 180),
     np.rad2deg: lambda x: x * (180 / x.dtype.type(np.pi)),
     np.heaviside: lambda x, at_zero: np.where(x == 0, at_zero, np.maximum(np.sign(x), 0)),

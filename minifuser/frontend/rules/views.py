@@ -47,13 +47,18 @@ def ravel(a: Tracer, order: str = "C") -> Any:
 def _changes_unit_axes(function: Any) -> None:
     @rule(function)
     def record(a: Tracer, *args: Any, **kwargs: Any) -> Any:
-        return reshaped(a, function(dummy(a), *args, **kwargs).shape)
+        before = dummy(a)
+        after = function(before, *args, **kwargs)
+        return a if after is before else reshaped(a, after.shape)
 
 
 def _adds_unit_axes(function: Any) -> None:
     @rule(function)
-    def record(a: Tracer, /) -> Any:
-        shape = function(dummy(a)).shape
+    def record(*arrays: Data) -> Any:
+        results = [reshaped_to(function(dummy(a)).shape, a) for a in map(as_tracer, arrays)]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def reshaped_to(shape: Shape, a: Tracer) -> Tracer:
         return a if shape == a.shape else reshaped(a, shape)
 
 

@@ -1,0 +1,39 @@
+"""Stand-ins for the lists, dicts and sets that outlive the call. They may be read, not changed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from minifuser.frontend.python.proxies import refuse_change
+
+# fmt: off
+_METHODS_THAT_CHANGE = (
+    "add", "append", "clear", "difference_update", "discard", "extend", "insert",
+    "intersection_update", "move_to_end", "pop", "popitem", "remove", "reverse", "setdefault",
+    "sort", "symmetric_difference_update", "update",
+    "__delitem__", "__iadd__", "__iand__", "__imul__", "__ior__", "__isub__", "__ixor__",
+)
+# fmt: on
+
+
+def watched_container(kind: Any, contents: Any, name: str) -> Any:
+    """A subclass's instance, so that it is read exactly as the real one is, by C code too."""
+
+    def change(*args: Any, **kwargs: Any) -> Any:
+        refuse_change(f"the {kind.__name__} {name}")
+
+    def store(self: Any, key: Any, item: Any) -> None:
+        # `params["w"] -= step` changes the array in place, and then stores that same array.
+        if (kind is not list and key not in self) or self[key] is not item:
+            change()
+
+    subclass = type(kind.__name__, (kind,), {"__slots__": (), "__class__": kind})
+    container = subclass(change, contents) if kind is defaultdict else subclass(contents)
+    overrides = dict.fromkeys(_METHODS_THAT_CHANGE, change) | {"__setitem__": store}
+    for method, override in overrides.items():
+        if hasattr(kind, method):
+            setattr(subclass, method, override)
+    # `copy()` and `|` make another of the same class. That one is the function's own to change.
+    subclass.__new__ = lambda _, *args: kind(*args)  # type: ignore[assignment, method-assign]
+    return container

@@ -1,0 +1,56 @@
+"""Types that are also called as functions: `np.float32(x)`, `float(loss)` and `type(x)`.
+
+Such a call has to be recorded. But a type cannot have a stand-in, which would fail the test
+`x.dtype.type is np.float32`. So it is swapped only at those places in the code that call it.
+"""
+
+from __future__ import annotations
+
+import dis
+import sys
+from functools import lru_cache, partial
+from itertools import pairwise
+from types import CodeType, FrameType
+from typing import Any
+
+from minifuser.frontend.rules.registry import RULES
+from minifuser.frontend.tracer import call
+
+
+class Globals(dict[str, Any]):
+    """Python asks a subclass of dict for each global, each time that it is used."""
+
+    def __getitem__(self, name: str) -> Any:
+        return as_used(super().__getitem__(name), sys._getframe(1))
+
+
+def as_used(item: Any, frame: FrameType) -> Any:
+    """What to give the instruction that this frame is at, which loads `item`."""
+    if type(item) is not type or frame.f_lasti not in _loads_of_callees(frame.f_code):
+        return item
+    if item is type:
+        return lambda instance: instance.__class__
+    return partial(call, item) if item in RULES else item
+
+
+@lru_cache(maxsize=256)
+def _loads_of_callees(code: CodeType) -> set[int]:
+    """Their offsets. In the source, a call starts where its callee does, and ends later."""
+    instructions = list(dis.get_instructions(code))
+    call_ends = {_start(each): _end(each) for each in instructions if "CALL" in each.opname}
+    return {
+        load.offset
+        for load, following in pairwise(instructions)
+        if call_ends.get(_start(load), (0, 0)) > _end(load)
+        and not (following.opname.startswith("LOAD") and _start(following) == _start(load))
+    }
+
+
+def _start(instruction: dis.Instruction) -> tuple[int, int]:
+    where = instruction.positions or dis.Positions()
+    return where.lineno or 0, where.col_offset or 0
+
+
+def _end(instruction: dis.Instruction) -> tuple[int, int]:
+    where = instruction.positions or dis.Positions()
+    return where.end_lineno or 0, where.end_col_offset or 0
