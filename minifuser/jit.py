@@ -15,7 +15,6 @@ import traceback
 import warnings
 from collections.abc import Callable
 from functools import partial, reduce, update_wrapper
-from types import MethodType
 from typing import Any, overload
 
 import numpy as np
@@ -80,6 +79,8 @@ def jit(
     """
     if program is None:
         return partial(jit, device=device, strict=strict, options=options)
+    if isinstance(program, staticmethod | classmethod):
+        return type(program)(Jitted(program.__func__, device, strict, options))
     return Jitted(program, device, strict, options)
 
 
@@ -108,9 +109,6 @@ class Jitted(Inlined):
         check_options(self._options)
         self._plans = PlanCache()
         self._warned: dict[Any, Any] = {}
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
 
     def __repr__(self) -> str:
         return f"<jitted {self.__name__}>"

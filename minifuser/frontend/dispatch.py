@@ -103,7 +103,9 @@ def _operator(function: Function, args: tuple[Any, ...], out: Tracer | None = No
     if not has_array and not (
         any(is_numpy) and all(n or is_python_number(a) for n, a in zip(is_numpy, args, strict=True))
     ):
-        return function(*pinned(args, "Python"))  # Such as `rate > 0`, or `[x] * count`.
+        return function(
+            *pinned(args, "an operator of Python's own")
+        )  # Such as `rate > 0`, or `[x] * count`.
     if function is operator.pow and isinstance(args[0], np.ndarray) and is_python_number(args[1]):
         shortcut = _power_shortcut(args[0], pinned(args[1], "an exponent"))
         if shortcut:

@@ -30,7 +30,9 @@ def watched_container(kind: Any, contents: Any, name: str) -> Any:
 
     subclass = type(kind.__name__, (kind,), {"__slots__": (), "__class__": kind})
     container = subclass(change, contents) if kind is defaultdict else subclass(contents)
-    overrides = dict.fromkeys(_METHODS_THAT_CHANGE, change) | {"__setitem__": store}
+    overrides: dict[str, Any] = dict.fromkeys(_METHODS_THAT_CHANGE, change) | {"__setitem__": store}
+    if kind is set:  # A copy of a set may have another order.
+        overrides["__iter__"] = lambda _: iter(contents)
     for method, override in overrides.items():
         if hasattr(kind, method):
             setattr(subclass, method, override)

@@ -30,6 +30,11 @@ class Inlined:
 
     __wrapped__: Any
 
+    def __get__(self: Any, instance: Any, owner: type | None = None) -> Any:
+        """In a class, it becomes a method just if what it wraps would."""
+        binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")
+        return MethodType(self, instance) if binds else self
+
 
 class WatchedObject:
     def __init__(self, sandbox: Sandbox, slot: int, name: str) -> None:
@@ -67,7 +72,8 @@ class WatchedObject:
         """What a class's member gives when it is reached through this object."""
         is_class = isinstance(self.real, type)
         if self._is(member, FunctionType | Inlined):
-            return member if is_class else MethodType(member, self.proxy)
+            binds = not is_class and type(self.sandbox.real(member).__get__(self)) is MethodType
+            return MethodType(member, self.proxy) if binds else member
         if self._is(member, property) and not is_class:
             return self._part(member, "fget")(self.proxy)
         if self._is(member, staticmethod):
@@ -88,17 +94,17 @@ class WatchedObject:
     def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(self.real, type) and name == "__call__":
             return self._construct(args, kwargs)
-        is_plain = isinstance(self.real, type | ModuleType)
-        member: Any = ABSENT if is_plain else self.look_up(name)[1]
+        is_instance = not isinstance(self.real, type | ModuleType)
+        member: Any = self.look_up(name)[1] if is_instance else ABSENT
         if self._is(member, FunctionType | Inlined):
-            return member(self.proxy, *args, **kwargs)
+            return self.bound(member)(*args, **kwargs)
         if method := self._container_method(member):
             return method(*args, **kwargs)
         if name == "__ne__" and not self._has_default("__eq__"):
             is_equal = self.special("__eq__", *args)
             return is_equal if is_equal is NotImplemented else not is_equal
         if name == "__bool__":
-            return is_plain or self.look_up("__len__")[1] is ABSENT or len(self.proxy) > 0
+            return not is_instance or self.look_up("__len__")[1] is ABSENT or len(self.proxy) > 0
         if name in ("__eq__", "__ne__", "__hash__") and self._has_default("__eq__"):
             return getattr(object, name)(self.proxy, *args)  # Each object has one proxy.
         if name in ("__or__", "__ror__") and isinstance(self.real, type):
@@ -142,11 +148,13 @@ class WatchedObject:
 
     def _is_plain_assignment(self, name: str, item: Any) -> bool:
         """Whether it would only store the item, and run none of the user's code."""
-        has_setter = self._has_setter(self.look_up(name)[1])
-        is_open = self.kind in (SimpleNamespace, ModuleType) or self._has_default("__setattr__")
-        return (
-            is_open and not has_setter and item is not ABSENT and not issubclass(self.kind, tuple)
-        )
+        if (
+            item is ABSENT
+            or issubclass(self.kind, tuple)
+            or self._has_setter(self.look_up(name)[1])
+        ):
+            return False
+        return self.kind in (SimpleNamespace, ModuleType) or self._has_default("__setattr__")
 
     def _has_setter(self, member: Any) -> bool:
         """Such a member of the class, as a property is, hides the object's own attribute."""

@@ -11,10 +11,9 @@ every helper that it calls. Three things follow:
 from __future__ import annotations
 
 import builtins
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from minifuser.frontend.python.containers import watched_container
 from minifuser.frontend.python.conversions import Globals
 from minifuser.frontend.python.functions import Fixed, WatchedFunction
 from minifuser.frontend.python.objects import Inlined, WatchedObject
+from minifuser.frontend.python.ownership import is_users, is_watchable
 from minifuser.frontend.python.proxies import Proxy, refuse_change, stored_on
 from minifuser.frontend.python.readers import ABSENT, code_facts, read_environment
 from minifuser.frontend.python.snapshot import (
@@ -36,19 +36,17 @@ from minifuser.frontend.python.snapshot import (
     items_of,
 )
 from minifuser.frontend.python.substitutes import Substitutes
-from minifuser.frontend.python.trusted import is_fixed, is_installed
+from minifuser.frontend.python.trusted import is_fixed
 from minifuser.frontend.python.unwatchable import Unwatchable
 from minifuser.frontend.trace import Trace, refuse
 from minifuser.frontend.tracer import NumberTracer, Tracer
 from minifuser.ir import Origin, Value
 
-_HARMLESS = ("abc", "typing")  # Base classes from these add no state.
-
 
 class Sandbox:
     def __init__(self, trace: Trace, snapshot: Snapshot, home: str) -> None:
         self.trace, self.snapshot, self.guards = trace, snapshot, Guards()
-        self.home = home  # The package of the jitted function: the user's own, even if installed.
+        self.home = home
         self.input_slots: dict[Value, int] = {}
         self.arrays: dict[int, Tracer] = {}
         self._stand_ins: dict[int, Any] = {}
@@ -79,7 +77,8 @@ class Sandbox:
 
     def class_of(self, kind: type) -> Any:
         if kind not in self._classes:
-            self._classes[kind] = self.fixed(kind, kind.__name__) if self._is_plain(kind) else kind
+            needs_proxy = is_watchable(kind, self.home)
+            self._classes[kind] = self.fixed(kind, kind.__name__) if needs_proxy else kind
         return self._classes[kind]
 
     def check_unchanged(self) -> None:
@@ -144,7 +143,7 @@ class Sandbox:
         if prepare := self._preparation(slot, real, name):
             return Proxy(WatchedFunction(self, slot, name, prepare))
         kind = real if isinstance(real, type) else type(real)
-        if isinstance(real, ModuleType) or self._is_plain(kind):
+        if isinstance(real, ModuleType) or is_watchable(kind, self.home):
             return WatchedObject(self, slot, name).proxy
         return Proxy(Unwatchable(real, name))
 
@@ -152,29 +151,11 @@ class Sandbox:
         """For a function that may be called, how to get what is called in its place."""
         if isinstance(real, LibraryFunction):
             return lambda: real._record
-        if isinstance(real, FunctionType) and self._is_users(real.__globals__):
+        if isinstance(real, FunctionType) and is_users(real.__globals__, self.home):
             return lambda: self._copy_of(slot, real)
         if isinstance(real, Inlined | MethodType | partial):
             return lambda: self._unwrapped(slot, real, name)
         return None
-
-    def _is_users(self, module: dict[str, Any]) -> bool:
-        """Whether the module with these globals is the user's code, and no library's."""
-        package = str(module.get("__name__", "")).partition(".")[0]
-        is_library = package not in (self.home, "__main__", "") and is_installed(
-            module.get("__file__")
-        )
-        return package != "minifuser" and not is_library
-
-    def _is_plain(self, kind: type) -> bool:
-        """Whether its instances keep all their state in attributes, and its code is the user's."""
-        own = [base for base in kind.__mro__ if base not in (object, tuple, list, dict)]
-        return bool(own) and all(
-            base is SimpleNamespace
-            or base.__module__ in _HARMLESS
-            or ("__getattribute__" not in vars(base) and self._is_users(_globals_of(base)))
-            for base in own
-        )
 
     def _copy_of(self, slot: int, function: FunctionType) -> FunctionType:
         code = function.__code__
@@ -215,10 +196,6 @@ class Sandbox:
         return lambda *more, **extra: function(*args, *more, **{**keywords, **extra})
 
 
-def _globals_of(kind: type) -> dict[str, Any]:
-    return getattr(sys.modules.get(kind.__module__), "__dict__", {"__name__": kind.__module__})
-
-
 def _contents(stand_in: Any) -> list[Any]:
     held = stored_on(stand_in) if type(stand_in) is Proxy else stand_in
-    return [*held, *items_of(held)] if isinstance(held, list | dict | set) else []
+    return [*held.copy(), *items_of(held)] if isinstance(held, list | dict | set) else []

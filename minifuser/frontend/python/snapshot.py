@@ -13,12 +13,14 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 from types import BuiltinFunctionType, FunctionType, GenericAlias, ModuleType, UnionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from minifuser.frontend.library_calls import LibraryFunction
+from minifuser.frontend.python.readers import Absent
 from minifuser.frontend.python.trusted import as_they_are, is_fixed, is_plain_value_class
 from minifuser.ir.types import DTYPE_NAMES, PLAIN_ARRAYS
 
@@ -40,8 +42,9 @@ class Sort(Enum):
 # The slot, the sort, what distinguishes it within its sort, and the outlines of its items.
 Outline = tuple[int, Sort, Hashable, tuple[Any, ...]]
 
-_FIXED_TYPES = (type(None), bool, str, bytes, type(...), range)
+_FIXED_TYPES = {type(None), bool, int, str, bytes, type(...), range, Absent}
 _CONTAINERS = (list, dict, OrderedDict, defaultdict, set)
+_NEVER_FIXED = {*PLAIN_ARRAYS, *_CONTAINERS, ModuleType}  # Only to save asking, on every call.
 _NUMPY_SCALARS = {
     np.dtype(code).type for code in np.typecodes["All"] if np.dtype(code) in DTYPE_NAMES
 }
@@ -64,7 +67,7 @@ class Snapshot:
             return slot, Sort.ARRAY, kind, ()
         if kind is tuple and len(item) <= MAX_CONTAINER_ITEMS:
             return slot, Sort.CONTAINER, kind, tuple(map(self.add, item))
-        if (fixed := fixed_value(item)) is not None:
+        if kind not in _NEVER_FIXED and (fixed := fixed_value(item)) is not None:
             return slot, Sort.FIXED, fixed, ()
 
         self._slots[id(item)] = slot  # From here on, `is` and mutation can tell two apart.
@@ -87,11 +90,11 @@ class Snapshot:
 def fixed_value(item: Any) -> Hashable | None:
     """A key for an immutable value, or None. It tells 1 from True, and 0.0 from -0.0."""
     kind: Any = type(item)
-    if kind in _FIXED_TYPES or kind is int or issubclass(kind, np.dtype):
+    if kind in _FIXED_TYPES or issubclass(kind, np.dtype):
         return kind, item
     if id(item) in as_they_are() or kind in (UnionType, GenericAlias):
         return _Same(item)
-    if _is_fixed_class(item) or (issubclass(kind, Enum) and _is_fixed_class(kind)):
+    if isinstance(item, type | Enum) and _is_fixed_class(item if isinstance(item, type) else kind):
         return _Same(item)
     if kind in (float, complex):
         return kind, struct.pack("dd", item.real, item.imag)
@@ -104,9 +107,10 @@ def fixed_value(item: Any) -> Hashable | None:
     return None
 
 
+@lru_cache(maxsize=256)
 def _is_fixed_class(kind: Any) -> bool:
     """Whether it is a plain enum or named tuple, with no value or default that could change."""
-    if not isinstance(kind, type) or not is_plain_value_class(kind):
+    if not is_plain_value_class(kind):
         return False
     values = getattr(kind, "_field_defaults", {}).values()
     if issubclass(kind, Enum):

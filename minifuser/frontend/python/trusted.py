@@ -12,9 +12,7 @@ import itertools
 import math
 import numbers
 import operator
-import site
 import sys
-import sysconfig
 import typing
 from enum import Enum
 from functools import cache, lru_cache
@@ -89,14 +87,3 @@ def is_plain_value_class(kind: type) -> bool:
         for function in functions
         if isinstance(function, FunctionType)
     )
-
-
-@cache
-def _library_folders() -> tuple[str, ...]:
-    paths = sysconfig.get_paths()
-    return (paths["stdlib"], paths["purelib"], site.getusersitepackages(), *site.getsitepackages())
-
-
-def is_installed(file: str | None) -> bool:
-    """Whether a file is part of Python or of an installed package."""
-    return file is None or file.startswith(("<frozen", *_library_folders()))

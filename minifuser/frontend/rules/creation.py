@@ -23,6 +23,9 @@ from minifuser.frontend.tracer import NumberTracer, Tracer
 from minifuser.ir import TensorType
 from minifuser.ir.types import DTYPE_NAMES
 
+# A short range is best a constant: that needs no kernel where a view or a library call reads it.
+MAX_STORED_RANGE = 4096
+
 
 def filled(layout: TensorType, fill: Any) -> Tracer:
     """A new array. It is only a broadcast until something needs it in memory."""
@@ -91,23 +94,23 @@ def ones_like(a: Tracer, dtype: Any = None, order: str = "K", *, shape: Any = No
 
 @rule(np.arange)
 def arange(*bounds: Any, dtype: Any = None) -> Any:
-    """Integers are the kernel's own index. Floats round in NumPy's own way, so they are stored."""
+    """Integers are the kernel's own index. Floats round in NumPy's own way, so it makes those."""
     if not all(type(bound) is int and abs(bound) < 2**31 for bound in bounds):
         return NotImplemented
     numbers, dtype = range(*bounds), supported(int if dtype is None else dtype)
-    if not numbers or not _holds(dtype, numbers[0], numbers[-1], numbers[-1] - numbers[0]):
+    if len(numbers) <= MAX_STORED_RANGE or not _holds(dtype, numbers):
         return NotImplemented
     index: Any = Tracer.new(current_trace().emit("iota", shape=(len(numbers),)))
     index = index if numbers.step == 1 else index * numbers.step
     return as_tracer(index + numbers.start if numbers.start else index, dtype)
 
 
-def _holds(dtype: Any, *numbers: int) -> bool:
-    """Whether it holds these integers exactly, and all that lie between them."""
+def _holds(dtype: Any, numbers: range) -> bool:
+    """Whether NumPy's own `start + index * step` is exact in this dtype."""
+    low, high = sorted((numbers[0], numbers[-1]))
     if dtype.kind == "f":
-        return bool(max(map(abs, numbers)) <= 2 ** np.finfo(dtype).nmant)
-    limits = np.iinfo(dtype) if dtype.kind in "iu" else None
-    return limits is not None and limits.min <= min(numbers) and max(numbers) <= limits.max
+        return bool(max(-low, high, high - low) <= 2 ** np.finfo(dtype).nmant)
+    return dtype.kind in "iu" and np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max
 
 
 @rule(np.array)

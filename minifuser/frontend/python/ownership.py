@@ -1,0 +1,45 @@
+"""Tell the user's code, which the sandbox follows into, from a library's, which it does not.
+
+`home` is the package of the jitted function. That is the user's own, even if it is installed.
+"""
+
+from __future__ import annotations
+
+import site
+import sys
+import sysconfig
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+_HARMLESS = ("abc", "typing")  # Base classes from these add no state.
+
+
+def is_users(module_globals: dict[str, Any], home: str) -> bool:
+    package = str(module_globals.get("__name__", "")).partition(".")[0]
+    if package == "minifuser":
+        return False
+    file = module_globals.get("__file__")
+    is_installed = file is None or file.startswith(_library_folders())
+    return package in (home, "__main__", "") or not is_installed
+
+
+def is_watchable(kind: type, home: str) -> bool:
+    """Whether its instances keep all their state in attributes or items, and run no other code."""
+    own = [base for base in kind.__mro__ if base not in (object, tuple, list, dict)]
+    return bool(own) and all(
+        base is SimpleNamespace
+        or base.__module__ in _HARMLESS
+        or ("__getattribute__" not in vars(base) and is_users(_globals_of(base), home))
+        for base in own
+    )
+
+
+def _globals_of(kind: type) -> dict[str, Any]:
+    return getattr(sys.modules.get(kind.__module__), "__dict__", {"__name__": kind.__module__})
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    return (paths["stdlib"], paths["purelib"], site.getusersitepackages(), *site.getsitepackages())
