@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from minifuser.codegen.in_place import plan_in_place
 from minifuser.codegen.kernel import Kernel, generate_kernel
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Node
-from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import role_of
 from minifuser.passes.decisions import Decision
@@ -47,6 +47,6 @@ class Compilation:
 
 def compile_graph(name: str, graph: Graph, target: Target, options: Options) -> Compilation:
     steps = run_passes(graph, target, options)
-    groups = (node for node in steps[-1].graph.nodes if node.kind is FUSION_GROUP)
-    kernels = tuple(generate_kernel(group, target) for group in groups)
+    groups = plan_in_place(steps[-1].graph).items()
+    kernels = tuple(generate_kernel(group, target, in_place) for group, in_place in groups)
     return Compilation(name, steps, kernels, target.schedule)

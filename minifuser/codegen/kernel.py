@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -10,13 +11,14 @@ from itertools import accumulate
 from minifuser.codegen.cpu import schedule_cpu
 from minifuser.codegen.gpu import schedule_gpu
 from minifuser.codegen.helpers import helpers_for
+from minifuser.codegen.in_place import InPlace
 from minifuser.codegen.loops import loop_nest
 from minifuser.codegen.schedule import Scheduled
 from minifuser.codegen.sections import split_into_sections
 from minifuser.codegen.spelling import memory_type
 from minifuser.codegen.statements import Symbols
 from minifuser.codegen.template import CodeTemplate
-from minifuser.ir import Graph, Node
+from minifuser.ir import Graph, Node, Value
 from minifuser.passes.options import Target
 
 ENTRY_POINT = "fused"
@@ -62,6 +64,7 @@ class Kernel:
     layout: tuple[int, ...]  # It starts with an offset for each pointer, set at the launch.
     work_groups: int
     group_size: int
+    donors: Mapping[Value, Value]  # The outputs that must be given a dying temporary's memory.
     _symbols: Symbols
 
     @cached_property
@@ -76,7 +79,7 @@ class Kernel:
         return f"<Kernel for {', '.join(map(str, self.group.outputs))}>"
 
 
-def generate_kernel(group: Node, target: Target) -> Kernel:
+def generate_kernel(group: Node, target: Target, in_place: InPlace) -> Kernel:
     graph = group.subgraph
     symbols = Symbols.of(graph)
     arrays = [name for v, name in symbols.parameters.items() if v.type.rank or v in graph.producers]
@@ -86,7 +89,7 @@ def generate_kernel(group: Node, target: Target) -> Kernel:
         schedule_cpu(symbols, section, loop_nest(section))
         if target.schedule == "cpu"
         else schedule_gpu(symbols, section, loop_nest(section), target.max_work_group_size)
-        for section in split_into_sections(graph)
+        for section in split_into_sections(graph, leave_out=in_place.needless)
     ]
     code = _dispatch(symbols, sections)
     group_size = sections[0].group_size
@@ -104,10 +107,15 @@ def generate_kernel(group: Node, target: Target) -> Kernel:
         preamble=[*sections[0].local_memory, *offsets],
         sections=code,
     )
-    work_groups = sum(section.tasks for section in sections)
-    layout = tuple(symbols.table)
     return Kernel(
-        group, _tidied(source), sections[0].summary, layout, work_groups, group_size, symbols
+        group,
+        _tidied(source),
+        summary=sections[0].summary,
+        layout=tuple(symbols.table),
+        work_groups=sum(section.tasks for section in sections),
+        group_size=group_size,
+        donors=in_place.donors,
+        _symbols=symbols,
     )
 
 

@@ -7,7 +7,7 @@ The pieces of a concatenation may differ in shape, and then each shape has its o
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from minifuser.ir import Graph, Node, Value
@@ -16,7 +16,7 @@ from minifuser.ops.record import Role
 from minifuser.ops.table import lookup
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Store:
     """`value` goes into the array `output`, starting `offset` elements in."""
 
@@ -35,8 +35,8 @@ class Section:
     stores: tuple[Store, ...]
 
 
-def split_into_sections(group: Graph) -> list[Section]:
-    stores = list(_stores(group))
+def split_into_sections(group: Graph, leave_out: Container[Store] = ()) -> list[Section]:
+    stores = [store for store in _stores(group) if store not in leave_out]
     reductions = tuple(node for node in group.nodes if lookup(node.kind).role is Role.REDUCTION)
     if reductions:  # The fuser has made sure that they agree, and that every store fits.
         first = reductions[0]

@@ -170,8 +170,20 @@ class Body:
         if node.kind == "iota":
             spread = f" + lane_numbers_{self.type(value)}() * {self._stride(value, self.along)}"
             return self._position(value) + (spread if self.lanes > 1 else "")
-        dtype = working_dtype(node)
-        return self._as_result(node, self.apply(node.kind, dtype, *map(self.name, node.inputs)))
+        operands = [self.name(operand) for operand in node.inputs]
+        expression = self._small_power(node) or self.apply(
+            node.kind, working_dtype(node), *operands
+        )
+        return self._as_result(node, expression)
+
+    def _small_power(self, node: Node) -> str | None:
+        """`x ** 3` as a product rounds twice, which is within the error of the far slower `pow`."""
+        exponent = self.producers.get(node.inputs[1]) if node.kind == "pow" else None
+        if exponent is None or exponent.kind is not CONSTANT or node.output.type.dtype.kind != "f":
+            return None
+        products = {3: "$a * $a * $a", 4: "($a * $a) * ($a * $a)"}
+        product = products.get(exponent.attributes["value"].item())
+        return product and CodeTemplate(product).format(a=self.name(node.inputs[0]))
 
     def _as_result(self, node: Node, expression: str) -> str:
         """Convert from the type that an op computes in to the dtype of its result."""

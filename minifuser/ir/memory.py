@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from minifuser.ir.types import Array, TensorType
+
+# Telling whether two strided arrays share an element is NP-hard. Past this effort, assume so.
+OVERLAP_EFFORT: Any = 10_000
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,25 @@ def copy_in_layout(array: Array, type: TensorType) -> Array:
     result = allocate(type)
     result[...] = array
     return result
+
+
+def reinterpreted(array: Array, type: TensorType) -> Array:
+    """The memory of one dense array, as another of the same size."""
+    if TensorType.of(array) == type:
+        return array
+    strides = [step * type.dtype.itemsize for step in type.strides]
+    return np.ndarray(type.shape, type.dtype, array.ravel("K"), strides=strides)
+
+
+def may_overlap(offset: int, type: TensorType, other_offset: int, other: TensorType) -> bool:
+    """Whether two views of one array, which start this many elements in, may share an element."""
+
+    def phantom(offset: int, type: TensorType) -> Array:
+        # NumPy compares only addresses here, so there need be no memory at them.
+        return as_strided(raw_bytes(1 + offset, 2 + offset), type.shape, type.strides)
+
+    one, two = phantom(offset, type), phantom(other_offset, other)
+    return bool(np.may_share_memory(one, two, OVERLAP_EFFORT))
 
 
 def address(array: Array) -> int:

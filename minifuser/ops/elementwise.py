@@ -16,6 +16,7 @@ A bool is a `uchar` that holds 0 or 1. The code generator turns the result of a 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -52,9 +53,13 @@ def _op(name: str, numpy: Any, cost: int = 1, *, arity: int = 1, **opencl: str) 
     return Op(name, Role.ELEMENTWISE, arity, infer, numpy, {}, opencl, cost, promote)
 
 
+def _inexact(name: str, numpy: Any, cost: int = TRANSCENDENTAL, **opencl: str) -> Op:
+    return replace(_op(name, numpy, cost, arity=1, **opencl), is_exact=False)
+
+
 def _transcendental(name: str, builtin: str) -> Op:
     ufunc = getattr(np, name)
-    return _op(name, ufunc, TRANSCENDENTAL, f=f"{builtin}({', '.join(['$a', '$b'][: ufunc.nin])})")
+    return _inexact(name, ufunc, f=f"{builtin}({', '.join(['$a', '$b'][: ufunc.nin])})")
 
 
 def _logical(name: str, operator: str) -> Op:
@@ -91,7 +96,7 @@ ELEMENTWISE = (
     _op("remainder", np.remainder, TRANSCENDENTAL, iuf="remainder_$T($a, $b)"),
     _op("fmod", np.fmod, TRANSCENDENTAL, f="fmod($a, $b)", iu="$a % safe_divisor_$T($b)"),
     # A negative power of a signed integer raises an error, which a kernel cannot do.
-    _op("pow", np.power, 2 * TRANSCENDENTAL, f="pow($a, $b)", u="power_$T($a, $b)"),
+    _inexact("pow", np.power, 2 * TRANSCENDENTAL, f="pow($a, $b)", u="power_$T($a, $b)"),
     _op("gcd", np.gcd, 4 * TRANSCENDENTAL, iu="gcd_$T($a, $b)"),
     _op("abs", np.absolute, f="fabs($a)", i="as_$T(abs($a))", bu="$a"),
     _op("sign", np.sign, iuf="sign_$T($a)"),
@@ -147,9 +152,9 @@ ELEMENTWISE = (
     )),
 
     # What NumPy lacks.
-    _op("sigmoid", functions.sigmoid, TRANSCENDENTAL + DIVISION, f="sigmoid_$T($a)"),
+    _inexact("sigmoid", functions.sigmoid, TRANSCENDENTAL + DIVISION, f="sigmoid_$T($a)"),
     _op("relu", functions.relu, biuf="maximum_$T($a, ($T)0)"),
-    _op("erf", functions.erf, TRANSCENDENTAL, f="erf($a)"),
+    _inexact("erf", functions.erf, f="erf($a)"),
     _op("rsqrt", functions.rsqrt, 2 * DIVISION, f="($T)1 / sqrt($a)"),
 
     # The code generator converts each result to its node's dtype, which is all that `cast` asks.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.lint import lint
 from minifuser.ops.specialize import argument_types, specialize
 from minifuser.ops.table import lookup
+
+NodeRunner = Callable[[Node, Sequence[Any]], list[Any]]
 
 
 class ResultTypeChanged(MinifuserError):
@@ -26,13 +28,12 @@ def interpret(graph: Graph, *args: Any) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def run_graph(graph: Graph, args: Sequence[Any]) -> list[Any]:
-    """Run a graph that has all its types."""
+def run_graph(graph: Graph, args: Sequence[Any], run: NodeRunner | None = None) -> list[Any]:
+    """Run a graph that has all its types. `run` may stand in for `run_node`, to watch or meddle."""
     values: dict[Value, Any] = dict(zip(graph.inputs, args, strict=True))
     for node in graph.nodes:
-        values.update(
-            zip(node.outputs, run_node(node, [values[v] for v in node.inputs]), strict=True)
-        )
+        results = (run or run_node)(node, [values[value] for value in node.inputs])
+        values.update(zip(node.outputs, results, strict=True))
         for value in graph.last_uses[node]:
             del values[value]
     return [values[value] for value in graph.outputs]

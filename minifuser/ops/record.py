@@ -49,6 +49,8 @@ class Op:
     combiner: str = ""
     identity: Callable[[DType], Any] | None = None
 
+    is_exact: bool = True  # Whether a kernel gives NumPy's very bits, on floats too.
+
     def expression(self, dtype: DType) -> str | None:
         """The OpenCL for operands of this dtype, if there is any."""
         for kinds, template in self.opencl.items():

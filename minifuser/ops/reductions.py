@@ -7,6 +7,7 @@ against its operand, which is what lets softmax stay in one kernel.
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,8 @@ def _reduction(name: str, combiner: str, ufunc: np.ufunc, identity: Callable[[DT
         return ufunc.reduce(x, axes, x.dtype, keepdims=True, **start)
 
     attributes = {"axes": AttributeKind.INTS}
-    return Op(
-        name, Role.REDUCTION, 1, infer, numpy, attributes, combiner=combiner, identity=identity
-    )
+    op = Op(name, Role.REDUCTION, 1, infer, numpy, attributes, is_exact=name in ("max", "min"))
+    return replace(op, combiner=combiner, identity=identity)
 
 
 def _extremes(dtype: DType) -> tuple[Any, Any]:

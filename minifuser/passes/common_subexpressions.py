@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from minifuser.ir import Graph, Node, Value
-from minifuser.ops.table import is_literal
+from minifuser.ops.record import Role
+from minifuser.ops.table import is_literal, role_of
+from minifuser.passes.costs import NEGLIGIBLE_MEMORY, Eras, library_eras
 from minifuser.passes.decisions import PassResult
 from minifuser.passes.rewriter import Rewriter
 
@@ -21,11 +23,14 @@ from minifuser.passes.rewriter import Rewriter
 def merge_common_subexpressions(graph: Graph) -> PassResult:
     rewriter = Rewriter(graph)
     first_seen: dict[Hashable, Node] = {}
+    eras = library_eras(graph)
     for node in graph.nodes:
         rewriter.start(node)
         inputs = [rewriter.new[value] for value in node.inputs]
-        twin = first_seen.setdefault(_computation(node, inputs), node)
-        if twin is node:
+        computation = _computation(node, inputs)
+        twin = first_seen.get(computation)
+        if twin is None or _would_hold_memory(graph, twin, node, eras):
+            first_seen[computation] = node
             rewriter.keep(node, inputs)
             continue
         for repeat, original in zip(node.outputs, twin.outputs, strict=True):
@@ -33,6 +38,16 @@ def merge_common_subexpressions(graph: Graph) -> PassResult:
         noun = "constant" if is_literal(node) else "computation"
         rewriter.report(node, "repeated", f"%{node.name} is the same {noun} as %{twin.name}.")
     return rewriter.finish()
+
+
+def _would_hold_memory(graph: Graph, twin: Node, node: Node, eras: Eras) -> bool:
+    """Whether a large array, which NumPy frees, would have to wait through a library call."""
+    return role_of(node) is not Role.VIEW and any(
+        value.type.nbytes > NEGLIGIBLE_MEMORY
+        and value not in graph.outputs
+        and all(eras[user] < eras[node] for user in graph.users[value])
+        for value in twin.outputs
+    )
 
 
 def _computation(node: Node, inputs: list[Value]) -> Hashable:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import accumulate
 
 from minifuser.ir import Graph, Node, Value
 from minifuser.ops.record import KERNEL_ROLES, Role
@@ -16,6 +17,16 @@ ADDITIONS_PER_BYTE = 2
 ADDITIONS_PER_LAUNCH = 500_000
 # A loop that waits for memory does this many more additions for each element in the same time.
 FREE_ADDITIONS = 4
+# Holding this many bytes for longer is no reason to give up a fusion.
+NEGLIGIBLE_MEMORY = 1 << 18
+
+Eras = dict[Node, int]
+
+
+def library_eras(graph: Graph) -> Eras:
+    """For each node, how many library calls come before it in the program."""
+    counts = accumulate((role_of(node) is Role.LIBRARY for node in graph.nodes), initial=0)
+    return dict(zip(graph.nodes, counts, strict=False))
 
 
 def worth_recomputing(extra_additions: int, bytes_saved: int) -> bool:

@@ -26,7 +26,8 @@ from minifuser.passes.decisions import Decision, PassResult, Refusal, Verdict
 from minifuser.passes.groups import Group, Grouping
 from minifuser.passes.legality import why_illegal
 from minifuser.passes.options import Options, Target
-from minifuser.passes.profit import library_eras, why_unprofitable
+from minifuser.passes.costs import library_eras
+from minifuser.passes.profit import why_unprofitable
 
 # Trying every pair of an array's readers would take quadratic time.
 SIBLINGS_TRIED = 4

@@ -90,10 +90,11 @@ def _misfit_with_reduction(candidate: Candidate) -> Refusal | None:
     elements, rows = reduction.inputs[0].type.shape, reduction.output.type.shape
     for value in candidate.merged.stored():
         if value.type.shape not in (elements, rows):
+            shapes = " or ".join(str(list(shape)) for shape in dict.fromkeys((elements, rows)))
             return Refusal(
                 "reduction_shape",
-                f"The kernel of {reduction.output} can store arrays of shape {list(elements)} or "
-                f"{list(rows)}, but {value} has the shape {list(value.type.shape)}.",
+                f"The kernel of {reduction.output} can store arrays of shape {shapes}, "
+                f"but {value} has the shape {list(value.type.shape)}.",
             )
     return None
 

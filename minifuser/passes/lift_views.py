@@ -49,6 +49,7 @@ class Demand:
 
     views: dict[Window, Chain] = field(default_factory=dict)  # The empty chain is the whole.
     in_memory: bool = False  # Some user is no kernel, so it needs a real array.
+    computed_with: set[Window] = field(default_factory=set)  # These are not merely copied.
 
 
 def lift_views(graph: Graph) -> PassResult:
@@ -74,6 +75,8 @@ class _Lifter:
             if self.roles[node] is Role.VIEW:
                 self.views[node.output] = self.resolve(node.inputs[0], (view_of(node),))
                 self.work[node.output] = self.work[node.inputs[0]]
+            elif self.roles[node] is Role.CONCAT:  # Reading it again would keep it in memory.
+                self.work[node.output] = MAX_REPEATED_WORK
             elif self.roles[node] is Role.ELEMENTWISE:
                 work = lookup(node.kind).cost + sum(self.work[value] for value in set(node.inputs))
                 self.work[node.output] = min(work, 10**9)  # Shared operands count repeatedly.
@@ -102,17 +105,23 @@ class _Lifter:
                 self.lifted[node] = {
                     seen: push(node, chain) for seen, chain in demand.views.items()
                 }
-                for requests in self.lifted[node].values():
+                for seen, requests in self.lifted[node].items():
+                    in_memory = demand.in_memory and len(requests) == 1
+                    computes = role is not Role.CONCAT or seen in demand.computed_with
                     for operand, chain in requests:
-                        self.want(operand, chain, demand.in_memory and len(requests) == 1)
+                        self.want(operand, chain, in_memory, computes)
             elif role is not Role.VIEW:
                 for operand in node.inputs:
-                    self.want(operand, (), in_memory=role not in KERNEL_ROLES)
+                    computes = role in (Role.ELEMENTWISE, Role.REDUCTION)
+                    self.want(operand, (), role not in KERNEL_ROLES, computes)
 
-    def want(self, value: Value, chain: Chain, in_memory: bool) -> None:
+    def want(self, value: Value, chain: Chain, in_memory: bool, computes: bool = False) -> None:
         base, chain = self.resolve(value, chain)
-        self.demands[base].views.setdefault(window(base.type, chain), chain)
-        self.demands[base].in_memory |= in_memory
+        demand, seen = self.demands[base], window(base.type, chain)
+        demand.views.setdefault(seen, chain)
+        demand.in_memory |= in_memory
+        if computes:
+            demand.computed_with.add(seen)
 
     def choose(self, node: Node) -> Callable[[Node, Chain], list[Request]] | None:
         """How to pass the views of this node on to its operands, or None to leave them below it."""
@@ -121,7 +130,7 @@ class _Lifter:
         if not any(chains) or not node.inputs or max(map(len, chains)) > MAX_CHAIN:
             return None
         if role is Role.CONCAT:
-            return _to_pieces if _only_parts_are_read(node, chains) else None
+            return _to_pieces if _only_parts_are_read(node, demand) else None
         if demand.in_memory:
             return None
         if role is Role.REDUCTION:
@@ -232,10 +241,10 @@ def _to_pieces(node: Node, chain: Chain) -> list[Request]:
     return [(piece, (view, *rest)) for piece, view in parts]
 
 
-def _only_parts_are_read(node: Node, chains: list[Chain]) -> bool:
+def _only_parts_are_read(node: Node, demand: Demand) -> bool:
     """Filling an array row by row makes a concatenation at each step. Only the last is needed."""
     axis, copied = node.attributes["axis"], 0
-    for chain in chains:
+    for view, chain in demand.views.items():
         if not chain or chain[0].kind != "slice" or chain[0].attributes["step"][axis] < 0:
             return False
         try:
@@ -243,8 +252,9 @@ def _only_parts_are_read(node: Node, chains: list[Chain]) -> bool:
             windows = [window(piece.type, wanted) for piece, wanted in requests]
         except ValueError:
             return False
-        if not windows:
+        # A view of several pieces is a new concatenation, and no op can share a kernel with that.
+        if not windows or (len(windows) > 1 and view in demand.computed_with):
             return False
         if len(windows) > 1:
             copied += sum(seen.type.size for seen in windows)
-    return len(chains) <= MAX_VIEWS and copied <= node.output.type.size
+    return len(demand.views) <= MAX_VIEWS and copied <= node.output.type.size

@@ -19,6 +19,7 @@ from minifuser.passes.keep_axes import keep_axes
 from minifuser.passes.lift_views import lift_views
 from minifuser.passes.options import Options, Target
 from minifuser.passes.simplify import simplify
+from minifuser.passes.split_concatenations import split_concatenations
 
 PURPOSES = {
     "trace": "Record each operation of the program as a node.",
@@ -27,6 +28,7 @@ PURPOSES = {
     "keep_axes": "Move the squeeze after a reduction out of the way.",
     "common_subexpressions": "Compute each thing once.",
     "dead_code": "Remove what no result needs.",
+    "split_concatenations": "Work on the pieces of a concatenation, and join them last.",
     "lift_views": "Move views up to the inputs, where they are only strides.",
     "fuse": "Gather ops into kernels, so that values stay in registers.",
     "one_kernel_per_op": "Give each op a kernel of its own, since fusion is skipped.",
@@ -38,6 +40,7 @@ _BEFORE_FUSION: dict[str, Callable[[Graph], PassResult]] = {
     "keep_axes": keep_axes,
     "common_subexpressions": merge_common_subexpressions,
     "dead_code": remove_dead_code,
+    "split_concatenations": split_concatenations,
     "lift_views": lift_views,
 }
 PASS_NAMES = (*_BEFORE_FUSION, "fuse")

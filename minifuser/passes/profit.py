@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import accumulate
 
 from minifuser.ir import Graph, Node, Value
 from minifuser.ops.layouts import broadcast_shape
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, lookup, role_of
-from minifuser.passes.costs import FREE_ADDITIONS, worth_recomputing
+from minifuser.passes.costs import FREE_ADDITIONS, NEGLIGIBLE_MEMORY, Eras, worth_recomputing
 from minifuser.passes.decisions import Refusal, format_bytes
 from minifuser.passes.groups import Candidate, Group, Grouping
 
@@ -18,16 +17,6 @@ from minifuser.passes.groups import Candidate, Group, Grouping
 MAX_STATEMENTS = 500
 # A store is a few statements, and may bring a loop of its own.
 STATEMENTS_PER_STORE = 4
-# Holding this many bytes for longer is no reason to give up a fusion.
-NEGLIGIBLE_MEMORY = 1 << 18
-
-Eras = dict[Node, int]
-
-
-def library_eras(graph: Graph) -> Eras:
-    """For each node, how many library calls come before it in the program."""
-    counts = accumulate((role_of(node) is Role.LIBRARY for node in graph.nodes), initial=0)
-    return dict(zip(graph.nodes, counts, strict=False))
 
 
 def why_unprofitable(grouping: Grouping, candidate: Candidate, eras: Eras) -> Refusal | None:
@@ -81,11 +70,11 @@ def _loops(group: Group) -> set[tuple[int, ...]]:
 
 def _recomputes_too_much(candidate: Candidate) -> Refusal | None:
     """In `x + exp(bias)`, a fused `exp` runs for each element of `x`, not of `bias`."""
-    merged = candidate.merged
-    elements = max(value.type.size for value in (*candidate.second.stored(), *_reduced(merged)))
     for value in candidate.first.outputs:
-        size = value.type.size
-        if value not in candidate.second.inputs or size >= elements or _is_hoisted(value, merged):
+        if value not in candidate.second.inputs or _is_hoisted(value, candidate.merged):
+            continue
+        size, elements = value.type.size, _widest_use(value, candidate.second)
+        if size >= elements:
             continue
         additions = (_work_behind(value, candidate.first) - FREE_ADDITIONS) * (elements - size)
         if not worth_recomputing(additions, bytes_saved=2 * value.type.nbytes):
@@ -97,8 +86,13 @@ def _recomputes_too_much(candidate: Candidate) -> Refusal | None:
     return None
 
 
-def _reduced(group: Group) -> tuple[Value, ...]:
-    return group.reductions[0].inputs if group.reductions else ()
+def _widest_use(value: Value, group: Group) -> int:
+    """The size of the largest loop that needs it. Each piece of a concatenation has its own."""
+    reached = {value}
+    for node in group.nodes:
+        if node not in group.concats and not reached.isdisjoint(node.inputs):
+            reached.add(node.output)
+    return max(each.type.size for each in reached)
 
 
 def _is_hoisted(value: Value, group: Group) -> bool:

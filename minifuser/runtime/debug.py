@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.codegen.in_place import InPlace
 from minifuser.codegen.kernel import generate_kernel
 from minifuser.errors import MinifuserError
 from minifuser.ir import Attributes, Graph, Node, TensorType, Value
@@ -53,7 +54,7 @@ def debug_launch_graph(
     before = Graph(graph.inputs, graph.nodes[: graph.nodes.index(group)], group.inputs)
     stored = [base_of(value, graph.producers) for value in graph.outputs]
     arrays = {v: array.reshape(v.type.shape) for v, array in zip(stored, outputs, strict=True)}
-    kernel = generate_kernel(_writing_to(group, arrays), target)
+    kernel = generate_kernel(_writing_to(group, arrays), target, InPlace())
     operands = [np.asarray(operand) for operand in run_graph(before, inputs)]
     Launcher(kernel, device)(operands, [arrays[value] for value in group.outputs])
     return list(outputs)

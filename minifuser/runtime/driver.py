@@ -66,12 +66,15 @@ def _announce_intel_runtime() -> None:
     try:
         installed = metadata.files("intel-opencl-rt") or []
     except metadata.PackageNotFoundError:
-        return
+        installed = []
     known = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
     for file in installed:
         if file.name in ("libintelocl.so", "intelocl64.dll"):
             known.append(os.path.normpath(str(file.locate())))
-    os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(known))
+    if known:
+        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(known))
+    else:  # The loader corrupts its heap on an empty list.
+        os.environ.pop("OCL_ICD_FILENAMES", None)
 
 
 def _keep_freed_pages() -> None:

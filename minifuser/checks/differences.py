@@ -1,0 +1,98 @@
+"""How far one array is from the one that NumPy gives, and whether that is too far."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minifuser.ir import TensorType
+from minifuser.ir.types import Array
+
+WORST_KEPT = 5
+# The upper ends of the histogram's bins, in ULP.
+ULP_BINS = (0, 1, 2, 4, 16, 256, np.inf)
+
+
+@dataclass(frozen=True)
+class Element:
+    index: tuple[int, ...]
+    got: str
+    expected: str
+    ulps: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The largest errors in one array. An ULP is the gap between two neighbouring floats."""
+
+    name: str
+    mismatches: int  # Elements that are further off than rounding can explain.
+    absolute: float = 0
+    relative: float = 0
+    ulps: float = 0  # For integers, the same as `absolute`.
+    worst: tuple[Element, ...] = ()  # Mismatches first.
+    histogram: tuple[int, ...] = (0,) * len(ULP_BINS)
+    problem: str = ""  # Set if the two cannot even be compared.
+
+    @property
+    def where(self) -> str:
+        index = self.worst[0].index if self.worst else ()
+        return f"{self.name} at {list(index)}" if index else self.name
+
+
+def distance(got: Array, expected: Array) -> Array:
+    """|got - expected| in float64. It is 0 between two NaNs, and infinite from a NaN to a number."""
+    with np.errstate(all="ignore"):
+        if expected.dtype.kind in "iu":  # Subtract first: float64 cannot hold every integer.
+            gap = np.maximum(got, expected).astype(np.uint64) - np.minimum(got, expected).astype(
+                "u8"
+            )
+            return np.asarray(gap, np.float64)
+        gap = abs(np.subtract(got, expected, dtype=np.promote_types(expected.dtype, np.float64)))
+    agree = (got == expected) | (np.isnan(got) & np.isnan(expected))
+    return np.where(agree, 0, np.where(np.isnan(gap), np.inf, gap))
+
+
+def last_place(array: Array) -> Array:
+    """The size of one ULP at each element."""
+    if array.dtype.kind not in "fc":
+        return np.ones(array.shape)
+    limits = np.finfo(array.dtype)
+    # The largest float has no neighbour above it, but half of it has the same digits.
+    size = np.fmin(abs(array), limits.max)
+    return np.where(size > 1, 2 * np.spacing(size / 2), np.spacing(np.fmin(size, 1))).astype("f8")
+
+
+def compare(name: str, got: Any, expected: Any, allowed: Array | float = 0) -> Difference:
+    got, expected = np.asarray(got), np.asarray(expected)
+    if (got.dtype, got.shape) != (expected.dtype, expected.shape):
+        found, wanted = (TensorType.of(array).brief() for array in (got, expected))
+        return Difference(name, max(expected.size, 1), problem=f"it is {found}, not {wanted}")
+
+    errors = distance(got, expected)
+    wrong = errors > allowed
+    with np.errstate(all="ignore"):
+        ulps = errors / last_place(expected)
+        relative = np.where(np.isinf(errors), np.inf, errors / abs(expected * 1.0))
+    return Difference(
+        name,
+        mismatches=int(np.count_nonzero(wrong)),
+        absolute=float(errors.max(initial=0)),
+        relative=float(relative.max(initial=0, where=errors > 0)),
+        ulps=float(ulps.max(initial=0)),
+        worst=_worst(got, expected, np.where(wrong, ulps, 0) if wrong.any() else ulps),
+        histogram=tuple(
+            np.diff([0, *(np.count_nonzero(ulps <= end) for end in ULP_BINS)]).tolist()
+        ),
+    )
+
+
+def _worst(got: Array, expected: Array, ulps: Array) -> tuple[Element, ...]:
+    remaining, elements = np.array(ulps), []
+    for _ in range(min(WORST_KEPT, np.count_nonzero(ulps))):
+        index = tuple(map(int, np.unravel_index(remaining.argmax(), remaining.shape)))
+        elements.append(Element(index, str(got[index]), str(expected[index]), float(ulps[index])))
+        remaining[index] = 0
+    return tuple(elements)

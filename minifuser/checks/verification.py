@@ -1,0 +1,204 @@
+"""Run every step of a compilation, and name the first that parts from NumPy.
+
+Each step's graph runs in the interpreter, and is compared with the plain function. Each kernel runs
+on the device, and is compared with its own subgraph on the same inputs, so an error is blamed on
+the kernel that makes it. Last, the whole program runs as `jit` runs it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from minifuser.checks.differences import Difference, compare
+from minifuser.checks.tolerance import tolerances
+from minifuser.errors import MinifuserError
+from minifuser.explain import as_jitted
+from minifuser.frontend.results import rebuild
+from minifuser.ir import Graph, Node, TensorType, Value
+from minifuser.ir.memory import allocate, copy_in_layout, reinterpreted
+from minifuser.ops.interpreter import ResultTypeChanged, run_graph, run_node
+from minifuser.runtime.launch import Launcher
+
+Named = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str  # The name of a step, or "kernel 0", or "whole program".
+    differences: tuple[Difference, ...]
+
+    @property
+    def passed(self) -> bool:
+        return not any(each.mismatches for each in self.differences)
+
+    @property
+    def worst(self) -> Difference:
+        """That of the array which is most in error."""
+        return max(
+            self.differences,
+            key=lambda each: (each.mismatches > 0, each.ulps),
+            default=Difference("nothing", 0),
+        )
+
+    def largest(self, measure: str) -> float:
+        """The largest "absolute", "relative" or "ulps" error in any array."""
+        return max((getattr(each, measure) for each in self.differences), default=0.0)
+
+
+class Verification:
+    """One call, compiled. Each check runs when it is first asked for, and no argument changes."""
+
+    def __init__(self, program: Any, /, *args: Any, **kwargs: Any) -> None:
+        jitted, args = as_jitted(program, args)
+        self._plain = lambda: jitted.__wrapped__(*args, **kwargs)
+        self._entry, snapshot = jitted._specialised(args, kwargs)
+        self._objects = snapshot.objects
+        self.compilation = self._entry.compilation
+
+    @property
+    def can_launch(self) -> bool:
+        return self._entry.plan is not None and self._entry.plan.problem is None
+
+    @cached_property
+    def steps(self) -> tuple[Check, ...]:
+        checks: list[Check] = []
+        before = None
+        for step in self.compilation.steps:
+            is_unchanged = before == (step.graph.nodes, step.graph.outputs)
+            found = checks[-1].differences if is_unchanged else self._interpreted(step.graph)
+            checks.append(Check(step.name, found))
+            before = (step.graph.nodes, step.graph.outputs)
+        return tuple(checks)
+
+    @cached_property
+    def kernels(self) -> tuple[Check, ...]:
+        """Empty if there is no device."""
+        plan, checks = self._entry.plan, {}
+        if plan is None or not self.can_launch:
+            return ()
+
+        donors = {donor for each in self.compilation.kernels for donor in each.donors.values()}
+        donated: dict[Value, Any] = {}
+
+        def run(node: Node, operands: Sequence[Any]) -> list[Any]:
+            expected = run_node(node, operands)
+            if node in plan.launchers:
+                checks[node] = _check_kernel(plan.launchers[node], operands, donated, expected)
+            donated.update(p for p in zip(node.outputs, expected, strict=True) if p[0] in donors)
+            return expected
+
+        run_graph(plan.graph, self.inputs, run)
+        return tuple(
+            Check(f"kernel {number}", checks[kernel.group])
+            for number, kernel in enumerate(self.compilation.kernels)
+        )
+
+    @cached_property
+    def results(self) -> Named:
+        """What the compiled program returns, and the arguments that it changes, as they end up."""
+        assert self._entry.plan is not None
+        return self._named(self._entry.plan.run(self.inputs))
+
+    @cached_property
+    def whole(self) -> Check:
+        return Check("whole program", self._against_numpy(self.results))
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        return (*self.steps, *self.kernels, *([self.whole] if self.can_launch else []))
+
+    @property
+    def first_divergence(self) -> Check | None:
+        return next((check for check in self.checks if not check.passed), None)
+
+    @cached_property
+    def inputs(self) -> list[Any]:
+        """The data for the inputs of every step's graph."""
+        if self._entry.program is None:
+            raise MinifuserError(
+                f"{self.compilation.name} is not compiled, so has nothing to check"
+            )
+        given = (self._objects[slot] for slot in self._entry.program.input_slots)
+        return [np.asarray(x) if isinstance(x, np.ndarray | np.generic) else x for x in given]
+
+    def _interpreted(self, graph: Graph) -> tuple[Difference, ...]:
+        try:
+            return self._against_numpy(self._named(run_graph(graph, self.inputs)))
+        except ResultTypeChanged as change:  # Wrong data, from a wrong pass, can change a shape.
+            return (Difference("result", 1, problem=str(change)),)
+
+    def _against_numpy(self, got: Named) -> tuple[Difference, ...]:
+        triples = zip(got.items(), self._expected, self._allowed, strict=True)
+        return tuple(
+            compare(name, x, expected, allowed) for (name, x), expected, allowed in triples
+        )
+
+    @cached_property
+    def _expected(self) -> list[Any]:
+        updated = [self._objects[slot] for slot in self._updates()]
+        originals = [array.copy() for array in updated]
+        try:
+            with np.errstate(all="ignore"):
+                returned = [leaf for _, leaf in _leaves("", self._plain())]
+            return [np.array(each) for each in (*returned, *updated)]
+        finally:
+            for array, original in zip(updated, originals, strict=True):
+                array[...] = original
+
+    @cached_property
+    def _allowed(self) -> list[Any]:
+        traced = self.compilation.steps[0].graph
+        return tolerances(traced, self.inputs, lambda outputs: [*self._named(outputs).values()])
+
+    def _updates(self) -> dict[int, int]:
+        assert self._entry.program is not None
+        return self._entry.program.updates
+
+    def _named(self, outputs: list[Any]) -> Named:
+        """From a graph's outputs to the arrays that the caller would see."""
+        program = self._entry.program
+        assert program is not None
+        objects, updated = list(self._objects), {}
+        names = dict(zip(program.input_slots, program.graph.inputs, strict=True))
+        for slot, output in program.updates.items():
+            objects[slot] = outputs[output]
+            updated[names[slot].name if slot in names else f"array {slot}"] = outputs[output]
+        returned = dict(_leaves("result", rebuild(program.result, outputs, objects)))
+        return returned | {f"{name} (updated)": array for name, array in updated.items()}
+
+
+def _leaves(name: str, item: Any) -> Iterator[tuple[str, Any]]:
+    """The arrays and numbers in a result, each with the way to it."""
+    if isinstance(item, np.ndarray | np.generic | float | complex) or type(item) is int:
+        yield name, item
+    elif isinstance(item, dict | tuple | list):
+        for key, each in item.items() if isinstance(item, dict) else enumerate(item):
+            yield from _leaves(f"{name}[{key!r}]", each)
+    else:
+        for key, each in getattr(item, "__dict__", {}).items():
+            if isinstance(each, np.ndarray | np.generic):
+                yield f"{name}.{key}", each
+
+
+def _check_kernel(
+    launch: Launcher, operands: Sequence[Any], donated: dict[Value, Any], expected: list[Any]
+) -> tuple[Difference, ...]:
+    group = launch.kernel.group
+    inputs = [
+        array if TensorType.of(array) == value.type else copy_in_layout(array, value.type)
+        for value, array in zip(group.inputs, operands, strict=True)
+    ]
+    outputs = [
+        reinterpreted(copy_in_layout(donated.pop(donor), donor.type), value.type)
+        if (donor := launch.kernel.donors.get(value))
+        else allocate(value.type)
+        for value in group.outputs
+    ]
+    launch(inputs, outputs)
+    names = map(str, group.outputs)
+    return tuple(map(compare, names, outputs, expected, tolerances(group.subgraph, operands)))

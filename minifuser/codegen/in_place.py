@@ -1,0 +1,116 @@
+"""Let a kernel write an output over a temporary that nothing needs afterwards.
+
+NumPy does so in `x @ w + b`, and of course in `y[3] = row`. In the graph that assignment is
+`concatenate(y[:3], row, y[4:])`, and written over `y`, its first and last pieces are already in
+place. So the kernel leaves their stores out.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from minifuser.codegen.sections import Section, Store, split_into_sections
+from minifuser.ir import Graph, Node, TensorType, Value
+from minifuser.ir.memory import may_overlap
+from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
+from minifuser.ops.record import Role
+from minifuser.ops.table import base_of, role_of
+from minifuser.passes.rewriter import view_of
+from minifuser.passes.view_chains import Chain, Window, window
+
+
+@dataclass(frozen=True)
+class InPlace:
+    donors: dict[Value, Value] = field(default_factory=dict)  # For an output, what it overwrites.
+    needless: set[Store] = field(default_factory=set)
+
+
+def plan_in_place(graph: Graph) -> dict[Node, InPlace]:
+    """For each fusion group of a fused graph."""
+    shows = _memory_shown(graph)
+    last_reader: dict[Value, Node | None] = {
+        array: node for node in graph.nodes for value in node.inputs for array in shows[value]
+    }
+    last_reader |= {array: None for value in graph.outputs for array in shows[value]}
+
+    plans = {}
+    for group in (node for node in graph.nodes if node.kind is FUSION_GROUP):
+        bases = {value: base_of(value, graph.producers) for value in group.inputs}
+        # If a library call may have made a view of it, nobody knows which elements that shows.
+        hidden = {array for value, base in bases.items() for array in shows[value] - {base}}
+        dying = [
+            base
+            for base in dict.fromkeys(bases.values())
+            if last_reader.get(base) is group and base not in hidden and _is_ours(graph, base)
+        ]
+        plans[group] = _plan_group(graph, group, dying) if dying else InPlace()
+    return plans
+
+
+def _memory_shown(graph: Graph) -> dict[Value, set[Value]]:
+    """For each value, the arrays whose memory it may be looking at."""
+    shows = {value: {value} for value in graph.inputs}
+    for node in graph.nodes:
+        is_view = role_of(node) is Role.VIEW
+        operands = node.inputs if is_view or node.kind.namespace else ()
+        for value in node.outputs:
+            shows[value] = set().union(
+                () if is_view else {value}, *map(shows.__getitem__, operands)
+            )
+    return shows
+
+
+def _is_ours(graph: Graph, array: Value) -> bool:
+    """An argument, a constant, or what a user's function returned, belongs to someone else."""
+    node = graph.producers.get(array)
+    if node is None or node.kind is CONSTANT or node.kind.namespace == "user":
+        return False
+    is_alone = node.kind is FUSION_GROUP or len(node.outputs) == 1
+    return is_alone and array.type.is_dense and array.type.size > 1
+
+
+def _plan_group(graph: Graph, group: Node, dying: list[Value]) -> InPlace:
+    sections = split_into_sections(group.subgraph)
+    plan = InPlace()
+    for output in group.outputs:
+        stores = [each for section in sections for each in section.stores if each.output is output]
+        for base in dying:
+            if (base.type.dtype, base.type.size) != (output.type.dtype, output.type.size):
+                continue
+            reads = _windows_on(graph, base, group.inputs)
+            moving = [store for store in stores if reads.get(store.value) != _target(store)]
+            if moving and not any(_races(section, reads, moving) for section in sections):
+                plan.donors[output] = base
+                plan.needless.update(set(stores).difference(moving))
+                dying.remove(base)
+                break
+    return plan
+
+
+def _windows_on(graph: Graph, base: Value, values: tuple[Value, ...]) -> dict[Value, Window]:
+    """Which elements of `base` each of the values shows, for those that are views of it."""
+    windows = {}
+    for value in values:
+        chain, source = Chain(), value
+        while (node := graph.producers.get(source)) and role_of(node) is Role.VIEW:
+            chain, source = (view_of(node), *chain), node.inputs[0]
+        if source is base:
+            windows[value] = window(base.type, chain)
+    return windows
+
+
+def _target(store: Store) -> Window:
+    piece, whole = store.value.type, store.output.type
+    return Window(store.offset, TensorType.make(whole.dtype, piece.shape, whole.strides))
+
+
+def _races(section: Section, reads: dict[Value, Window], stores: list[Store]) -> bool:
+    """Whether this section may load an element after some work item has overwritten it."""
+    row_shapes = {node.output.type.shape for node in section.reductions}
+    for read in (reads[value] for value in section.loads if value in reads):
+        for store in stores:
+            # The one work item that stores an element loads it first. A row's result has many.
+            is_own = store in section.stores and store.value.type.shape not in row_shapes
+            if not (is_own and read == _target(store)) and may_overlap(*read, *_target(store)):
+                return True
+    return False
