@@ -16,6 +16,7 @@ from minifuser.frontend.operands import (
     as_tracer,
     cast,
     constant,
+    depends_on_data,
     is_python_number,
     map_leaves,
     pinned,
@@ -37,7 +38,7 @@ _OPERATORS: dict[Function, np.ufunc] = {
 _IN_PLACE: dict[Function, Function] = {
     getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in ARITHMETIC
 }
-# Even with no traced argument, these are worth recording: the array need never exist.
+# Even with no traced argument, these go to their rules: the array need never exist.
 _ALWAYS_RECORDED = (np.zeros, np.ones, np.empty, np.full, np.arange, np.broadcast_to)
 
 
@@ -60,6 +61,8 @@ def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     if out is None:
         return result
     (out,) = out if isinstance(out, tuple) else (out,)
+    if function is np.dot and not (out.flags.c_contiguous and out.ndim):
+        refuse("np.dot is given an out= that it may reject", "Assign with out[...] = result")
     if (out.shape, out.dtype) != (result.shape, result.dtype):
         refuse("out= has another shape or dtype than the result", "Assign with out[...] = result")
     return _store(result, out)
@@ -74,21 +77,23 @@ def _without_out(
         if outs:
             kwargs["out"] = outs + (None,) * (function.nout - len(outs))
         return args[: function.nin], kwargs, kwargs.pop("out", None)
-    names = _positional_names(function)
-    if "out" in names:
-        position = names.index("out")
-        kwargs |= zip(names[position:], args[position:], strict=False)
-        args = args[:position]
+    if signature := _signature(function):
+        names = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        if "out" in kwargs or "out" in names[: len(args)]:
+            signature.bind(*args, **kwargs)  # Raises if the function takes no such arguments.
+        if "out" in names:
+            position = names.index("out")
+            kwargs |= zip(names[position:], args[position:], strict=False)
+            args = args[:position]
     return args, kwargs, kwargs.pop("out", None)
 
 
 @cache
-def _positional_names(function: Function) -> list[str]:
+def _signature(function: Function) -> inspect.Signature | None:
     try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # Some that are written in C have no signature.
-        return []
-    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        return inspect.signature(function)
+    except ValueError:  # Some that are written in C have none.
+        return None
 
 
 def _with_constants(result: Any) -> Any:
@@ -99,24 +104,28 @@ def _operator(function: Function, args: tuple[Any, ...], out: Tracer | None = No
     if all(map(is_python_number, args)) and function.__name__ in PYTHON_ARITHMETIC:
         return record_library_call(f"python::{function.__name__}", args, {})
     has_array = any(isinstance(each, np.ndarray) for each in args)
-    is_numpy = [isinstance(each, np.generic) for each in args]
-    if not has_array and not (
-        any(is_numpy) and all(n or is_python_number(a) for n, a in zip(is_numpy, args, strict=True))
-    ):
-        return function(
-            *pinned(args, "an operator of Python's own")
-        )  # Such as `rate > 0`, or `[x] * count`.
-    if function is operator.pow and isinstance(args[0], np.ndarray) and is_python_number(args[1]):
-        shortcut = _power_shortcut(args[0], pinned(args[1], "an exponent"))
-        if shortcut:
-            return _ufunc(shortcut, args[:1], {}, out)
+    if not has_array and not _is_scalar_arithmetic(args):  # Such as `rate > 0`, or `[x] * count`.
+        return function(*pinned(args, "an operator of Python's own"))
+    if function is operator.pow and (shortcut := _power_shortcut(*args)):
+        return _ufunc(shortcut, args[:1], {}, out)
     if function is operator.pow and not has_array and np.result_type(*args).kind == "f":
         return elementwise("pow", *args)  # Between scalars there are no shortcuts at all.
     return _ufunc(_OPERATORS[function], args, {}, out)
 
 
+def _is_scalar_arithmetic(args: tuple[Any, ...]) -> bool:
+    """Whether NumPy would do it: on its own scalars, and perhaps a Python number."""
+    others = [each for each in args if not isinstance(each, np.generic)]
+    return len(others) < len(args) and all(map(is_python_number, others))
+
+
 def _power_shortcut(base: Any, exponent: Any) -> np.ufunc | None:
     """An array's `**` calls another ufunc for these, which shows in `mask ** 2` being int8."""
+    if not isinstance(base, np.ndarray) or not is_python_number(exponent):
+        return None
+    if depends_on_data(exponent) and base.dtype != bool:
+        return None
+    exponent = pinned(exponent, "an exponent")
     if (type(exponent), exponent) == (int, 2):
         return np.square
     return np.sqrt if exponent == 0.5 and base.dtype.kind in "fc" else None

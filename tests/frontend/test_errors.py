@@ -49,6 +49,8 @@ def check_raises(jitted, plain, make_arguments):
         lambda x: np.concatenate([x, x.T]),
         lambda x: np.split(x, 2, axis=1),
         lambda x: np.clip(x, 0),
+        lambda x: np.round(x, 1.5),
+        lambda x: np.sum(x, 0, None, None, out=None),
         lambda x: np.zeros(-1),
         lambda x: np.linalg.norm(x[0, 0], 1, axis=0),
         lambda x: len(x.sum()),

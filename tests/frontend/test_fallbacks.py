@@ -67,6 +67,7 @@ def test_strict_raises_before_anything_changes():
         (lambda x: x.flags.writeable, r"\.flags\.writeable cannot be traced"),
         (lambda x: x[:1].strides, "stride of an axis of size 0 or 1"),
         (lambda x: x.astype(str), "dtype .*U.* not supported"),
+        (lambda x: np.dot(x, x, np.zeros((), x.dtype)), "out= that it may reject"),
         (lambda x: special.expit(x), r"special\.expit cannot be traced.*library_call"),
         (lambda x: special.softmax(x), r"special\.softmax cannot be traced.*library_call"),
         (lambda x: np.vectorize(abs)(x), "calls back into Python"),

@@ -57,7 +57,7 @@ def test_composed_transcendental_ufuncs_are_within_four_ulps(dtype):
 @pytest.mark.parametrize("dtype", [np.int8, np.uint64])
 def test_composed_ufuncs_of_integers_wrap_as_numpys_do(dtype):
     def function(a, b):
-        return np.lcm(a, b), divmod(a, b), np.square(a), a**3, a**0, np.fix(a)
+        return np.lcm(a, b), divmod(a, b), np.square(a), a**3, a**0, np.trunc(a)
 
     check(function, *pairs([0, 1, -1, 12, -18, 127, -128], dtype), library_calls=0)
 
@@ -92,6 +92,14 @@ def test_python_numbers_are_weak_in_where_and_clip():
         return np.where(x > 0, x, 0), np.where(x > 0, 1, rate), np.clip(x, -1000, 5), x * rate
 
     check(function, noise(8, dtype=np.int8), 0.5, library_calls=0)
+
+
+def test_a_run_time_bound_that_no_element_could_reach_is_dropped():
+    check(lambda x, low, high: np.clip(x, low, high), noise(8, dtype=np.uint8), -1, 300)
+
+
+def test_an_exponent_may_come_from_the_data():
+    check(lambda x: x ** float(x[0]), np.float32([0.5, -0.0, 9, -np.inf]))
 
 
 def test_dtype_casting_out_and_where_are_honoured():

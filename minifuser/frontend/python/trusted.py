@@ -82,8 +82,11 @@ def is_plain_value_class(kind: type) -> bool:
         return False
     members = (member for base in kind.__mro__ for member in vars(base).values())
     functions = (getattr(each, "fget", getattr(each, "__func__", each)) for each in members)
-    return all(
-        function.__module__ in ("collections", "enum") or function.__name__ == "__new__"
-        for function in functions
-        if isinstance(function, FunctionType)
-    )
+    return all(_is_generated(each) for each in functions if isinstance(each, FunctionType))
+
+
+def _is_generated(function: FunctionType) -> bool:
+    """Whether Python put it in the class. Since 3.14, annotations are a function too."""
+    module = str(function.__module__)
+    is_pythons = module in ("collections", "enum", "typing") or module.startswith("namedtuple_")
+    return is_pythons or function.__name__ == "__annotate__"

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 
-from minifuser.frontend.operands import as_tracer, is_python_number
+from minifuser.frontend.operands import as_tracer, depends_on_data, is_python_number
 from minifuser.frontend.rules.creation import ascontiguousarray
 from minifuser.frontend.rules.registry import Data, rule
 from minifuser.frontend.rules.ufuncs import elementwise
-from minifuser.frontend.tracer import Tracer
+from minifuser.frontend.trace import current_trace
+from minifuser.frontend.tracer import NumberTracer, Tracer
 from minifuser.ops import functions
+
+_LAST_EXACT_POWER_OF_TEN = 22
 
 
 def _one_op(function: Any) -> None:
@@ -48,16 +52,25 @@ def clip(a: Tracer, *bounds: Data, **named: Data) -> Any:
     given |= {name.removeprefix("a_"): bound for name, bound in named.items()}
     low, high = given.get("min"), given.get("max")
     if a.dtype.kind in "iu":  # NumPy drops a bound that no element could reach.
-        low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
-        high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
+        limits = np.iinfo(a.dtype)
+        low, high = (_pinned_if_outside(bound, limits) for bound in (low, high))
+        low = None if type(low) is int and low <= limits.min else low
+        high = None if type(high) is int and high >= limits.max else high
     if low is None:
         return np.positive(a) if high is None else np.minimum(a, high)
     return np.maximum(a, low) if high is None else elementwise("clip", a, low, high)
 
 
+def _pinned_if_outside(bound: Any, limits: Any) -> Any:
+    if not isinstance(bound, NumberTracer) or not isinstance(bound, int) or depends_on_data(bound):
+        return bound
+    fits = limits.min <= current_trace().evaluate(bound.value) <= limits.max
+    return bound if fits else bound.pinned("a bound")
+
+
 @rule(np.round, np.around)
 def round_(a: Tracer, decimals: int = 0) -> Any:
-    if a.dtype.kind != "f" or not 0 <= decimals <= 22:  # 1e22 is the last exact power of ten.
+    if a.dtype.kind != "f" or not 0 <= operator.index(decimals) <= _LAST_EXACT_POWER_OF_TEN:
         return NotImplemented
     if not decimals:
         return np.rint(a)
