@@ -7,6 +7,7 @@ from functools import cached_property
 
 from minifuser.codegen.in_place import plan_in_place
 from minifuser.codegen.kernel import Kernel, generate_kernel
+from minifuser.display.text import format_report
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Node
 from minifuser.ops.record import KERNEL_ROLES, Role
@@ -14,7 +15,6 @@ from minifuser.ops.table import role_of
 from minifuser.passes.decisions import Decision
 from minifuser.passes.options import Options, Target
 from minifuser.passes.pipeline import Step, run_passes
-from minifuser.report import format_report
 
 
 @dataclass(frozen=True, eq=False, repr=False)

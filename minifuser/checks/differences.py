@@ -32,6 +32,7 @@ class Difference:
     absolute: float = 0
     relative: float = 0
     ulps: float = 0  # For integers, the same as `absolute`.
+    share: float = 0  # How much of its allowance an element uses. Above 1 is a mismatch.
     worst: tuple[Element, ...] = ()  # Mismatches first.
     histogram: tuple[int, ...] = (0,) * len(ULP_BINS)
     problem: str = ""  # Set if the two cannot even be compared.
@@ -43,7 +44,7 @@ class Difference:
 
 
 def distance(got: Array, expected: Array) -> Array:
-    """|got - expected| in float64. It is 0 between two NaNs, and infinite from a NaN to a number."""
+    """|got - expected| in float64. Two NaNs are 0 apart, and a NaN and a number infinitely far."""
     with np.errstate(all="ignore"):
         if expected.dtype.kind in "iu":  # Subtract first: float64 cannot hold every integer.
             gap = np.maximum(got, expected).astype(np.uint64) - np.minimum(got, expected).astype(
@@ -62,7 +63,8 @@ def last_place(array: Array) -> Array:
     limits = np.finfo(array.dtype)
     # The largest float has no neighbour above it, but half of it has the same digits.
     size = np.fmin(abs(array), limits.max)
-    return np.where(size > 1, 2 * np.spacing(size / 2), np.spacing(np.fmin(size, 1))).astype("f8")
+    unit = np.where(size > 1, 2 * np.spacing(size / 2), np.spacing(np.fmin(size, 1)))
+    return np.asarray(unit, np.float64)
 
 
 def compare(name: str, got: Any, expected: Any, allowed: Array | float = 0) -> Difference:
@@ -75,6 +77,7 @@ def compare(name: str, got: Any, expected: Any, allowed: Array | float = 0) -> D
     wrong = errors > allowed
     with np.errstate(all="ignore"):
         ulps = errors / last_place(expected)
+        share = np.where(errors > 0, np.nan_to_num(errors / allowed, nan=1, posinf=np.inf), 0)
         relative = np.where(np.isinf(errors), np.inf, errors / abs(expected * 1.0))
     return Difference(
         name,
@@ -82,6 +85,7 @@ def compare(name: str, got: Any, expected: Any, allowed: Array | float = 0) -> D
         absolute=float(errors.max(initial=0)),
         relative=float(relative.max(initial=0, where=errors > 0)),
         ulps=float(ulps.max(initial=0)),
+        share=float(share.max(initial=0)),
         worst=_worst(got, expected, np.where(wrong, ulps, 0) if wrong.any() else ulps),
         histogram=tuple(
             np.diff([0, *(np.count_nonzero(ulps <= end) for end in ULP_BINS)]).tolist()
@@ -91,7 +95,7 @@ def compare(name: str, got: Any, expected: Any, allowed: Array | float = 0) -> D
 
 def _worst(got: Array, expected: Array, ulps: Array) -> tuple[Element, ...]:
     remaining, elements = np.array(ulps), []
-    for _ in range(min(WORST_KEPT, np.count_nonzero(ulps))):
+    for _ in range(min(WORST_KEPT, int(np.count_nonzero(ulps)))):
         index = tuple(map(int, np.unravel_index(remaining.argmax(), remaining.shape)))
         elements.append(Element(index, str(got[index]), str(expected[index]), float(ulps[index])))
         remaining[index] = 0

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,7 @@ class Verification:
 
     def __init__(self, program: Any, /, *args: Any, **kwargs: Any) -> None:
         jitted, args = as_jitted(program, args)
-        self._plain = lambda: jitted.__wrapped__(*args, **kwargs)
+        self._plain = partial(jitted.__wrapped__, *args, **kwargs)
         self._entry, snapshot = jitted._specialised(args, kwargs)
         self._objects = snapshot.objects
         self.compilation = self._entry.compilation
@@ -144,7 +144,7 @@ class Verification:
         originals = [array.copy() for array in updated]
         try:
             with np.errstate(all="ignore"):
-                returned = [leaf for _, leaf in _leaves("", self._plain())]
+                returned = [leaf for _, leaf in named_arrays("", self._plain())]
             return [np.array(each) for each in (*returned, *updated)]
         finally:
             for array, original in zip(updated, originals, strict=True):
@@ -168,17 +168,17 @@ class Verification:
         for slot, output in program.updates.items():
             objects[slot] = outputs[output]
             updated[names[slot].name if slot in names else f"array {slot}"] = outputs[output]
-        returned = dict(_leaves("result", rebuild(program.result, outputs, objects)))
+        returned = dict(named_arrays("result", rebuild(program.result, outputs, objects)))
         return returned | {f"{name} (updated)": array for name, array in updated.items()}
 
 
-def _leaves(name: str, item: Any) -> Iterator[tuple[str, Any]]:
+def named_arrays(name: str, item: Any) -> Iterator[tuple[str, Any]]:
     """The arrays and numbers in a result, each with the way to it."""
     if isinstance(item, np.ndarray | np.generic | float | complex) or type(item) is int:
         yield name, item
     elif isinstance(item, dict | tuple | list):
         for key, each in item.items() if isinstance(item, dict) else enumerate(item):
-            yield from _leaves(f"{name}[{key!r}]", each)
+            yield from named_arrays(f"{name}[{key!r}]", each)
     else:
         for key, each in getattr(item, "__dict__", {}).items():
             if isinstance(each, np.ndarray | np.generic):

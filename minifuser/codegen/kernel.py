@@ -75,6 +75,11 @@ class Kernel:
         words = (re.findall(r"\b[a-z]\w*?_\d+", line) for line in self.source.splitlines())
         return tuple(next((names[word] for word in line if word in names), None) for line in words)
 
+    @cached_property
+    def entry_line(self) -> int:
+        """The index of the line where the helpers end and the kernel itself starts."""
+        return self.source[: self.source.index("__kernel")].count("\n")
+
     def __repr__(self) -> str:
         return f"<Kernel for {', '.join(map(str, self.group.outputs))}>"
 

@@ -95,6 +95,7 @@ def _program(sandbox: Sandbox, result: Any, argument_count: int) -> Program:
         for slot, tracer in sandbox.arrays.items()
         if tracer.storage.is_written
     }
+    trace.drop_settled(collector.outputs)
     # Every argument is an input, but of all that the function could see, only what it used.
     used = {value for node in trace.nodes for value in node.inputs}.union(collector.outputs)
     inputs = [v for at, v in enumerate(trace.inputs) if at < argument_count or v in used]

@@ -42,14 +42,16 @@ def rebuild(recipe: Recipe, outputs: Sequence[Any], objects: Sequence[Any]) -> A
     """`objects` is the call's snapshot. What was returned twice comes back as one object."""
     if recipe.how == "output":
         return outputs[recipe.detail]
-    made: dict[Recipe, Any] = {}
+    return _made(recipe, {}, outputs, objects)
 
-    def make(recipe: Recipe) -> Any:
-        if recipe not in made:
-            made[recipe] = _follow(recipe, [make(part) for part in recipe.parts], outputs, objects)
-        return made[recipe]
 
-    return make(recipe)
+def _made(
+    recipe: Recipe, made: dict[Recipe, Any], outputs: Sequence[Any], objects: Sequence[Any]
+) -> Any:
+    if recipe not in made:
+        parts = [_made(part, made, outputs, objects) for part in recipe.parts]
+        made[recipe] = _follow(recipe, parts, outputs, objects)
+    return made[recipe]
 
 
 def _follow(

@@ -110,27 +110,31 @@ def _splice(
     if by < 0:
         new = _cut(trace, new, axis, count - 1, count, -1)
         first, by = first + (count - 1) * by, -by
-    last = first + (count - 1) * by
-    middle = [new]
+    size, middle = old.type.shape[axis], [new]
+    stop = first + (count - 1) * by + 1
     if by > 1 and count > 1:
-        stretch = _cut(trace, old, axis, first, last - first)
-        all_but_last = _interleave(trace, stretch, _cut(trace, new, axis, 0, count - 1), axis, by)
-        middle = [all_but_last, _cut(trace, new, axis, count - 1, 1)]
-    remaining = old.type.shape[axis] - last - 1
+        # Whole rows of `by` fold best. If the last would stick out, its one element goes apart.
+        rows = count if count * by <= size else count - 1
+        begin = min(first, size - rows * by)
+        stretch = _cut(trace, old, axis, begin, rows * by)
+        middle = [_interleave(trace, stretch, _cut(trace, new, axis, 0, rows), axis, first - begin)]
+        middle += [_cut(trace, new, axis, rows, 1)] if rows < count else []
+        first, stop = begin, begin + rows * by + count - rows
     before = [_cut(trace, old, axis, 0, first)] if first else []
-    after = [_cut(trace, old, axis, last + 1, remaining)] if remaining else []
+    after = [_cut(trace, old, axis, stop, size - stop)] if stop < size else []
     pieces = [*before, *middle, *after]
     if len(pieces) == 1:
-        return new
+        return pieces[0]
     return trace.emit("concatenate", *pieces, axis=axis, type=old.type.packed())
 
 
-def _interleave(trace: Trace, old: Value, new: Value, axis: int, step: int) -> Value:
-    """Fold the axis into rows of `step`, and every `step`th element is the first column."""
-    shape = new.type.shape
+def _interleave(trace: Trace, old: Value, new: Value, axis: int, offset: int) -> Value:
+    """Fold the axis into one row for each new element, and those elements are one column."""
+    shape, step = new.type.shape, old.type.shape[axis] // new.type.shape[axis]
     folded = trace.reshape(old, (*shape[: axis + 1], step, *shape[axis + 1 :]))
     column = trace.reshape(new, (*shape[: axis + 1], 1, *shape[axis + 1 :]))
-    joined = trace.concatenate([column, _cut(trace, folded, axis + 1, 1, step - 1)], axis + 1)
+    start = _with((0,) * folded.type.rank, axis + 1, offset)
+    joined = _splice(trace, folded, column, start, (1,) * folded.type.rank)
     return trace.reshape(joined, old.type.shape)
 
 

@@ -68,6 +68,7 @@ class Trace(Emitter):
         self.inputs: list[Value] = []
         self.debug_names: dict[Value, str] = {}
         self.pinned: set[Value] = set()  # Scalar inputs whose values Python has looked at.
+        self._settled: set[Node] = set()  # What computes the values that it has looked at.
         self.fallback: Fallback | None = None
         self.error: Exception | None = None  # The first that an op raised.
         self._known: dict[Value, Any] = {}  # What some values are in this call.
@@ -162,9 +163,19 @@ class Trace(Emitter):
         if self.depends_on_data(value):
             cause = f"{use} needs the numbers in an array, which are not known when compiling"
             refuse(cause, _ADVICE.get(use, "Return the array, and do this outside"))
-        leaves, _ = self._behind(value, stop_at=lambda each: each not in self.producers)
+        leaves, nodes = self._behind(value, stop_at=lambda each: each not in self.producers)
         self.pinned.update(leaves)
+        self._settled.update(nodes)
         return self.evaluate(value)
+
+    def drop_settled(self, outputs: Sequence[Value]) -> None:
+        """Remove scalar arithmetic that only Python used. Its inputs are pinned, so it is done."""
+        needed, kept = set(outputs), []
+        for node in reversed(self.nodes):
+            if node not in self._settled or not needed.isdisjoint(node.outputs):
+                needed.update(node.inputs)
+                kept.append(node)
+        self.nodes = kept[::-1]
 
     def _behind(
         self, value: Value, stop_at: Callable[[Value], bool]

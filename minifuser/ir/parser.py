@@ -30,13 +30,19 @@ _TOKEN_MEANINGS = {
 }
 
 
-def parse_unchecked(text: str) -> Graph:
-    """The graph that `text` spells. Whether its ops and types make sense is for lint to say."""
+def parse_unchecked(text: str, file: str = "") -> Graph:
+    """The graph that `text` spells. Whether its ops and types make sense is for lint to say.
+
+    Given the `file` that the text is from, its errors and its nodes' origins point into that.
+    """
     try:
-        main, *sections = _grammar().parse(text).children
-    except UnexpectedInput as error:
-        raise _error(text, error, _syntax_problem(error)) from None
-    return _Reader(text, sections).read(main)
+        try:
+            main, *sections = _grammar().parse(text).children
+        except UnexpectedInput as error:
+            raise _error(text, error, _syntax_problem(error)) from None
+        return _Reader(text, file, sections).read(main)
+    except ParseError as error:
+        raise ParseError(f"{file}, {error}" if file else str(error)) from None
 
 
 @cache
@@ -66,8 +72,8 @@ def _error(text: str, place: Any, problem: str) -> ParseError:
 
 
 class _Reader:
-    def __init__(self, text: str, sections: list[Any]) -> None:
-        self.text = text
+    def __init__(self, text: str, file: str, sections: list[Any]) -> None:
+        self.text, self.file = text, file
         self.depth = 0
         self.unused_sections: dict[Token, Tree[Token]] = {}
         for label, graph in (section.children for section in sections):
@@ -120,7 +126,9 @@ class _Reader:
             attributes.set("subgraph", self.section(kind))
             kind = FUSION_GROUP
         comment = _ORIGIN_COMMENT.match(self.text, close.end_pos)
-        origin = Origin(comment[1], int(comment[2])) if comment else Origin("", close.line)
+        origin = Origin(self.file, close.line)
+        if comment and not self.file:
+            origin = Origin(comment[1], int(comment[2]))
         inputs = self.look_up(uses, scope)
         return Node(Symbol(str(kind)), inputs, self.define(outputs, scope), attributes, origin)
 

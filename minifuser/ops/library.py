@@ -153,33 +153,35 @@ def write_arguments(
 
 def read_arguments(text: str, operands: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
     """The inverse of `write_arguments`. Raises ValueError for anything that it does not write."""
-
-    def read(tree: ast.expr) -> Any:
-        match tree:
-            case ast.Constant(value):
-                return value
-            case ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) | ast.Name("inf") as number):
-                return -read(number)
-            case ast.List(items):
-                return [read(item) for item in items]
-            case ast.Tuple(items):
-                return tuple(read(item) for item in items)
-            case ast.Dict(keys, items):
-                return {read(key): read(item) for key, item in zip(keys, items, strict=True) if key}
-            case ast.Subscript(ast.Name() as operand, ast.Tuple([])):
-                return np.asarray(read(operand))[()]
-            case ast.Call(ast.Name("slice"), [start, stop, step], []):
-                return slice(read(start), read(stop), read(step))
-            case ast.Call(ast.Name("complex"), [real, imaginary], []):
-                return complex(read(real), read(imaginary))
-            case ast.Name(name) if name in _NAMED_LITERALS:
-                return _NAMED_LITERALS[name]
-            case ast.Name(name) if re.fullmatch(r"_\d+", name) and int(name[1:]) < len(operands):
-                return operands[int(name[1:])]
-        raise ValueError(f"`{ast.unparse(tree)}` is neither a literal nor one of the node's inputs")
-
-    call = _syntax_tree(text)
+    call, read = _syntax_tree(text), partial(_read, operands=operands)
     return [read(arg) for arg in call.args], {str(k.arg): read(k.value) for k in call.keywords}
+
+
+def _read(tree: ast.expr, operands: Sequence[Any]) -> Any:
+    # A nested function that called itself would be a reference cycle, and hold the operands.
+    read = partial(_read, operands=operands)
+    match tree:
+        case ast.Constant(value):
+            return value
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) | ast.Name("inf") as number):
+            return -read(number)
+        case ast.List(items):
+            return [read(item) for item in items]
+        case ast.Tuple(items):
+            return tuple(read(item) for item in items)
+        case ast.Dict(keys, items):
+            return {read(key): read(item) for key, item in zip(keys, items, strict=True) if key}
+        case ast.Subscript(ast.Name() as operand, ast.Tuple([])):
+            return np.asarray(read(operand))[()]
+        case ast.Call(ast.Name("slice"), [start, stop, step], []):
+            return slice(read(start), read(stop), read(step))
+        case ast.Call(ast.Name("complex"), [real, imaginary], []):
+            return complex(read(real), read(imaginary))
+        case ast.Name(name) if name in _NAMED_LITERALS:
+            return _NAMED_LITERALS[name]
+        case ast.Name(name) if re.fullmatch(r"_\d+", name) and int(name[1:]) < len(operands):
+            return operands[int(name[1:])]
+    raise ValueError(f"`{ast.unparse(tree)}` is neither a literal nor one of the node's inputs")
 
 
 @lru_cache(maxsize=1024)

@@ -27,7 +27,7 @@ def merge_common_subexpressions(graph: Graph) -> PassResult:
     for node in graph.nodes:
         rewriter.start(node)
         inputs = [rewriter.new[value] for value in node.inputs]
-        computation = _computation(node, inputs)
+        computation = _computation(node, [_operand(rewriter, value) for value in inputs])
         twin = first_seen.get(computation)
         if twin is None or _would_hold_memory(graph, twin, node, eras):
             first_seen[computation] = node
@@ -50,7 +50,13 @@ def _would_hold_memory(graph: Graph, twin: Node, node: Node, eras: Eras) -> bool
     )
 
 
-def _computation(node: Node, inputs: list[Value]) -> Hashable:
+def _operand(rewriter: Rewriter, value: Value) -> Hashable:
+    """Counts are never merged, but two means of one sum divide by the same one."""
+    node = rewriter.producers.get(value)
+    return repr(node.attributes) if node and node.kind == "count" else value
+
+
+def _computation(node: Node, inputs: list[Hashable]) -> Hashable:
     if node.kind == "count":
         return node  # Two sizes that happen to be equal would otherwise make a different kernel.
     attributes = frozenset((key, _exactly(node.attributes[key])) for key in node.attributes)

@@ -21,16 +21,22 @@ from minifuser.ir import Attributes, Graph, Node, Value
 from minifuser.ir.symbol import FUSED_CONCAT, FUSION_GROUP
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import base_of, is_literal, lookup, role_of
+from minifuser.passes.costs import library_eras
 from minifuser.passes.dead_code import remove_dead_code
 from minifuser.passes.decisions import Decision, PassResult, Refusal, Verdict
 from minifuser.passes.groups import Group, Grouping
-from minifuser.passes.legality import why_illegal
+from minifuser.passes.legality import different_reductions, why_illegal
 from minifuser.passes.options import Options, Target
-from minifuser.passes.costs import library_eras
 from minifuser.passes.profit import why_unprofitable
 
 # Trying every pair of an array's readers would take quadratic time.
 SIBLINGS_TRIED = 4
+
+_WHY_NOT_LIFTED = {
+    Role.ELEMENTWISE: "The view was not lifted: the array is stored anyway, or storing is cheaper.",
+    Role.REDUCTION: "Such a view cannot be lifted above a reduction.",
+    Role.CONCAT: "Lifting the view would only make more concatenations.",
+}
 
 
 def fuse(graph: Graph, target: Target, options: Options) -> PassResult:
@@ -145,11 +151,13 @@ class _Fuser:
         if outsiders:
             return Refusal("library_call", _why_no_kernel(outsiders[0]))
         if value not in producer.outputs:
-            return Refusal(
+            # A clash of reductions is the deeper reason, since it would hold without the view too.
+            groups = (self.grouping.group_of[node] for node in (producer, consumer))
+            return different_reductions(self.grouping.candidate(*groups)) or Refusal(
                 "view",
                 f"{consumer.output} reads {producer.output} through a "
-                f"{self.graph.producers[value].kind}, so it needs elements that other work items "
-                "compute. That view could not be lifted.",
+                f"{self.graph.producers[value].kind}, which needs it to be in memory. "
+                + _WHY_NOT_LIFTED[role_of(producer)],
             )
         return self.refusals.get(self.pair(producer, consumer))
 

@@ -18,7 +18,7 @@ def why_illegal(
     return (
         _forbidden(candidate, options)
         or _reads_concatenation(grouping, candidate)
-        or _different_reductions(candidate)
+        or different_reductions(candidate)
         or _cycle(grouping, candidate)
         or _misfit_with_reduction(candidate)
         or _too_many_arguments(candidate, target)
@@ -48,7 +48,7 @@ def _reads_concatenation(grouping: Grouping, candidate: Candidate) -> Refusal | 
     return None
 
 
-def _different_reductions(candidate: Candidate) -> Refusal | None:
+def different_reductions(candidate: Candidate) -> Refusal | None:
     """A work item owns one row. It cannot also own one column."""
     if not candidate.first.reductions or not candidate.second.reductions:
         return None
@@ -77,8 +77,8 @@ def _cycle(grouping: Grouping, candidate: Candidate) -> Refusal | None:
     culprit = next((node for node in culprits if role_of(node) is not Role.VIEW), culprits[0])
     return Refusal(
         "cycle",
-        f"%{culprit.name} ({culprit.kind}) needs the first kernel's result, and the second kernel "
-        "needs it. As one kernel, they would have to run both before it and after it.",
+        f"%{culprit.name} ({culprit.kind}) comes after the first and before the second. "
+        "One kernel for both would have to run both before it and after it.",
     )
 
 

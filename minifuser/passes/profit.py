@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 
-from minifuser.ir import Graph, Node, Value
+from minifuser.ir import Graph, Value
 from minifuser.ops.layouts import broadcast_shape
-from minifuser.ops.record import Role
-from minifuser.ops.table import base_of, lookup, role_of
+from minifuser.ops.table import base_of, lookup
 from minifuser.passes.costs import FREE_ADDITIONS, NEGLIGIBLE_MEMORY, Eras, worth_recomputing
 from minifuser.passes.decisions import Refusal, format_bytes
 from minifuser.passes.groups import Candidate, Group, Grouping

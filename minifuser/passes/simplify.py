@@ -99,6 +99,14 @@ def _merged_views(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value 
     return result
 
 
+def _reshaped_iota(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value | None:
+    source = rewriter.producers.get(inputs[0])
+    if node.kind != "reshape" or source is None or source.kind != "iota":
+        return None
+    rewriter.report(node, "reshaped_iota", f"{node.output} counts in its own shape.")
+    return rewriter.emit("iota", shape=node.output.type.shape)
+
+
 def _fewer_pieces(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value | None:
     pieces = [piece for piece in inputs if piece.type.size] or inputs
     if len(pieces) == 1:
@@ -112,6 +120,6 @@ def _fewer_pieces(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value 
 
 _RULES = {
     Role.ELEMENTWISE: (_neutral_operand, _undone, _needless_copy, _read_sources),
-    Role.VIEW: (_merged_views,),
+    Role.VIEW: (_merged_views, _reshaped_iota),
     Role.CONCAT: (_fewer_pieces,),
 }

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from minifuser.errors import DeviceError
@@ -61,20 +62,32 @@ def opencl() -> Any:
     return pyopencl
 
 
-def _announce_intel_runtime() -> None:
-    """The wheel's own .icd file holds a dead path, so tell the loader where the library is."""
+def driver_files() -> list[str]:
+    """The libraries and .icd files through which the loader finds drivers, on Linux."""
+    folder = Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
+    return [*_named_libraries(), *map(str, sorted(folder.glob("*.icd")))]
+
+
+def _named_libraries() -> list[str]:
+    """The user's own, and then Intel's, whose .icd file in the wheel holds a dead path."""
+    libraries = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
     try:
         installed = metadata.files("intel-opencl-rt") or []
     except metadata.PackageNotFoundError:
         installed = []
-    known = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
     for file in installed:
         if file.name in ("libintelocl.so", "intelocl64.dll"):
-            known.append(os.path.normpath(str(file.locate())))
-    if known:
-        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(known))
-    else:  # The loader corrupts its heap on an empty list.
-        os.environ.pop("OCL_ICD_FILENAMES", None)
+            libraries.append(os.path.normpath(str(file.locate())))
+    return list(dict.fromkeys(libraries))
+
+
+def _announce_intel_runtime() -> None:
+    # A file in place of the loader's folder asks for that one driver alone.
+    is_one_driver = os.path.isfile(os.environ.get("OCL_ICD_VENDORS", ""))
+    if not is_one_driver and (libraries := _named_libraries()):
+        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(libraries)
+    elif os.environ.get("OCL_ICD_FILENAMES") == "":  # The loader corrupts its heap on this.
+        del os.environ["OCL_ICD_FILENAMES"]
 
 
 def _keep_freed_pages() -> None:

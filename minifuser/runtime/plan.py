@@ -73,7 +73,7 @@ class Plan:
 
 
 def _dying_values(graph: Graph, kernels: Sequence[Kernel]) -> dict[Node, list[Value]]:
-    """What to let go of after each node. A donor waits for its kernel, which may read only views."""
+    """What to let go of after each node. A donor is kept for its kernel to write over."""
     donated = {donor: kernel.group for kernel in kernels for donor in kernel.donors.values()}
     dying: dict[Node, list[Value]] = {node: [] for node in graph.nodes}
     for node, values in graph.last_uses.items():

@@ -9,9 +9,7 @@ import numpy as np
 
 from minifuser.errors import MinifuserError
 from minifuser.ir import TensorType
-
-# Telling whether two strided arrays share an element is NP-hard. Past this effort, assume so.
-_OVERLAP_EFFORT: Any = 10_000
+from minifuser.ir.memory import OVERLAP_EFFORT
 
 
 class UnsafeUpdate(MinifuserError):
@@ -35,7 +33,7 @@ def check_updates(objects: Sequence[Any], written: Iterable[int]) -> None:
 
 
 def _overlap(one: Any, other: Any) -> bool:
-    return bool(np.may_share_memory(one, other, _OVERLAP_EFFORT))
+    return bool(np.may_share_memory(one, other, OVERLAP_EFFORT))
 
 
 def _overlaps_itself(layout: TensorType) -> bool:

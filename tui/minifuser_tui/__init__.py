@@ -1,0 +1,1 @@
+"""The `minifuser` command, and the built-in examples."""

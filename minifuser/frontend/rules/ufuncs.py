@@ -78,7 +78,7 @@ def _power(base: Any, exponent: Any, given: Any) -> Any:
     if base.dtype.kind in "iu" and number >= 0:
         return _repeated_product(base, int(number))
     if base.dtype in (np.float32, np.float64):
-        if number in (1, 2, 3, 4):  # Three roundings at most, which is within `pow`'s own error.
+        if number in (1, 2):
             return _repeated_product(base, int(number))
         if number in (0.5, -1):
             return np.sqrt(base) if number == 0.5 else 1 / base

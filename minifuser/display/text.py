@@ -6,15 +6,26 @@ import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from minifuser.codegen.kernel import Kernel
+from minifuser.errors import MinifuserError
 from minifuser.ir import Node, Origin, Value
 from minifuser.ir.symbol import CONSTANT
+from minifuser.ops.record import Role
+from minifuser.ops.table import role_of
 from minifuser.passes.decisions import format_bytes
+from minifuser.passes.pipeline import Step
 
 if TYPE_CHECKING:
+    from minifuser.checks.verification import Check, Verification
     from minifuser.compilation import Compilation
 
 WIDTH = 96
 MOST_LISTED = 24  # A report on a large program should still fit a few screens.
+CHECK_HEADINGS = ("checked", "result", "absolute", "relative", "ULP", "of allowed", "worst element")
+ERROR_NOTE = (
+    "Where a result is near zero, rounding alone makes a large relative or ULP error. So each "
+    "element is allowed as much as rounding could move it: nothing, if every op is exact."
+)
 
 
 def format_report(compilation: Compilation) -> str:
@@ -35,6 +46,51 @@ def headline(compilation: Compilation) -> str:
         f"Bytes moved: {format_bytes(first.bytes_moved)} before, "
         f"{format_bytes(last.bytes_moved)} after."
     )
+
+
+def totals(step: Step) -> str:
+    """Until the fuser has run, each op counts as a kernel."""
+    calls = sum(role_of(node) is Role.LIBRARY for node in step.graph.nodes)
+    library = f"{counted(calls, 'library call')}, " if calls else ""
+    return (
+        f"{counted(step.kernel_count, 'kernel')}, {library}{format_bytes(step.bytes_moved)} moved"
+    )
+
+
+def verdict(verification: Verification, every_step: bool = True) -> str:
+    if every_step and (check := verification.first_divergence):
+        worst = check.worst
+        element = worst.worst[0] if worst.worst else None
+        found = f"it is {element.got}, not {element.expected}" if element else worst.problem
+        return f"Mismatch, first after {check.subject}, in {worst.where}: {found}."
+    if not every_step:
+        return "It agrees with NumPy." if verification.whole.passed else verdict(verification)
+    if verification.can_launch:
+        return "Every step and kernel agrees with NumPy."
+    return "Every step agrees with NumPy. There is no OpenCL device to check the kernels on."
+
+
+def check_row(check: Check) -> list[str]:
+    """The cells under `CHECK_HEADINGS`."""
+    worst, share = check.worst, check.largest("share")
+    if not worst.worst and not worst.problem:
+        return [check.subject, "exact", "0", "0", "0", "", ""]
+    errors = [f"{check.largest('absolute'):.1e}", f"{check.largest('relative'):.1e}"]
+    errors += [format_ulps(check.largest("ulps")), f"{share:.0%}" if share < 100 else "over"]
+    where = f"{worst.where}: {worst.problem}" if worst.problem else worst.where
+    return [check.subject, "pass" if check.passed else "FAIL", *errors, where]
+
+
+def format_ulps(ulps: float) -> str:
+    return f"{ulps:,.0f}" if ulps < 1e6 else f"{ulps:.0e}"
+
+
+def step_named(compilation: Compilation, name: str) -> Step:
+    for step in compilation.steps:
+        if step.name == name:
+            return step
+    names = ", ".join(step.name for step in compilation.steps)
+    raise MinifuserError(f"there is no step '{name}'; they are {names}")
 
 
 def counted(number: int, noun: str) -> str:
@@ -58,7 +114,7 @@ def _kernels(compilation: Compilation) -> Iterator[str]:
         yield _labelled("work", [kernel.summary])
         yield _labelled("reads", [_declared(value) for value in group.inputs])
         yield _labelled("computes", [node.kind for node in ops])
-        yield _labelled("writes", [_declared(value) for value in group.outputs])
+        yield _labelled("writes", [_written(value, kernel) for value in group.outputs])
     yield from _and_more(len(compilation.kernels), "kernels")
 
 
@@ -75,6 +131,7 @@ def _refusals(compilation: Compilation) -> Iterator[str]:
     nodes = {
         v.name: n for step in compilation.steps for n in step.graph.flat_nodes() for v in n.outputs
     }
+    refusals.sort(key=lambda decision: decision.reason == "library_call")  # The obvious go last.
     yield "Not fused" if refusals else "Nothing is left unfused."
     for decision in refusals[:MOST_LISTED]:
         names = " and ".join(f"%{name}" for name in decision.nodes)
@@ -97,6 +154,11 @@ def _labelled(label: str, items: list[str]) -> str:
 
 def _declared(value: Value) -> str:
     return f"{value}:{value.type.brief()}"
+
+
+def _written(value: Value, kernel: Kernel) -> str:
+    donor = kernel.donors.get(value)
+    return _declared(value) + (f" (over {donor})" if donor else "")
 
 
 def _place(node: Node) -> str:

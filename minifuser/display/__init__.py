@@ -1,0 +1,1 @@
+"""Readings of a `Compilation` that the text report, the pictures and the commands all share."""

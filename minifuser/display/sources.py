@@ -1,0 +1,63 @@
+"""The user's source behind a graph: each function that made a node, in full."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+from collections import defaultdict
+from dataclasses import dataclass
+
+from minifuser.ir import Graph, Origin
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    file: str
+    first_line: int
+    lines: tuple[str, ...]
+
+    @property
+    def language(self) -> str:
+        return "text" if self.file.endswith(".ir") else "python"
+
+    @property
+    def origins(self) -> list[Origin]:
+        return [Origin(self.file, self.first_line + at) for at in range(len(self.lines))]
+
+
+def source_excerpts(graph: Graph) -> list[Excerpt]:
+    """Source that cannot be read, such as a line typed at Python's prompt, is left out."""
+    used: dict[str, set[int]] = defaultdict(set)
+    for node in graph.flat_nodes():
+        if node.origin and node.origin.text:
+            used[node.origin.file].add(node.origin.line)
+
+    excerpts = []
+    for file, numbers in used.items():
+        lines = linecache.getlines(file)
+        functions = _functions("".join(lines))
+        spans = {next((f for f in functions if n in f), range(n, n + 1)) for n in numbers}
+        for span in _joined(sorted(spans, key=lambda span: span.start)):
+            shown = (line.rstrip() for line in lines[span.start - 1 : span.stop - 1])
+            excerpts.append(Excerpt(file, span.start, tuple(shown)))
+    return excerpts
+
+
+def _functions(source: str) -> list[range]:
+    """The lines of each function, with inner ones before those that hold them."""
+    try:
+        nodes = ast.walk(ast.parse(source))
+    except SyntaxError:  # It is IR text, or it has been edited since it ran.
+        return []
+    definitions = (node for node in nodes if isinstance(node, ast.FunctionDef))
+    return sorted((range(f.lineno, (f.end_lineno or f.lineno) + 1) for f in definitions), key=len)
+
+
+def _joined(spans: list[range]) -> list[range]:
+    joined: list[range] = []
+    for span in spans:
+        if joined and span.start <= joined[-1].stop:
+            last = joined.pop()
+            span = range(last.start, max(last.stop, span.stop))
+        joined.append(span)
+    return joined

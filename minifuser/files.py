@@ -1,0 +1,45 @@
+"""Write a file so that a failure leaves whatever was there whole."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+from pathlib import Path
+
+from minifuser.errors import MinifuserError
+
+FilePath = str | os.PathLike[str]
+
+
+def check_writable(path: FilePath) -> None:
+    """Call it before slow work, so that a mistyped folder costs no wait."""
+    target = Path(path).resolve()
+    if target.is_dir():
+        problem = "it is a folder"
+    elif not target.parent.is_dir():
+        problem = f"there is no folder {Path(path).parent}"
+    elif not all(os.access(each, os.W_OK) for each in (target, target.parent) if each.exists()):
+        problem = "permission denied"
+    else:
+        return
+    raise MinifuserError(f"cannot write {path}: {problem}")
+
+
+def write_whole(path: FilePath, content: bytes) -> None:
+    target = Path(path).resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        check_writable(path)
+        if target.exists() and not target.is_file():  # A device or a pipe must not be replaced.
+            target.write_bytes(content)
+            return
+        draft.write_bytes(content)
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise MinifuserError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()

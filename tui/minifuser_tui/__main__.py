@@ -1,0 +1,3 @@
+from minifuser_tui.cli import app
+
+app(prog_name="minifuser")

@@ -1,0 +1,237 @@
+"""The command line: its arguments and its help. commands/ does the work.
+
+Nothing heavy is imported until a command runs, so that `--help` and completion answer at once.
+"""
+
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from minifuser_tui.examples import example_names
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _command(*examples: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    listed = "".join(f"\n  minifuser {example}" for example in examples)
+    # An INPUT may be a negative number, which would otherwise be taken for an option.
+    return app.command(
+        epilog=f"\b\nExamples:{listed}",
+        context_settings={"ignore_unknown_options": True},
+    )
+
+
+class Schedule(StrEnum):
+    cpu = "cpu"
+    gpu = "gpu"
+
+
+def _complete_program(incomplete: str) -> list[str]:
+    return [name for name in example_names() if name.startswith(incomplete)]
+
+
+_PROGRAM_HELP = "An example's name, file.py:function, or file.ir."
+_INPUT_HELP = (
+    "'f32[128,128]' or 'f32[64,128].T' for made-up numbers, data.npy, or a number. "
+    "Examples and typed IR bring their own."
+)
+Program = Annotated[
+    str, typer.Argument(metavar="PROGRAM", help=_PROGRAM_HELP, autocompletion=_complete_program)
+]
+Inputs = Annotated[list[str] | None, typer.Argument(metavar="INPUT", help=_INPUT_HELP)]
+Device = Annotated[
+    str | None, typer.Option(metavar="NAME", help="cpu, gpu, an index, or part of a device's name.")
+]
+Seed = Annotated[int, typer.Option(metavar="N", min=0, help="The seed of made-up inputs.")]
+ScheduleOption = Annotated[
+    Schedule | None, typer.Option("--schedule", help="In place of the one that suits the device.")
+]
+Skip = Annotated[
+    list[str] | None, typer.Option(metavar="PASS", help="Leave out a pass. May be repeated.")
+]
+Forbid = Annotated[
+    list[str] | None,
+    typer.Option(metavar="A,B", help="Keep two named values in separate kernels. May be repeated."),
+]
+Replace = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PASS=FILE.py:FUNCTION", help="Run your own pass in place of one."),
+]
+Step = Annotated[str | None, typer.Option(metavar="NAME", help="Only the graph after this step.")]
+
+
+def _output(help: str) -> Any:
+    return typer.Option("-o", "--output", metavar="FILE", help=help, show_default=False)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        typer.echo(f"minifuser {version('minifuser')}")
+        raise typer.Exit
+
+
+@app.callback(
+    epilog="\b\nExamples:\n  minifuser demo\n  minifuser explain softmax\n"
+    "  minifuser run model.py:forward 'f32[64,128]' 0.5\n  minifuser draw lstm_cell -o cell.svg"
+)
+def main(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Fuse NumPy programs into OpenCL kernels, and see how and why."""
+
+
+@app.command(epilog="Example: minifuser demo --device pocl")
+def demo(device: Device = None) -> None:
+    """Follow an LSTM cell from its source to a running kernel."""
+    from minifuser_tui.commands.demo import show_demo
+    from minifuser_tui.output import reporting_errors
+
+    with reporting_errors():
+        show_demo(device)
+
+
+@app.command(epilog="Then try: minifuser explain softmax")
+def examples() -> None:
+    """List the built-in examples."""
+    from minifuser_tui.commands.examples import list_examples
+
+    list_examples()
+
+
+@app.command(epilog="The status is 1 if no device works.")
+def doctor() -> None:
+    """Try each OpenCL device, and say what to install if none works."""
+    from minifuser_tui.commands.doctor import examine
+
+    examine()
+
+
+@_command("run lstm_cell", "run model.py:forward 'f32[64,128]' weights.npy 0.5 -o results.npz")
+def run(
+    program: Program,
+    inputs: Inputs = None,
+    output: Annotated[Path | None, _output("Save the results, as .npz or, for one, .npy.")] = None,
+    steps: Annotated[bool, typer.Option("--steps", help="Check each step and kernel too.")] = False,
+    device: Device = None,
+    seed: Seed = 0,
+    schedule: ScheduleOption = None,
+    skip: Skip = None,
+    forbid: Forbid = None,
+    replace: Replace = None,
+) -> None:
+    """Run a program, and compare it with NumPy. The status is 1 on a mismatch."""
+    from minifuser_tui.commands.run import run_program
+    from minifuser_tui.programs import loaded
+
+    with loaded(program, inputs, device, seed, schedule, skip, forbid, replace) as call:
+        run_program(call, output, steps)
+
+
+@_command(
+    "explain softmax", "explain gelu --step trace", "explain softmax --kernels --schedule gpu"
+)
+def explain(
+    program: Program,
+    inputs: Inputs = None,
+    step: Step = None,
+    kernels: Annotated[bool, typer.Option("--kernels", help="Only the OpenCL.")] = False,
+    json: Annotated[bool, typer.Option("--json", help="As JSON.")] = False,
+    device: Device = None,
+    seed: Seed = 0,
+    schedule: ScheduleOption = None,
+    skip: Skip = None,
+    forbid: Forbid = None,
+    replace: Replace = None,
+) -> None:
+    """Say what fused, what did not, and why."""
+    from minifuser_tui.commands.explain import explain_program
+    from minifuser_tui.programs import loaded
+
+    with loaded(program, inputs, device, seed, schedule, skip, forbid, replace) as call:
+        explain_program(call, step, kernels, json)
+
+
+@_command("bench gelu", "bench softmax 'f32[4096,1024]' --device pocl")
+def bench(
+    program: Program,
+    inputs: Inputs = None,
+    device: Device = None,
+    seed: Seed = 0,
+    schedule: ScheduleOption = None,
+    skip: Skip = None,
+    forbid: Forbid = None,
+    replace: Replace = None,
+) -> None:
+    """Time a program fused, as one kernel an op, and in NumPy."""
+    from minifuser_tui.commands.bench import bench_program
+    from minifuser_tui.programs import loaded
+
+    with loaded(program, inputs, device, seed, schedule, skip, forbid, replace) as call:
+        bench_program(call)
+
+
+@_command(
+    "draw lstm_cell -o cell.svg",
+    "draw layer_norm --step common_subexpressions --changes -o pass.png",
+    "draw transformer_block --dark -o block.pdf",
+)
+def draw(
+    program: Program,
+    inputs: Inputs = None,
+    output: Annotated[
+        Path | None, _output(".svg, .png, .pdf or .dot; - prints DOT.  [default: NAME.svg]")
+    ] = None,
+    step: Step = None,
+    changes: Annotated[
+        bool, typer.Option("--changes", help="With --step: what that pass changed.")
+    ] = False,
+    collapse: Annotated[
+        bool | None, typer.Option(help="One box for each kernel.  [default: for large programs]")
+    ] = None,
+    dark: Annotated[bool, typer.Option("--dark", help="Light on dark.")] = False,
+    device: Device = None,
+    seed: Seed = 0,
+    schedule: ScheduleOption = None,
+    skip: Skip = None,
+    forbid: Forbid = None,
+    replace: Replace = None,
+) -> None:
+    """Draw a program before and after fusion."""
+    from minifuser_tui.commands.pictures import draw_program
+    from minifuser_tui.programs import loaded
+
+    with loaded(program, inputs, device, seed, schedule, skip, forbid, replace) as call:
+        draw_program(call, output, step=step, changes=changes, collapse=collapse, dark=dark)
+
+
+@_command("report softmax", "report model.py:forward 'f32[64,128]' -o forward.html")
+def report(
+    program: Program,
+    inputs: Inputs = None,
+    output: Annotated[Path | None, _output("[default: NAME.html]")] = None,
+    device: Device = None,
+    seed: Seed = 0,
+    schedule: ScheduleOption = None,
+    skip: Skip = None,
+    forbid: Forbid = None,
+    replace: Replace = None,
+) -> None:
+    """Write one HTML file with every step, decision, kernel and check."""
+    from minifuser_tui.commands.pictures import report_program
+    from minifuser_tui.programs import loaded
+
+    with loaded(program, inputs, device, seed, schedule, skip, forbid, replace) as call:
+        report_program(call, output)

@@ -1,0 +1,37 @@
+"""`minifuser draw` and `minifuser report`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from minifuser.display.text import verdict
+from minifuser.files import check_writable, write_whole
+from minifuser_tui.output import MISMATCH, console
+from minifuser_tui.programs import Call
+from minifuser_viz import draw
+from minifuser_viz.report import report_html
+
+
+def draw_program(call: Call, output: Path | None, **options: Any) -> None:
+    picture = draw(call.compilation(), **options)
+    if str(output) == "-":
+        print(picture.source, end="")
+        return
+    output = output or Path(f"{call.name}.svg")
+    picture.save(output)
+    console().print(f"Wrote {output}")
+
+
+def report_program(call: Call, output: Path | None) -> None:
+    """On a mismatch the report is still written, since it shows where that starts."""
+    output = output or Path(f"{call.name}.html")
+    check_writable(output)
+    verification = call.verification()
+    write_whole(output, report_html(verification).encode())
+    console().print(f"Wrote {output}")
+    if verification.first_divergence:
+        console(stderr=True).print(verdict(verification), style="bold red")
+        raise typer.Exit(MISMATCH)

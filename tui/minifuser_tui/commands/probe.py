@@ -1,0 +1,38 @@
+"""The part of `minifuser doctor` that touches a driver: list the devices, or try one of them."""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import Any
+
+import numpy as np
+
+import minifuser as mf
+from minifuser.runtime.devices import Device, listed_devices, problem_with
+
+
+def _described(device: Device) -> dict[str, Any]:
+    handle = device._handle
+    float64 = "float64" if "cl_khr_fp64" in handle.extensions else "no float64"
+    facts = f"{device.kind}, {handle.max_compute_units} compute units, {float64}"
+    return {
+        "index": device.index,
+        "platform": f"{device.platform}, {' '.join(handle.platform.version.split()[:4])}",
+        "description": f"{device.name} ({facts})",
+    }
+
+
+def _try(device: Device) -> None:
+    if problem := problem_with(device):
+        sys.exit(" ".join(problem.split()))
+    x = np.linspace(-3, 3, 1000, dtype=np.float32)
+    got = mf.jit(lambda x: np.tanh(x) * x, device=device, strict=True)(x)
+    if not np.allclose(got, np.tanh(x) * x, rtol=1e-5, atol=0):
+        sys.exit("a kernel gave a wrong answer")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        _try(listed_devices()[int(sys.argv[1])])
+    print("\n" + json.dumps([_described(device) for device in listed_devices()]))

@@ -1,0 +1,83 @@
+"""What the commands print through. Rich leaves out colour in a pipe, and under NO_COLOR."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import PurePath
+
+import typer
+from rich.console import Console
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.text import Text
+
+from minifuser import MinifuserError
+
+MISMATCH, BAD_INPUT = 1, 2  # Exit statuses.
+
+_OURS = ("minifuser", "minifuser_viz", "minifuser_tui", "contextlib", "importlib")
+
+
+def console(stderr: bool = False) -> Console:
+    """Markup is off, so brackets in a user's text stay text. Long lines are left whole."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def code(source: str, language: str) -> Text:
+    """In the terminal's own colours, which suit a light background as well as a dark one."""
+    text = Syntax("", language, theme="ansi_dark").highlight(source)
+    text.rstrip()
+    return text
+
+
+def coloured_ir(source: str) -> Text:
+    """Colour IR text, or a report that quotes it."""
+    text = Text(source)
+    text.highlight_regex(r"(?<= = )[\w:.]+|\b(?:graph|with|return)\b(?= ?[(A-Z])", "bold")
+    text.highlight_regex(r"%\w+(?:\.\w+)*", "cyan")
+    text.highlight_regex(r"\b(?:[fiuc]\d+|bool)\[[^\]]*\]+", "green")
+    text.highlight_regex(r"\bFusionGroup_\d+", "bold magenta")
+    text.highlight_regex(r"  # .*", "dim")
+    return text
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], align: str) -> None:
+    """`align` has `<` or `>` for each column."""
+    table = Table(box=None, pad_edge=False, show_header=any(headings))
+    for heading, side in zip(headings, align, strict=True):
+        table.add_column(heading, justify="right" if side == ">" else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    out = console()
+    out.width = out.width if out.is_terminal else 1000  # In a pipe, each row is one line.
+    for line in out.render_lines(table, pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        out.print(text)
+
+
+def describe(error: BaseException) -> str:
+    """Our own errors are one message. Any other comes with the user's frames, and none of ours."""
+    if isinstance(error, MinifuserError):
+        return str(error)
+    frames = [
+        (frame, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _OURS
+        or PurePath(frame.f_code.co_filename).parent.name == "examples"
+    ]
+    lines = traceback.StackSummary.extract(frames).format() + traceback.format_exception_only(error)
+    return "the program raised an exception:\n" + "".join(lines).rstrip()
+
+
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    try:
+        yield
+    except (typer.Exit, BrokenPipeError):
+        raise
+    except (Exception, SystemExit) as error:
+        console(stderr=True).print(Text.assemble(("Error: ", "bold red"), describe(error)))
+        raise typer.Exit(BAD_INPUT) from None

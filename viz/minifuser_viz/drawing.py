@@ -1,0 +1,148 @@
+"""Choose the panels of a picture, and put them together with a caption and a legend."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphviz import Digraph
+
+from minifuser import Compilation, Graph, MinifuserError
+from minifuser.display.changes import changes_between
+from minifuser.display.text import step_named, totals
+from minifuser.ir.symbol import FUSION_GROUP
+from minifuser.passes.pipeline import Step
+from minifuser_viz.panel import Panel, Pen, write_legend, write_panel
+from minifuser_viz.picture import Picture
+from minifuser_viz.scene import scene_of
+from minifuser_viz.style import DARK, FONT, LIGHT, heading
+
+# With more nodes than this, the text of a picture that fits a screen is too small to read.
+COLLAPSE_ABOVE = 60
+# In `Scene.layout_effort`. Near this, Graphviz takes a few seconds, and past it, minutes.
+MOST_EFFORT = 2500
+
+
+class TooLargeToDraw(MinifuserError):
+    """Graphviz would take too long, and nobody could read the result."""
+
+
+def draw(
+    subject: Graph | Compilation,
+    *,
+    step: str | None = None,
+    changes: bool = False,
+    collapse: bool | None = None,
+    dark: bool = False,
+) -> Picture:
+    """A picture of a graph, or of a compilation: by default, before and after fusion.
+
+    step:     the name of one step, to draw its graph alone.
+    changes:  with `step`, draw what that pass added, removed and rewrote.
+    collapse: show each kernel as one box, and only the fused graph. The default is to do so
+              for a large program.
+    """
+    return draw_with(Pen(DARK if dark else LIGHT), subject, step, changes, collapse)
+
+
+def draw_with(
+    pen: Pen,
+    subject: Graph | Compilation,
+    step: str | None = None,
+    changes: bool = False,
+    collapse: bool | None = None,
+) -> Picture:
+    if changes and step is None:
+        raise MinifuserError("to draw what a pass changed, name it as the step")
+    if isinstance(subject, Graph):
+        if step is not None:
+            raise MinifuserError("a graph has no steps; draw the result of `explain` instead")
+        scene = scene_of(subject, collapse=_should_collapse(subject, collapse))
+        return _compose([Panel("", scene)], "", "", pen)
+    if not isinstance(subject, Compilation):
+        found = type(subject).__name__
+        raise MinifuserError(f"draw takes a Graph or the result of `explain`, not {found}")
+    if subject.fallback:
+        raise MinifuserError(f"{subject.name} is not compiled, so has no graph: {subject.fallback}")
+    if step is None:
+        return _fusion(subject, collapse, pen)
+
+    chosen = step_named(subject, step)
+    title = f"{subject.name}: {chosen.name}"
+    if changes and chosen is not subject.steps[0]:
+        before = subject.steps[subject.steps.index(chosen) - 1]
+        return _compose(_changed(subject, before, chosen, collapse), title, chosen.purpose, pen)
+    return _compose([_panel("", subject, chosen, collapse)], title, totals(chosen), pen)
+
+
+def _fusion(compilation: Compilation, collapse: bool | None, pen: Pen) -> Picture:
+    first, last = compilation.steps[0], compilation.steps[-1]
+    if _should_collapse(last.graph, collapse):
+        caption = f"Before fusion: {totals(first)}\nAfter fusion: {totals(last)}"
+        return _compose([_panel("", compilation, last, True)], compilation.name, caption, pen)
+    before = _panel("Before fusion", compilation, first, False)
+    after = _panel("After fusion", compilation, last, False)
+    return _compose([before, after], compilation.name, "", pen)
+
+
+def _changed(
+    compilation: Compilation, before: Step, after: Step, collapse: bool | None
+) -> list[Panel]:
+    if any(node.kind is FUSION_GROUP for node in after.graph.nodes):  # The groups are the change.
+        return [
+            _panel("Before", compilation, before, False),
+            _panel("After", compilation, after, collapse),
+        ]
+    changes = changes_between(before.graph, after.graph)
+    rewritten = {node.name: "rewritten" for node, _ in changes.rewritten}
+    removed = {node.name: "removed" for node in changes.removed}
+    added = {node.name: "added" for node in changes.added}
+    return [
+        Panel("Before", scene_of(before.graph), totals(before), marks=rewritten | removed),
+        Panel(f"After: {changes}", scene_of(after.graph), totals(after), marks=rewritten | added),
+    ]
+
+
+def _panel(title: str, compilation: Compilation, step: Step, collapse: bool | None) -> Panel:
+    decisions = compilation.decisions if step is compilation.steps[-1] else ()
+    scene = scene_of(step.graph, decisions, _should_collapse(step.graph, collapse))
+    destinations = {
+        name: number
+        for number, kernel in reversed(list(enumerate(compilation.kernels)))
+        for node in kernel.group.subgraph.nodes
+        for name in (node.name, node.ancestor or node.name)
+    }
+    return Panel(title, scene, totals(step), destinations)
+
+
+def _should_collapse(graph: Graph, collapse: bool | None) -> bool:
+    if collapse is not None:
+        return collapse
+    has_groups = any(node.kind is FUSION_GROUP for node in graph.nodes)
+    return has_groups and sum(1 for _ in graph.flat_nodes()) > COLLAPSE_ABOVE
+
+
+def _compose(panels: Sequence[Panel], title: str, caption: str, pen: Pen) -> Picture:
+    if sum(panel.scene.layout_effort for panel in panels) > MOST_EFFORT:
+        nodes, edges = (
+            sum(len(getattr(p.scene, part)) for p in panels) for part in ("boxes", "arrows")
+        )
+        raise TooLargeToDraw(
+            f"a picture of {nodes:,} nodes and {edges:,} edges is too large to lay out; "
+            "draw the fused graph collapsed, or a smaller part of the program"
+        )
+    theme = pen.theme
+    dot = Digraph("minifuser")
+    dot.attr(
+        label=heading(title, 18, caption, theme) if title else "",
+        labelloc="t",
+        tooltip=" ",
+        fontname=FONT,
+    )
+    dot.attr(bgcolor=theme.paper, pad="0.15", nodesep="0.22", ranksep="0.16", newrank="true")
+    dot.attr(mclimit="4")  # Try harder than usual to untangle the edges.
+    dot.attr("node", fontname=FONT, width="0.5", height="0.3")
+    dot.attr("edge", fontname=FONT, arrowsize="0.5")
+    for number, panel in enumerate(panels):
+        write_panel(dot, f"panel{number}", panel, pen)
+    write_legend(dot, panels, theme)
+    return Picture(dot.source)

@@ -1,0 +1,183 @@
+"""Write one scene, or the legend, as a DOT cluster."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from graphviz import Digraph
+
+from minifuser.display.text import counted
+from minifuser.ir.symbol import CONSTANT
+from minifuser.passes.decisions import Decision
+from minifuser_viz.scene import Arrow, Box, Scene
+from minifuser_viz.style import LOOKS, Theme, bold, escaped, font, heading, label, shortened
+
+MARKS = {"added": "+", "removed": "\N{MINUS SIGN}", "rewritten": "~"}
+HEAVY, THIN = "2.6", "0.8"
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    scene: Scene
+    subtitle: str = ""
+    # By a node's name. In a graph that is not fused yet: the kernel that it will end up in.
+    destinations: Mapping[str, int] = field(default_factory=dict)
+    marks: Mapping[str, str] | None = None  # A key of MARKS. The nodes without one then fade.
+
+
+@dataclass(frozen=True)
+class Pen:
+    theme: Theme
+    classes: Callable[[Box], str] = lambda box: ""  # For a web page to find a node by.
+
+
+def write_panel(dot: Digraph, key: str, panel: Panel, pen: Pen) -> None:
+    """Nodes are numbered, so a user's text appears only inside escaped labels."""
+    theme, scene = pen.theme, panel.scene
+    ids = {box: f"{key}_{number}" for number, box in enumerate(scene.boxes)}
+    title = heading(panel.title, 15, panel.subtitle, theme)
+    cluster = Digraph(f"cluster_{key}")
+    cluster.attr(label=title if panel.title else "", color="transparent", tooltip=" ")
+
+    groups: dict[int, list[Box]] = {}
+    for box in scene.boxes:
+        if box.kernel is None or box.role == "fusion group":
+            cluster.node(ids[box], id=ids[box], **_box_attributes(box, panel, pen))
+        else:
+            groups.setdefault(box.kernel, []).append(box)
+    for number, boxes in groups.items():
+        group = Digraph(f"cluster_{key}_kernel_{number}")
+        colour = theme.kernel(number)
+        group.attr(label="", tooltip=f"Kernel {number}", style="rounded,filled", penwidth="2")
+        group.attr(color=colour, fillcolor=theme.tint(colour, 0.08))
+        # As a node, and not the cluster's own label, the name has no edges running through it.
+        name = f"{key}_kernel_{number}"
+        group.node(name, _group_label(number, boxes, colour), shape="plain")
+        group.edge(name, ids[boxes[-1]], style="invis", minlen="0")
+        for box in boxes:
+            group.node(ids[box], id=ids[box], **_box_attributes(box, panel, pen))
+        cluster.subgraph(group)
+
+    for arrow in scene.arrows:
+        cluster.edge(ids[arrow.source], ids[arrow.target], **_arrow_attributes(arrow, theme))
+    for one, other, decision in scene.apart:
+        attributes = _refusal_attributes("", [decision], theme) | {"penwidth": "1.4"}
+        cluster.edge(
+            ids[one], ids[other], style="dotted", dir="none", constraint="false", **attributes
+        )
+    dot.subgraph(cluster)
+
+
+def _group_label(number: int, boxes: list[Box], colour: str) -> str:
+    ops = sum(box.node is not None and box.node.kind is not CONSTANT for box in boxes)
+    return label(font(bold(f"Kernel {number}"), 12, colour), font(counted(ops, "op"), 10, colour))
+
+
+def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:
+    theme = pen.theme
+    mark = (panel.marks or {}).get(box.name) if box.node else None
+    is_faded = panel.marks is not None and mark is None
+    ink = theme.faint if is_faded else theme.ink
+    kernel = panel.destinations.get(box.name) if box.kernel is None and box.node else box.kernel
+    title = bold(f"{MARKS[mark]} {box.title}" if mark else shortened(box.title))
+    details = textwrap.wrap(box.detail, 32, max_lines=3, placeholder=" …")
+    attributes = _look(box.role, theme, is_faded) | {
+        "label": label(font(title, 11, ink), *(font(escaped(line), 9, ink) for line in details)),
+        "tooltip": escaped(_tooltip(box)),
+    }
+    if mark:
+        attributes |= _mark_attributes(mark, attributes["style"], theme)
+    elif kernel is not None and not is_faded and box.role != "constant":
+        attributes |= {"color": theme.kernel(kernel), "penwidth": "1.8"}
+    if classes := pen.classes(box):
+        attributes["class"] = classes
+    return attributes
+
+
+def _look(role: str, theme: Theme, is_faded: bool = False) -> dict[str, str]:
+    look = LOOKS[role]
+    is_slanted = look.shape in ("invhouse", "parallelogram", "invtrapezium", "octagon")
+    return {
+        "shape": look.shape,
+        "style": look.style,
+        "fillcolor": theme.tint(look.hue, 0.1) if is_faded else theme.tint(look.hue),
+        "color": theme.tint(theme.faint, 0.5) if is_faded else theme.faint,
+        "margin": "0.01" if is_slanted else "0.1,0.05",  # Slanted sides leave room enough.
+    }
+
+
+def _mark_attributes(mark: str, style: str, theme: Theme) -> dict[str, str]:
+    if mark == "removed":
+        return {"color": theme.alarm, "penwidth": "2.4", "style": f"{style},dashed"}
+    return {"color": theme.ink, "penwidth": "3" if mark == "added" else "1.4"}
+
+
+def _tooltip(box: Box) -> str:
+    if box.node is None or box.role == "fusion group":
+        return box.title
+    origin = box.node.origin
+    place = f"    {origin}: {origin.text}".rstrip(": ") if origin else ""
+    return shortened(repr(box.node), 200) + shortened(place, 200)
+
+
+def _arrow_attributes(arrow: Arrow, theme: Theme) -> dict[str, str]:
+    known = arrow.value.known_type
+    type = known.brief() if known else ""
+    if arrow.refusals:
+        return _refusal_attributes(type, arrow.refusals, theme)
+    return {
+        "label": label(font(f"  {escaped(type)} ", 8, theme.faint)),
+        "color": theme.ink if arrow.through_memory else theme.faint,
+        "penwidth": HEAVY if arrow.through_memory else THIN,
+        "tooltip": escaped(f"{arrow.value} : {known or 'Tensor'}"),
+    }
+
+
+def _refusal_attributes(type: str, refusals: Sequence[Decision], theme: Theme) -> dict[str, str]:
+    reasons = ": ".join(dict.fromkeys(each.reason for each in refusals))
+    sentences = escaped(" ".join(each.sentence for each in refusals))
+    lines = font(f"  {escaped(type)} ", 8, theme.faint), font(f"  {bold(reasons)} ", 9, theme.alarm)
+    return {
+        "label": label(*lines),
+        "color": theme.alarm,
+        "penwidth": HEAVY,
+        "tooltip": sentences,
+        "labeltooltip": sentences,
+    }
+
+
+def write_legend(dot: Digraph, panels: Sequence[Panel], theme: Theme) -> None:
+    """A column with one sample of each thing that the panels show."""
+    roles = {box.role for panel in panels for box in panel.scene.boxes}
+    marks = {mark for panel in panels for mark in (panel.marks or {}).values()}
+    samples = [(role, _look(role, theme)) for role in LOOKS if role in roles]
+    plain = _look("elementwise", theme)
+    samples += [
+        (f"{sign} {mark}", plain | _mark_attributes(mark, plain["style"], theme))
+        for mark, sign in MARKS.items()
+        if mark in marks
+    ]
+    arrows = [arrow for panel in panels for arrow in panel.scene.arrows]
+    lines = {
+        "━━ through memory": any(arrow.through_memory for arrow in arrows),
+        "── in a register": any(not arrow.through_memory for arrow in arrows),
+        "━━ not fused, and why": any(arrow.refusals for arrow in arrows),
+        "┈┈ siblings not fused": any(panel.scene.apart for panel in panels),
+    }
+    key = [
+        font(text, 9, theme.alarm if "fused" in text else theme.ink) + '<br align="left"/>'
+        for text, is_shown in lines.items()
+        if is_shown
+    ]
+
+    legend = Digraph("cluster_legend")
+    legend.attr(label="", color=theme.tint(theme.faint, 0.4), style="rounded", tooltip="Legend")
+    for number, (text, attributes) in enumerate(samples):
+        legend.node(f"legend_{number}", label(font(text, 9, theme.ink)), height="0.2", **attributes)
+    legend.node(f"legend_{len(samples)}", label("".join(key) or " "), shape="plain")
+    for number in range(len(samples)):
+        legend.edge(f"legend_{number}", f"legend_{number + 1}", style="invis")
+    dot.subgraph(legend)

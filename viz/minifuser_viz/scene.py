@@ -1,0 +1,183 @@
+"""From a graph to the boxes and arrows that show it, with no thought yet for looks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from minifuser.display.text import counted
+from minifuser.ir import Graph, Node, Value
+from minifuser.ir.printer import format_number
+from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
+from minifuser.ops.record import Role
+from minifuser.ops.table import base_of, is_literal, lookup, role_of
+from minifuser.passes.decisions import Decision
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    role: str  # A key of `style.LOOKS`.
+    title: str
+    detail: str
+    name: str  # That of the value which it makes or shows.
+    node: Node | None = None
+    kernel: int | None = None  # The group that it is in, or is.
+
+
+@dataclass(frozen=True, eq=False)
+class Arrow:
+    source: Box
+    target: Box
+    value: Value
+    through_memory: bool
+    refusals: tuple[Decision, ...] = ()
+
+
+@dataclass
+class Scene:
+    boxes: list[Box] = field(default_factory=list)  # Each after those that point to it.
+    arrows: list[Arrow] = field(default_factory=list)
+    apart: list[tuple[Box, Box, Decision]] = field(default_factory=list)  # Unfused siblings.
+
+    @property
+    def layout_effort(self) -> int:
+        """Graphviz puts a hidden node on each row that an arrow crosses, and slows with those."""
+        row = dict.fromkeys(self.boxes, 0)
+        for arrow in self.arrows:
+            row[arrow.target] = max(row[arrow.target], row[arrow.source] + 1)
+        for arrow in reversed(self.arrows):  # An input sinks to just above its first reader.
+            if arrow.source.role in ("input", "constant"):
+                row[arrow.source] = row[arrow.target] - 1
+        crossed = sum(abs(row[arrow.target] - row[arrow.source]) for arrow in self.arrows)
+        return len(self.boxes) + crossed
+
+
+def scene_of(graph: Graph, decisions: Sequence[Decision] = (), collapse: bool = False) -> Scene:
+    """With `collapse`, a fusion group is one box, and its scalars and the views are left out."""
+    return _Builder(graph, [each for each in decisions if each.is_refusal], collapse).build()
+
+
+class _Builder:
+    def __init__(self, graph: Graph, refusals: list[Decision], collapse: bool) -> None:
+        self.graph, self.refusals, self.collapse = graph, refusals, collapse
+        self.scene = Scene()
+        self.box_of: dict[Value, Box] = {}
+        self.by_name: dict[str, Box] = {}
+        self.shown: set[Decision] = set()
+        self.about: dict[str, list[Decision]] = {}
+        for decision in refusals:
+            self.about.setdefault(decision.nodes[0], []).append(decision)
+
+    def build(self) -> Scene:
+        for value in _inputs_from_left_to_right(self.graph):
+            self.add(Box("input", str(value), "", value.name), [value])
+        kernels = 0
+        for node in self.graph.nodes:
+            if node.kind is FUSION_GROUP:
+                self.group(node, kernels)
+                kernels += 1
+            elif self.collapse and _role(node) == Role.VIEW.value:
+                self.box_of[node.output] = self.box_of[node.inputs[0]]
+            else:
+                self.single(node)
+        for value in self.graph.outputs:
+            self.connect([value], self.add(Box("output", str(value), "", value.name), []), set())
+        for decision in self.refusals:
+            boxes = [self.by_name.get(name) for name in decision.nodes]
+            # Siblings in a cycle have a path between them, which says as much as a line would.
+            is_told = decision in self.shown or decision.reason == "cycle"
+            if not is_told and len(boxes) == 2 and boxes[0] and boxes[1]:
+                self.scene.apart.append((boxes[0], boxes[1], decision))
+        return self._without_counts() if self.collapse else self.scene
+
+    def group(self, group: Node, number: int) -> None:
+        nodes = list(group.subgraph.flat_nodes())
+        members = {node.name for node in nodes}
+        if self.collapse:
+            ops = Counter(node.kind for node in nodes if node.kind is not CONSTANT)
+            title = f"Kernel {number}: {counted(ops.total(), 'op')}"
+            box = Box("fusion group", title, ", ".join(ops), group.name, group, number)
+            self.by_name.update(dict.fromkeys(members, box))
+            self.connect(group.inputs, self.add(box, group.outputs), members)
+            return
+        # Parsed text has other objects inside a group than outside it.
+        outer = dict(zip(group.subgraph.inputs, group.inputs, strict=True))
+        for node in nodes:
+            box = self.add(_box(node, number), node.outputs)
+            self.connect([outer.get(value, value) for value in node.inputs], box, members)
+        for inside, outside in zip(group.subgraph.outputs, group.outputs, strict=True):
+            self.box_of[outside] = self.box_of[outer.get(inside, inside)]
+
+    def single(self, node: Node) -> None:
+        self.connect(node.inputs, self.add(_box(node), node.outputs), {node.name})
+
+    def add(self, box: Box, values: Iterable[Value]) -> Box:
+        self.scene.boxes.append(box)
+        for value in values:
+            self.box_of[value] = self.by_name[value.name] = box
+        return box
+
+    def connect(self, values: Iterable[Value], target: Box, members: set[str]) -> None:
+        """`members` names the nodes that run together with the target."""
+        for value in dict.fromkeys(values):
+            source = self.box_of[value]
+            in_register = source.kernel is not None and source.kernel == target.kernel
+            is_scalar = (
+                is_literal(source.node)
+                or source.role == Role.HOST.value
+                or (value.known_type is not None and value.type.weak)
+            )
+            about = self.about.get(base_of(value, self.graph.producers).name, [])
+            refusals = [each for each in about if members.intersection(each.nodes[1:])]
+            if in_register:
+                refusals = []
+            elif refusals and refusals[0].reason == "view":  # Why was the view not lifted?
+                refusals += [each for each in about if len(each.nodes) == 1]
+            self.shown.update(refusals)
+            arrow = Arrow(source, target, value, not in_register and not is_scalar, (*refusals,))
+            self.scene.arrows.append(arrow)
+
+    def _without_counts(self) -> Scene:
+        """A mean's count is an argument of its kernel, which says nothing at this scale."""
+        counts = {box for box in self.scene.boxes if box.node and box.node.kind == "count"}
+        return Scene(
+            [box for box in self.scene.boxes if box not in counts],
+            [arrow for arrow in self.scene.arrows if arrow.source not in counts],
+            self.scene.apart,
+        )
+
+
+def _inputs_from_left_to_right(graph: Graph) -> list[Value]:
+    """Graphviz starts from the order that it is given, and a formula's own order crosses least."""
+    producers = {value: node for node in graph.flat_nodes() for value in node.outputs}
+    seen: dict[Value, None] = {}
+    pending = [*reversed(graph.inputs), *reversed(graph.outputs)]
+    while pending:
+        if (value := pending.pop()) not in seen:
+            seen[value] = None
+            pending += reversed(producers[value].inputs if value in producers else ())
+    return list(filter(set(graph.inputs).__contains__, seen))
+
+
+def _role(node: Node) -> str:
+    """Until a call gives a graph its types, no op is known to lack a kernel."""
+    is_typed = all(value.known_type for value in (*node.inputs, *node.outputs))
+    return (role_of(node) if is_typed else lookup(node.kind).role).value
+
+
+def _box(node: Node, kernel: int | None = None) -> Box:
+    title = node.kind.unqualified
+    is_named_after_op = node.name.partition(".")[0] in (title, "const", "concatenate")
+    detail = "" if is_named_after_op else f"%{node.name}"
+    attributes = node.attributes.as_dict()
+    if node.kind is CONSTANT:
+        constant = np.asarray(attributes["value"])
+        title, detail = format_number(constant[()]) if not constant.ndim else "constant", ""
+    elif "axes" in attributes and _role(node) == Role.REDUCTION.value:
+        title += f" {list(attributes['axes'])}"
+    elif node.kind == "count":
+        title += f" {attributes['value']:g}"
+    return Box(_role(node), title, detail, node.name, node, kernel)

@@ -1,0 +1,88 @@
+"""Shapes and colours. Nothing is told by colour alone, so a picture survives grey print.
+
+The hues are those of Okabe and Ito's palette, which stay apart under the common kinds of colour
+blindness.
+"""
+
+from __future__ import annotations
+
+import html
+from dataclasses import dataclass
+
+# Verdana has DejaVu's widths, so text still fits its node where DejaVu is missing.
+FONT = "DejaVu Sans,Verdana,sans-serif"
+
+ORANGE, SKY, GREEN, YELLOW = "#e69f00", "#56b4e9", "#009e73", "#f0e442"
+BLUE, VERMILION, PURPLE, GREY = "#0072b2", "#d55e00", "#cc79a7", "#8a8a8a"
+
+
+@dataclass(frozen=True)
+class Look:
+    shape: str
+    hue: str
+    style: str = "filled"
+
+
+# By a node's role, in the order of the legend.
+LOOKS = {
+    "input": Look("invhouse", GREY),
+    "constant": Look("note", "#d0d0d0"),
+    "host scalar": Look("octagon", "#d0d0d0"),
+    "view": Look("parallelogram", YELLOW),
+    "elementwise": Look("box", SKY, "filled,rounded"),
+    "reduction": Look("invtrapezium", GREEN),
+    "concatenation": Look("tab", PURPLE),
+    "library call": Look("box3d", ORANGE),
+    "fusion group": Look("component", BLUE),
+    "output": Look("cylinder", VERMILION),
+}
+
+
+@dataclass(frozen=True)
+class Theme:
+    paper: str
+    ink: str
+    faint: str
+    alarm: str  # For what was not fused.
+    kernels: tuple[str, ...]  # They repeat, so a kernel always has its number too.
+
+    def tint(self, colour: str, strength: float = 0.42) -> str:
+        """The colour mixed into the paper, so that ink on it stays legible."""
+        pairs = zip(bytes.fromhex(colour[1:]), bytes.fromhex(self.paper[1:]), strict=True)
+        return "#" + bytes(round(a * strength + b * (1 - strength)) for a, b in pairs).hex()
+
+    def kernel(self, number: int) -> str:
+        return self.kernels[number % len(self.kernels)]
+
+
+LIGHT = Theme("#ffffff", "#1a1a1a", "#666666", "#b84a00", (BLUE, "#a8487f", "#007a59", "#946600"))
+DARK = Theme("#16181d", "#f0f0f0", "#aab0ba", "#ff9a52", (SKY, "#e9a0c8", "#3fd0a5", YELLOW))
+
+
+def escaped(text: str) -> str:
+    """Text for a label or a tooltip. Graphviz reads entities in both, and escapes such as \\N."""
+    printable = "".join(each if each.isprintable() else " " for each in text)
+    return html.escape(printable).replace("\\", "\\\\")
+
+
+def shortened(text: str, most: int = 40) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def label(*lines: str) -> str:
+    """An HTML-like label from lines of markup. Empty ones are dropped."""
+    return "<" + "<br/>".join(filter(None, lines)) + ">"
+
+
+def heading(title: str, size: int, caption: str, theme: Theme) -> str:
+    gap = font(" ", 4, theme.ink) if caption else ""
+    lines = (font(escaped(line), 12, theme.ink) for line in caption.splitlines())
+    return label(font(bold(shortened(title, 80)), size, theme.ink), gap, *lines)
+
+
+def bold(text: str) -> str:
+    return f"<b>{escaped(text)}</b>" if text else ""
+
+
+def font(markup: str, size: int, colour: str) -> str:
+    return f'<font point-size="{size}" color="{colour}">{markup}</font>' if markup else ""
