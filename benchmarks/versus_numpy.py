@@ -15,7 +15,7 @@ import minifuser as mf
 from minifuser.runtime.devices import choose_device
 from workloads import WORKLOADS
 
-ROUNDS = 5  # The two engines take turns, so that drift in the machine's speed hits both.
+ROUNDS = 11  # The two engines take turns, so that drift in the machine's speed hits both.
 CALLS = 5
 
 

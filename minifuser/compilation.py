@@ -9,7 +9,7 @@ from minifuser.codegen.in_place import plan_in_place
 from minifuser.codegen.kernel import Kernel, generate_kernel
 from minifuser.display.text import format_report
 from minifuser.frontend.trace import Fallback
-from minifuser.ir import Graph, Node
+from minifuser.ir import Graph, Node, Origin
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import role_of
 from minifuser.passes.decisions import Decision
@@ -40,6 +40,11 @@ class Compilation:
         """The nodes that NumPy runs between kernels."""
         nodes = self.steps[-1].graph.nodes if self.steps else ()
         return tuple(node for node in nodes if role_of(node) in (Role.LIBRARY, *KERNEL_ROLES))
+
+    @cached_property
+    def _origins(self) -> dict[str, Origin | None]:
+        nodes = (node for step in self.steps for node in step.graph.flat_nodes())
+        return {value.name: node.origin for node in nodes for value in node.outputs}
 
     def __repr__(self) -> str:
         return format_report(self)

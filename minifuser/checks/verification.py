@@ -21,10 +21,14 @@ from minifuser.explain import as_jitted
 from minifuser.frontend.results import rebuild
 from minifuser.ir import Graph, Node, TensorType, Value
 from minifuser.ir.memory import allocate, copy_in_layout, reinterpreted
+from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.interpreter import ResultTypeChanged, run_graph, run_node
+from minifuser.passes.pipeline import Step
 from minifuser.runtime.launch import Launcher
 
 Named = dict[str, Any]
+
+SAMPLED = 6
 
 
 @dataclass(frozen=True)
@@ -126,6 +130,20 @@ class Verification:
         given = (self._objects[slot] for slot in self._entry.program.input_slots)
         return [np.asarray(x) if isinstance(x, np.ndarray | np.generic) else x for x in given]
 
+    def samples(self, step: Step) -> dict[str, str]:
+        """The first few elements of each value of a step's graph, by its name."""
+        found = {v.name: _first_few(x) for v, x in zip(step.graph.inputs, self.inputs, strict=True)}
+
+        def run(node: Node, operands: Sequence[Any]) -> list[Any]:
+            if node.kind is FUSION_GROUP:
+                return run_graph(node.subgraph, operands, run)
+            results = run_node(node, operands)
+            found.update(zip((v.name for v in node.outputs), map(_first_few, results), strict=True))
+            return results
+
+        run_graph(step.graph, self.inputs, run)
+        return found
+
     def _interpreted(self, graph: Graph) -> tuple[Difference, ...]:
         try:
             return self._against_numpy(self._named(run_graph(graph, self.inputs)))
@@ -170,6 +188,12 @@ class Verification:
             updated[names[slot].name if slot in names else f"array {slot}"] = outputs[output]
         returned = dict(named_arrays("result", rebuild(program.result, outputs, objects)))
         return returned | {f"{name} (updated)": array for name, array in updated.items()}
+
+
+def _first_few(data: Any) -> str:
+    array = np.asarray(data)
+    shown = (f"{x:.4g}" if array.dtype.kind in "fc" else str(x) for x in array.flat[:SAMPLED])
+    return ", ".join(shown) + ", …" * (array.size > SAMPLED) or "none"
 
 
 def named_arrays(name: str, item: Any) -> Iterator[tuple[str, Any]]:

@@ -72,8 +72,12 @@ class Kernel:
         """For each line of the source, the name of the graph's value that it is about, if any."""
         names = {name: value.name for value, name in self._symbols.variables.items()}
         names |= {name: value.name for value, name in self._symbols.parameters.items()}
-        words = (re.findall(r"\b[a-z]\w*?_\d+", line) for line in self.source.splitlines())
-        return tuple(next((names[word] for word in line if word in names), None) for line in words)
+
+        def subject(line: str) -> str | None:
+            words = [] if "layout[" in line else re.findall(r"\b[a-z]\w*?_\d+", line)
+            return next((names[word] for word in words if word in names), None)
+
+        return tuple(map(subject, self.source.splitlines()))
 
     @cached_property
     def entry_line(self) -> int:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from minifuser.codegen.helpers import is_tuned
+from minifuser.codegen.helpers import replaces_op
 from minifuser.codegen.loops import Loop, LoopNest, Operand
 from minifuser.codegen.sections import Section, Store
 from minifuser.codegen.spelling import literal, memory_type, scalar_type, type_names, vector_type
@@ -142,8 +142,9 @@ class Body:
 
     def apply(self, kind: str, dtype: DType, *operands: str) -> str:
         """An elementwise op's expression, from the op table."""
-        tuned = is_tuned(kind, vector_type(scalar_type(dtype), self.lanes))
-        template = CodeTemplate(f"{kind}_$T($a)" if tuned else lookup(kind).expression(dtype) or "")
+        is_replaced = replaces_op(kind, scalar_type(dtype), self.lanes)
+        expression = f"{kind}_$T($a)" if is_replaced else lookup(kind).expression(dtype)
+        template = CodeTemplate(expression or "")
         holes = dict(zip("abc", operands, strict=False))
         return template.format(type_names(scalar_type(dtype), self.lanes), **holes)
 

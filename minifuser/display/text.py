@@ -12,7 +12,7 @@ from minifuser.ir import Node, Origin, Value
 from minifuser.ir.symbol import CONSTANT
 from minifuser.ops.record import Role
 from minifuser.ops.table import role_of
-from minifuser.passes.decisions import format_bytes
+from minifuser.passes.decisions import Decision, format_bytes
 from minifuser.passes.pipeline import Step
 
 if TYPE_CHECKING:
@@ -59,15 +59,36 @@ def totals(step: Step) -> str:
 
 def verdict(verification: Verification, every_step: bool = True) -> str:
     if every_step and (check := verification.first_divergence):
-        worst = check.worst
-        element = worst.worst[0] if worst.worst else None
-        found = f"it is {element.got}, not {element.expected}" if element else worst.problem
-        return f"Mismatch, first after {check.subject}, in {worst.where}: {found}."
+        return f"Mismatch, first after {check.subject}. {first_mismatch(check)}"
     if not every_step:
         return "It agrees with NumPy." if verification.whole.passed else verdict(verification)
     if verification.can_launch:
         return "Every step and kernel agrees with NumPy."
     return "Every step agrees with NumPy. There is no OpenCL device to check the kernels on."
+
+
+def first_mismatch(check: Check) -> str:
+    worst = check.worst
+    if worst.problem:
+        return f"In {worst.name}: {worst.problem}."
+    return f"{worst.where} is {worst.worst[0].got}, and NumPy's is {worst.worst[0].expected}."
+
+
+def kernel_sources(compilation: Compilation) -> str:
+    sources = [f"// Kernel {at}\n{each.source}" for at, each in enumerate(compilation.kernels)]
+    return "\n".join(sources) or "// This program needs no kernel.\n"
+
+
+def origins_of(compilation: Compilation, decision: Decision) -> list[Origin]:
+    """The lines of source that a decision is about, as far as they can be read."""
+    origins = dict.fromkeys(compilation._origins.get(name) for name in decision.nodes)
+    return [origin for origin in origins if origin and origin.text]
+
+
+def causes_of(compilation: Compilation, decision: Decision) -> list[Decision]:
+    """For a `view` refusal, the earlier refusals to lift that view."""
+    earlier = compilation.decisions if decision.reason == "view" else ()
+    return [each for each in earlier if each.is_refusal and each.nodes == decision.nodes[:1]]
 
 
 def check_row(check: Check) -> list[str]:
@@ -128,9 +149,6 @@ def _library_calls(compilation: Compilation) -> Iterator[str]:
 
 def _refusals(compilation: Compilation) -> Iterator[str]:
     refusals = [decision for decision in compilation.decisions if decision.is_refusal]
-    nodes = {
-        v.name: n for step in compilation.steps for n in step.graph.flat_nodes() for v in n.outputs
-    }
     refusals.sort(key=lambda decision: decision.reason == "library_call")  # The obvious go last.
     yield "Not fused" if refusals else "Nothing is left unfused."
     for decision in refusals[:MOST_LISTED]:
@@ -139,8 +157,7 @@ def _refusals(compilation: Compilation) -> Iterator[str]:
         yield textwrap.fill(
             decision.sentence, WIDTH, initial_indent="    ", subsequent_indent="    "
         )
-        origins = dict.fromkeys(nodes[name].origin for name in decision.nodes if name in nodes)
-        yield from (_quoted(origin) for origin in origins if origin and origin.text)
+        yield from map(_quoted, origins_of(compilation, decision))
     yield from _and_more(len(refusals), "decisions")
 
 

@@ -51,7 +51,7 @@ def trace_call(
         try:
             names = (
                 getattr(function, "__name__", "self"),
-                *_argument_names(function, args),
+                *argument_names(function, args),
                 *kwargs,
             )
             copy, *stand_ins = map(sandbox.stand_in, outline[3], names)
@@ -120,7 +120,7 @@ def _package_of(function: Any) -> str:
     return "" if package == "numpy" else package
 
 
-def _argument_names(function: Callable[..., Any], args: tuple[Any, ...]) -> list[str]:
+def argument_names(function: Callable[..., Any], args: tuple[Any, ...]) -> list[str]:
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):

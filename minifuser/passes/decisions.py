@@ -39,7 +39,7 @@ REFUSALS = {
 class Decision:
     verdict: Verdict
     reason: str  # A short code, such as `cycle`.
-    nodes: tuple[str, ...]  # The names of their results; for an edge, its producer comes first.
+    nodes: tuple[str, ...]  # The names of their results. Of two, the one that runs first is first.
     sentence: str
     bytes: int = 0  # The memory traffic that a merge saves, or that a refusal leaves.
     step: str = ""  # The pass, which the pipeline fills in.

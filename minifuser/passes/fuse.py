@@ -96,9 +96,9 @@ class _Fuser:
             self.refusals[pair] = refusal
             return
         saved = sum(map(grouping.bytes_moved, pair)) - grouping.bytes_moved(candidate.merged)
-        self.merges.append(
-            Decision(Verdict.MERGED, reason, (one.name, other.name), sentence, saved)
-        )
+        is_in_order = grouping.group_of[one] is candidate.first
+        names = (one.name, other.name) if is_in_order else (other.name, one.name)
+        self.merges.append(Decision(Verdict.MERGED, reason, names, sentence, saved))
         grouping.merge(candidate)
 
     def pair(self, one: Node, other: Node) -> frozenset[Group]:

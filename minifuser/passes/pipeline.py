@@ -53,9 +53,12 @@ class Step:
     name: str
     graph: Graph
     decisions: tuple[Decision, ...] = ()
+    replacement: str = ""  # The name of the function that ran in its place, if one did.
 
     @property
     def purpose(self) -> str:
+        if self.replacement:
+            return f"The function {self.replacement} runs in place of this pass."
         return PURPOSES[self.name]
 
     @cached_property
@@ -87,11 +90,12 @@ def run_passes(graph: Graph, target: Target, options: Options) -> tuple[Step, ..
 
     steps = [Step("trace", graph)]
     for name, run in passes.items():
-        if name in options.replace:
-            graph, decisions = PassResult(_checked(name, graph, options.replace[name](graph)), ())
+        if replacement := options.replace.get(name):
+            graph = _checked(name, graph, replacement(graph))
+            steps.append(Step(name, graph, (), getattr(replacement, "__name__", "given")))
         else:
             graph, decisions = run(graph)
-        steps.append(Step(name, graph, tuple(replace(each, step=name) for each in decisions)))
+            steps.append(Step(name, graph, tuple(replace(each, step=name) for each in decisions)))
     return tuple(steps)
 
 

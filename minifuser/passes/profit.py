@@ -57,8 +57,7 @@ def _nothing_shared(candidate: Candidate) -> Refusal | None:
         return None
     return Refusal(
         "nothing_shared",
-        "They read the same array, but loop over different shapes, so one kernel would still "
-        "read it twice.",
+        "They loop over different shapes, so one kernel would load nothing just once for both.",
     )
 
 

@@ -1,6 +1,7 @@
 """The command line: its arguments and its help. commands/ does the work.
 
 Nothing heavy is imported until a command runs, so that `--help` and completion answer at once.
+The flags that the commands share are the fields of `programs.Request`, which takes them by name.
 """
 
 from collections.abc import Callable
@@ -64,6 +65,10 @@ Forbid = Annotated[
 Replace = Annotated[
     list[str] | None,
     typer.Option(metavar="PASS=FILE.py:FUNCTION", help="Run your own pass in place of one."),
+]
+WrongPass = Annotated[
+    bool,
+    typer.Option("--wrong-pass", help="Add a pass that is wrong on purpose, to see it caught."),
 ]
 Step = Annotated[str | None, typer.Option(metavar="NAME", help="Only the graph after this step.")]
 
@@ -131,12 +136,13 @@ def run(
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
+    wrong_pass: WrongPass = False,
 ) -> None:
     """Run a program, and compare it with NumPy. The status is 1 on a mismatch."""
     from minifuser_tui.commands.run import run_program
     from minifuser_tui.programs import loaded
 
-    with loaded(program, inputs, device, seed, schedule, skip, forbid, replace) as call:
+    with loaded(locals()) as call:
         run_program(call, output, steps)
 
 
@@ -155,12 +161,13 @@ def explain(
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
+    wrong_pass: WrongPass = False,
 ) -> None:
     """Say what fused, what did not, and why."""
     from minifuser_tui.commands.explain import explain_program
     from minifuser_tui.programs import loaded
 
-    with loaded(program, inputs, device, seed, schedule, skip, forbid, replace) as call:
+    with loaded(locals()) as call:
         explain_program(call, step, kernels, json)
 
 
@@ -174,12 +181,13 @@ def bench(
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
+    wrong_pass: WrongPass = False,
 ) -> None:
     """Time a program fused, as one kernel an op, and in NumPy."""
     from minifuser_tui.commands.bench import bench_program
     from minifuser_tui.programs import loaded
 
-    with loaded(program, inputs, device, seed, schedule, skip, forbid, replace) as call:
+    with loaded(locals()) as call:
         bench_program(call)
 
 
@@ -208,12 +216,13 @@ def draw(
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
+    wrong_pass: WrongPass = False,
 ) -> None:
     """Draw a program before and after fusion."""
     from minifuser_tui.commands.pictures import draw_program
     from minifuser_tui.programs import loaded
 
-    with loaded(program, inputs, device, seed, schedule, skip, forbid, replace) as call:
+    with loaded(locals()) as call:
         draw_program(call, output, step=step, changes=changes, collapse=collapse, dark=dark)
 
 
@@ -228,10 +237,39 @@ def report(
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
+    wrong_pass: WrongPass = False,
 ) -> None:
     """Write one HTML file with every step, decision, kernel and check."""
     from minifuser_tui.commands.pictures import report_program
     from minifuser_tui.programs import loaded
 
-    with loaded(program, inputs, device, seed, schedule, skip, forbid, replace) as call:
+    with loaded(locals()) as call:
         report_program(call, output)
+
+
+@_command("explore", "explore softmax", "explore model.py:forward 'f32[64,128]' --step kernels")
+def explore(
+    program: Annotated[
+        str | None,
+        typer.Argument(metavar="PROGRAM", help=_PROGRAM_HELP, autocompletion=_complete_program),
+    ] = None,
+    inputs: Inputs = None,
+    step: Annotated[str | None, typer.Option(metavar="NAME", help="Open at this step.")] = None,
+    decision: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Open at this decision of the fuser.")
+    ] = None,
+    device: Device = None,
+    seed: Seed = 0,
+    schedule: ScheduleOption = None,
+    skip: Skip = None,
+    forbid: Forbid = None,
+    replace: Replace = None,
+    wrong_pass: WrongPass = False,
+) -> None:
+    """Step through the passes in the terminal. Without PROGRAM, pick an example."""
+    from minifuser_tui.commands.explore import explore_program
+    from minifuser_tui.output import reporting_errors
+    from minifuser_tui.programs import request_from
+
+    with reporting_errors():
+        explore_program(request_from(locals()), step, decision)

@@ -15,6 +15,7 @@ from minifuser.ir.types import DTYPES, PYTHON_SCALARS
 from minifuser.passes.decisions import format_bytes
 
 MOST_BYTES = 4 * 10**9  # For one made-up array. More is likelier a slip than a wish.
+OWN = "_"  # In place of an INPUT: the one that the program brings for that parameter.
 
 _ARRAY = re.compile(r"(?P<dtype>\w+)\[(?P<sizes>[^\[\]]*)\](?P<transposed>\.T)?")
 _DTYPES = DTYPES | {dtype.name: dtype for dtype in DTYPES.values()}
@@ -41,6 +42,28 @@ def read_input(text: str, random: np.random.Generator) -> Any:
             f"bad INPUT {text!r}: close its bracket, and quote it if it has spaces"
         )
     raise MinifuserError(f"bad INPUT {text!r}: {_FORMS}")
+
+
+def check_input(text: str) -> None:
+    """Raise what `read_input` would for a mistyped INPUT, without making or loading an array."""
+    if match := _ARRAY.fullmatch("".join(text.split())):
+        _array_type(text, match["dtype"], match["sizes"])
+    elif text != OWN and not text.lower().endswith(".npy"):
+        read_input(text, np.random.default_rng())
+
+
+def input_text(argument: Any) -> str:
+    """The INPUT for an argument like this one, if there is any."""
+    if type(argument) in (bool, int, float):
+        return repr(argument)
+    if not isinstance(argument, np.ndarray):
+        return OWN
+    is_transposed = argument.flags.f_contiguous and not argument.flags.c_contiguous
+    return (
+        TensorType.of(argument.T).brief() + ".T"
+        if is_transposed
+        else TensorType.of(argument).brief()
+    )
 
 
 def _array_type(text: str, dtype: str, sizes: str) -> TensorType:

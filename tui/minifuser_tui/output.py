@@ -43,13 +43,17 @@ def coloured_ir(source: str) -> Text:
     return text
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], align: str) -> None:
+def table_of(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], align: str) -> Table:
     """`align` has `<` or `>` for each column."""
     table = Table(box=None, pad_edge=False, show_header=any(headings))
     for heading, side in zip(headings, align, strict=True):
         table.add_column(heading, justify="right" if side == ">" else "left", overflow="fold")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
+    return table
+
+
+def print_table(table: Table) -> None:
     out = console()
     out.width = out.width if out.is_terminal else 1000  # In a pipe, each row is one line.
     for line in out.render_lines(table, pad=False):

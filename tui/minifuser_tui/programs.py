@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import inspect
-import linecache
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
-from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -20,10 +17,11 @@ import numpy as np
 
 from minifuser import Compilation, Graph, MinifuserError, Options, explain
 from minifuser.checks.verification import Verification
-from minifuser.ir.parser import parse_unchecked
+from minifuser.frontend.program import argument_names
 from minifuser.jit import Jitted
-from minifuser_tui.examples import example_module, example_names
-from minifuser_tui.inputs import made_up, read_input
+from minifuser.passes.fast_math import fast_math
+from minifuser_tui.finding import find_program, function_in_file, split_program
+from minifuser_tui.inputs import OWN, made_up, read_input
 from minifuser_tui.output import reporting_errors
 
 
@@ -36,6 +34,13 @@ class Call:
     def name(self) -> str:
         return str(self.jitted.__name__)
 
+    @property
+    def parameter_names(self) -> list[str]:
+        source = self.jitted._program
+        if isinstance(source, Graph):
+            return [value.name for value in source.inputs]
+        return argument_names(source, self.args)
+
     def compilation(self) -> Compilation:
         return explain(self.jitted, *self.args)
 
@@ -46,109 +51,91 @@ class Call:
         return Verification(self.jitted, *self.args)
 
 
+@dataclass(frozen=True)
+class Request:
+    """All that a command line says about what to compile. The fields are named after the flags."""
+
+    program: str
+    inputs: Sequence[str] = ()
+    device: str | None = None
+    seed: int = 0
+    schedule: str | None = None
+    skip: Sequence[str] = ()
+    forbid: Sequence[str] = ()
+    replace: Sequence[str] = ()
+    wrong_pass: bool = False
+
+    @property
+    def skipped(self) -> list[str]:
+        return [name for names in self.skip for name in names.split(",")]
+
+    @property
+    def files(self) -> list[Path]:
+        """The user's files that it names."""
+        programs = (self.program, *(each.partition("=")[2] for each in self.replace))
+        return [Path(path) for path, _ in map(split_program, programs) if path]
+
+    def words(self) -> list[str]:
+        """The command line again."""
+        flags = {"device": self.device, "seed": self.seed, "schedule": self.schedule}
+        words = [self.program, *self.inputs]
+        words += [word for flag, item in flags.items() if item for word in (f"--{flag}", str(item))]
+        for flag in ("skip", "forbid", "replace"):
+            words += [word for item in getattr(self, flag) for word in (f"--{flag}", item)]
+        return words + ["--wrong-pass"] * self.wrong_pass
+
+    def load(self) -> Call:
+        source, name, module = find_program(self.program)
+        args = self._arguments(source, module)
+        _check_count(name, source, args)
+        # A function that is already jitted keeps its device and options, unless flags change them.
+        given = source if isinstance(source, Jitted) else Jitted(source)
+        device = given._device if self.device is None else self.device
+        jitted = Jitted(given, device, options=self._options(given._options))
+        jitted.__name__ = name
+        return Call(jitted, args)
+
+    def _arguments(self, source: Any, module: Any) -> tuple[Any, ...]:
+        random, own = np.random.default_rng(self.seed), []
+        if not self.inputs or OWN in self.inputs:
+            if isinstance(source, Graph):
+                own = [made_up(value.type, random) for value in source.inputs if value.known_type]
+            elif _brings_inputs(module, source):
+                own = list(module.inputs(random))
+        if OWN in self.inputs[len(own) :]:
+            raise MinifuserError(
+                f"'{OWN}' stands for a program's own input, but there is none there"
+            )
+        pairs = enumerate(self.inputs or [OWN] * len(own))
+        return tuple(own[at] if text == OWN else read_input(text, random) for at, text in pairs)
+
+    def _options(self, options: Options) -> Options:
+        replacements = (
+            _pair(each, "=", "--replace PASS=FILE.py:FUNCTION") for each in self.replace
+        )
+        passes = {name: function_in_file(function)[0] for name, function in replacements}
+        return Options(
+            str(self.schedule) if self.schedule else options.schedule,
+            (*options.skip, *self.skipped),
+            (*options.forbid, *(_pair(each, ",", "--forbid A,B") for each in self.forbid)),
+            {**options.replace, **passes, **({"simplify": fast_math} if self.wrong_pass else {})},
+        )
+
+
+def request_from(parameters: Mapping[str, Any]) -> Request:
+    """From a command's own parameters, of which those not given are None."""
+    given = {each.name: parameters.get(each.name) for each in dataclasses.fields(Request)}
+    return Request(**{"program": "", **{name: item for name, item in given.items() if item}})
+
+
 @contextmanager
-def loaded(
-    program: str,
-    inputs: Sequence[str] | None,
-    device: str | None,
-    seed: int,
-    schedule: str | None,
-    skip: Sequence[str] | None,
-    forbid: Sequence[str] | None,
-    replace: Sequence[str] | None,
-) -> Iterator[Call]:
+def loaded(parameters: Mapping[str, Any]) -> Iterator[Call]:
     """Load what a command was given, and turn any error, then or later, into a message."""
     with reporting_errors(), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # Made-up inputs may well give a NaN.
         with redirect_stdout(sys.stderr):  # What a file prints as it loads is not our output.
-            call = load_call(program, inputs or (), seed, device)
-            options = _with_flags(call.jitted._options, schedule, skip, forbid, replace)
-        yield with_options(call, options)
-
-
-def with_options(call: Call, options: Options) -> Call:
-    jitted = Jitted(call.jitted, call.jitted._device, options=options)
-    jitted.__name__ = call.name
-    return Call(jitted, call.args)
-
-
-def load_call(program: str, inputs: Sequence[str], seed: int, device: str | None) -> Call:
-    random = np.random.default_rng(seed)
-    source, name, module = _find(program)
-    if inputs:
-        args = tuple(read_input(text, random) for text in inputs)
-    elif isinstance(source, Graph):
-        args = tuple(made_up(value.type, random) for value in source.inputs if value.known_type)
-    else:
-        args = tuple(module.inputs(random)) if _brings_inputs(module, source) else ()
-    _check_count(name, source, args)
-
-    # A function that is already jitted keeps its device and options, unless flags say otherwise.
-    given = source if isinstance(source, Jitted) else Jitted(source)
-    jitted = Jitted(given, given._device if device is None else device, options=given._options)
-    jitted.__name__ = name
-    return Call(jitted, args)
-
-
-def _find(program: str) -> tuple[Any, str, Any]:
-    """The function or graph, its name, and the module that it is in."""
-    if program in example_names():
-        module = example_module(program)
-        return getattr(module, program), program, module
-    if program.lower().endswith(".ir"):
-        return parse_unchecked(_read(program), file=program), Path(program).stem, None
-    if program.lower().endswith(".py") or ".py:" in program.lower():
-        return _function_in_file(program)
-    if program.startswith("-"):
-        raise MinifuserError(f"there is no option {program}; --help lists them")
-    nearest = difflib.get_close_matches(program.lower(), example_names(), n=1, cutoff=0.5)
-    hint = f"Did you mean {nearest[0]}?" if nearest else "`minifuser examples` lists them."
-    raise MinifuserError(
-        f"there is no example '{program}'. {hint} Your own program is file.py:function or file.ir."
-    )
-
-
-def _read(path: str) -> str:
-    try:
-        return decode_source(Path(path).read_bytes())
-    except OSError as error:
-        raise MinifuserError(f"cannot read {path}: {error.strerror}") from None
-    except (SyntaxError, UnicodeDecodeError):
-        raise MinifuserError(f"cannot read {path}: it is not UTF-8 text; save it as that") from None
-
-
-def _function_in_file(program: str) -> tuple[Any, str, ModuleType]:
-    path, _, name = (
-        (program, "", "") if program.lower().endswith(".py") else program.rpartition(":")
-    )
-    module = _run_file(path)
-    functions = [
-        key
-        for key, item in vars(module).items()
-        if callable(item) and getattr(item, "__module__", None) == module.__name__
-    ]
-    found: Any = module
-    for part in name.split("."):  # Such as model.forward.
-        found = getattr(found, part, None)
-    if not callable(found) and not isinstance(found, Graph):
-        problem = f"{path} has no function '{name}'" if name else f"name a function, as in {path}:f"
-        raise MinifuserError(f"{problem}. It has: {', '.join(functions) or 'none'}")
-    return found, name, module
-
-
-def _run_file(path: str) -> ModuleType:
-    """Run it as an import would, with its folder on the path so that it finds its neighbours."""
-    file = Path(path).resolve()
-    code = compile(_read(path), str(file), "exec", dont_inherit=True)
-    linecache.checkcache(str(file))
-    # Under its own name, a file such as random.py would hide a module that is in use.
-    module = ModuleType(f"_user_{file.stem}".replace(".", "_"))
-    module.__file__ = str(file)
-    sys.modules[module.__name__] = module
-    if str(file.parent) not in sys.path:
-        sys.path.insert(0, str(file.parent))
-    exec(code, vars(module))
-    return module
+            call = request_from(parameters).load()
+        yield call
 
 
 def _brings_inputs(module: ModuleType, function: Any) -> bool:
@@ -178,28 +165,6 @@ def _check_count(name: str, source: Any, args: Sequence[Any]) -> None:
     raise MinifuserError(
         f"{name} takes {parameters}, but got {len(args)} INPUT{'s' * (len(args) != 1)}. "
         "Give one for each parameter, such as 'f32[128,128]'."
-    )
-
-
-def _with_flags(
-    options: Options,
-    schedule: str | None,
-    skip: Sequence[str] | None,
-    forbid: Sequence[str] | None,
-    replace: Sequence[str] | None,
-) -> Options:
-    passes = {
-        name: _function_in_file(function)[0]
-        for name, function in (
-            _pair(each, "=", "--replace PASS=FILE.py:FUNCTION") for each in replace or ()
-        )
-    }
-    return dataclasses.replace(
-        options,
-        schedule=str(schedule) if schedule else options.schedule,
-        skip=(*options.skip, *(name for each in skip or () for name in each.split(","))),
-        forbid=(*options.forbid, *(_pair(each, ",", "--forbid A,B") for each in forbid or ())),
-        replace={**options.replace, **passes},
     )
 
 

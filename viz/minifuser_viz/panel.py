@@ -12,7 +12,17 @@ from minifuser.display.text import counted
 from minifuser.ir.symbol import CONSTANT
 from minifuser.passes.decisions import Decision
 from minifuser_viz.scene import Arrow, Box, Scene
-from minifuser_viz.style import LOOKS, Theme, bold, escaped, font, heading, label, shortened
+from minifuser_viz.style import (
+    LOOKS,
+    Theme,
+    bold,
+    escaped,
+    font,
+    heading,
+    label,
+    shortened,
+    tooltip,
+)
 
 MARKS = {"added": "+", "removed": "\N{MINUS SIGN}", "rewritten": "~"}
 HEAVY, THIN = "2.6", "0.8"
@@ -86,7 +96,7 @@ def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:
     details = textwrap.wrap(box.detail, 32, max_lines=3, placeholder=" …")
     attributes = _look(box.role, theme, is_faded) | {
         "label": label(font(title, 11, ink), *(font(escaped(line), 9, ink) for line in details)),
-        "tooltip": escaped(_tooltip(box)),
+        "tooltip": tooltip(_described(box)),
     }
     if mark:
         attributes |= _mark_attributes(mark, attributes["style"], theme)
@@ -115,7 +125,7 @@ def _mark_attributes(mark: str, style: str, theme: Theme) -> dict[str, str]:
     return {"color": theme.ink, "penwidth": "3" if mark == "added" else "1.4"}
 
 
-def _tooltip(box: Box) -> str:
+def _described(box: Box) -> str:
     if box.node is None or box.role == "fusion group":
         return box.title
     origin = box.node.origin
@@ -132,13 +142,13 @@ def _arrow_attributes(arrow: Arrow, theme: Theme) -> dict[str, str]:
         "label": label(font(f"  {escaped(type)} ", 8, theme.faint)),
         "color": theme.ink if arrow.through_memory else theme.faint,
         "penwidth": HEAVY if arrow.through_memory else THIN,
-        "tooltip": escaped(f"{arrow.value} : {known or 'Tensor'}"),
+        "tooltip": tooltip(f"{arrow.value} : {known or 'Tensor'}"),
     }
 
 
 def _refusal_attributes(type: str, refusals: Sequence[Decision], theme: Theme) -> dict[str, str]:
     reasons = ": ".join(dict.fromkeys(each.reason for each in refusals))
-    sentences = escaped(" ".join(each.sentence for each in refusals))
+    sentences = tooltip(" ".join(each.sentence for each in refusals))
     lines = font(f"  {escaped(type)} ", 8, theme.faint), font(f"  {bold(reasons)} ", 9, theme.alarm)
     return {
         "label": label(*lines),

@@ -22,9 +22,9 @@ from minifuser import Compilation
 from minifuser.checks.verification import Verification
 from minifuser.codegen.kernel import Kernel
 from minifuser.display.changes import Changes, changes_between
+from minifuser.display.links import Link, kernel_links, link_of
 from minifuser.display.sources import Excerpt, source_excerpts
 from minifuser.display.text import CHECK_HEADINGS, ERROR_NOTE, check_row, headline, totals, verdict
-from minifuser.ir import Node
 from minifuser.ir.printer import format_graph
 from minifuser.passes.decisions import format_bytes
 from minifuser.passes.pipeline import Step
@@ -48,29 +48,27 @@ class Line:
     classes: str  # Empty if it is linked to nothing.
 
 
-class Links:
+class Classes:
     """Numbers stand for names and lines, so that no text of the user's gets into a class."""
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
 
-    def tag(self, kind: str, key: Hashable) -> str:
-        return f"{kind}-{self._numbers.setdefault((kind, key), len(self._numbers))}"
-
-    def of(self, name: str, node: Node | None) -> str:
-        if node is None:
-            return self.tag("root", name)
-        members = node.subgraph.nodes if "subgraph" in node.attributes else (node,)
-        roots = (self.tag("root", each.ancestor or each.name) for each in members)
-        lines = (self.tag("line", each.origin) for each in members if each.origin)
-        return " ".join(dict.fromkeys((*roots, *lines)))
+    def of(self, link: Link) -> str:
+        keys = [
+            *(("root", each) for each in link.roots),
+            *(("line", each) for each in link.origins),
+        ]
+        return " ".join(
+            f"{key[0]}-{self._numbers.setdefault(key, len(self._numbers))}" for key in keys
+        )
 
 
 def report_html(verification: Verification) -> str:
-    compilation, links = verification.compilation, Links()
+    compilation, classes = verification.compilation, Classes()
     steps = compilation.steps
     formatter: Any = HtmlFormatter(style="xcode")
-    overview = _picture(compilation, links, "overview")
+    overview = _picture(compilation, classes, "overview")
     traced_lines = {node.origin for node in steps[0].graph.nodes}
     return _TEMPLATES.get_template("report.html").render(
         compilation=compilation,
@@ -78,12 +76,17 @@ def report_html(verification: Verification) -> str:
         verdict=verdict(verification),
         passed=verification.first_divergence is None,
         overview=overview,
-        excerpts=[_excerpt(each, traced_lines, links) for each in source_excerpts(steps[0].graph)],
+        excerpts=[
+            _excerpt(each, traced_lines, classes) for each in source_excerpts(steps[0].graph)
+        ],
         steps=[
-            _step(compilation, before, step, links)
+            _step(compilation, before, step, classes)
             for before, step in zip((None, *steps), steps, strict=False)
         ],
-        kernels=[_kernel(compilation, kernel, links) for kernel in compilation.kernels],
+        kernels=[
+            _kernel(kernel, [classes.of(link) for link in own])
+            for kernel, own in zip(compilation.kernels, kernel_links(compilation), strict=True)
+        ],
         checks=[(check, check_row(check)) for check in verification.checks],
         check_headings=CHECK_HEADINGS,
         error_note=ERROR_NOTE,
@@ -92,8 +95,12 @@ def report_html(verification: Verification) -> str:
     )
 
 
-def _picture(compilation: Compilation, links: Links, key: str, step: str | None = None) -> Markup:
-    pen = Pen(LIGHT, classes=lambda box: links.of(box.name, box.node))
+def _picture(
+    compilation: Compilation, classes: Classes, key: str, step: str | None = None
+) -> Markup:
+    pen = Pen(
+        LIGHT, classes=lambda box: classes.of(link_of(box.node) if box.node else Link((box.name,)))
+    )
     try:
         svg = draw_with(pen, compilation, step, changes=step is not None)._repr_svg_()
     except TooLargeToDraw as error:
@@ -106,7 +113,7 @@ def _picture(compilation: Compilation, links: Links, key: str, step: str | None 
 
 
 def _step(
-    compilation: Compilation, before: Step | None, step: Step, links: Links
+    compilation: Compilation, before: Step | None, step: Step, classes: Classes
 ) -> dict[str, Any]:
     changes = changes_between(before.graph, step.graph) if before else Changes((), (), ())
     is_idle = before is not None and not changes and step is not compilation.steps[-1]
@@ -115,24 +122,20 @@ def _step(
         "totals": totals(step),
         "changes": changes,
         "is_idle": is_idle,
-        "picture": None if is_idle else _picture(compilation, links, step.name, step.name),
+        "picture": None if is_idle else _picture(compilation, classes, step.name, step.name),
         "text": format_graph(step.graph, brief=True),
     }
 
 
-def _excerpt(excerpt: Excerpt, traced: set[Any], links: Links) -> dict[str, Any]:
-    classes = [links.tag("line", each) if each in traced else "" for each in excerpt.origins]
-    lines = _highlighted(excerpt.lines, excerpt.language, excerpt.first_line, classes)
+def _excerpt(excerpt: Excerpt, traced: set[Any], classes: Classes) -> dict[str, Any]:
+    linked = [
+        classes.of(Link(origins=(each,))) if each in traced else "" for each in excerpt.origins
+    ]
+    lines = _highlighted(excerpt.lines, excerpt.language, excerpt.first_line, linked)
     return {"file": PurePath(excerpt.file).name, "lines": lines}
 
 
-def _kernel(compilation: Compilation, kernel: Kernel, links: Links) -> dict[str, Any]:
-    nodes = {
-        value.name: node
-        for node in compilation.steps[-1].graph.flat_nodes()
-        for value in node.outputs
-    }
-    classes = [links.of(name, nodes.get(name)) if name else "" for name in kernel.line_values]
+def _kernel(kernel: Kernel, classes: list[str]) -> dict[str, Any]:
     lines = _highlighted(kernel.source.splitlines(), "c", 1, classes)
     return {"helpers": lines[: kernel.entry_line], "body": lines[kernel.entry_line :]}
 

@@ -60,9 +60,14 @@ DARK = Theme("#16181d", "#f0f0f0", "#aab0ba", "#ff9a52", (SKY, "#e9a0c8", "#3fd0
 
 
 def escaped(text: str) -> str:
-    """Text for a label or a tooltip. Graphviz reads entities in both, and escapes such as \\N."""
+    """Text for a label. Graphviz reads entities in it, and escapes such as \\N."""
     printable = "".join(each if each.isprintable() else " " for each in text)
     return html.escape(printable).replace("\\", "\\\\")
+
+
+def tooltip(text: str) -> str:
+    """Graphviz takes the backslashes out of a tooltip twice."""
+    return escaped(text.replace("\\", "\\\\"))
 
 
 def shortened(text: str, most: int = 40) -> str:

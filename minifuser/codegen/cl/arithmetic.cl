@@ -20,7 +20,7 @@ $T wrapping_mul_$T($T a, $T b) {
 //: safe_divisor i
 // Dividing by 0, or the least integer by -1, traps. Any remainder by those is 0, as it is by 1.
 $T safe_divisor_$T($T b) {
-    return (b == ($T)0) | (b == ($T)(-1)) ? ($T)1 : b;
+    return ((b == ($T)0) | (b == ($T)(-1))) ? ($T)1 : b;
 }
 
 //: safe_divisor u
@@ -33,7 +33,7 @@ $T safe_divisor_$T($T b) {
 // C rounds a quotient towards zero, and NumPy rounds it down.
 $T floor_divide_$T($T a, $T b) {
     const $T divisor = safe_divisor_$T(b);
-    const $T rounded_up = (a % divisor != ($T)0) & ((a ^ b) < ($T)0) ? ($T)1 : ($T)0;
+    const $T rounded_up = ((a % divisor != ($T)0) & ((a ^ b) < ($T)0)) ? ($T)1 : ($T)0;
     const $T quotient = a / divisor - rounded_up;
     return b == ($T)0 ? ($T)0 : b == ($T)(-1) ? wrapping_sub_$T(($T)0, a) : quotient;
 }
@@ -59,7 +59,7 @@ $T floor_divide_$T($T a, $T b) {
 // C's remainder has the sign of a, and NumPy's has the sign of b.
 $T remainder_$T($T a, $T b) {
     const $T rest = a % safe_divisor_$T(b);
-    return (rest != ($T)0) & ((rest ^ b) < ($T)0) ? wrapping_add_$T(rest, b) : rest;
+    return ((rest != ($T)0) & ((rest ^ b) < ($T)0)) ? wrapping_add_$T(rest, b) : rest;
 }
 
 //: remainder u
@@ -112,13 +112,13 @@ $T sign_$T($T a) {
 //: minimum f
 // A NaN in either operand wins.
 $T minimum_$T($T a, $T b) {
-    return (a < b) | (a != a) ? a : b;
+    return ((a < b) | (a != a)) ? a : b;
 }
 
 //: maximum f
 // A NaN in either operand wins.
 $T maximum_$T($T a, $T b) {
-    return (a > b) | (a != a) ? a : b;
+    return ((a > b) | (a != a)) ? a : b;
 }
 
 //: minimum iu

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import typer
 from rich.progress import Progress
+from rich.table import Table
 from rich.text import Text
 
 from minifuser import MinifuserError
@@ -13,7 +14,7 @@ from minifuser.checks.timing import Timing, time_engines
 from minifuser.display.text import verdict
 from minifuser.passes.decisions import format_bytes
 from minifuser.runtime.devices import choose_device
-from minifuser_tui.output import MISMATCH, console, print_table
+from minifuser_tui.output import MISMATCH, console, print_table, table_of
 from minifuser_tui.programs import Call
 
 BAR_WIDTH = 16
@@ -34,10 +35,10 @@ def bench_program(call: Call) -> None:
 
         timings = time_engines(call.jitted, call.args, on_progress=advance)
     console().print(f"{call.name} on {choose_device(call.jitted._device)}", style="bold")
-    print_timings(timings)
+    print_table(timing_table(timings))
 
 
-def print_timings(timings: Sequence[Timing]) -> None:
+def timing_table(timings: Sequence[Timing]) -> Table:
     """The first is the baseline."""
     slowest = max(timing.seconds for timing in timings)
     rows = [
@@ -52,4 +53,4 @@ def print_timings(timings: Sequence[Timing]) -> None:
         )
         for timing in timings
     ]
-    print_table(("", "kernels", "moved", "GB/s", "speed", "ms", ""), rows, align="<>>>>><")
+    return table_of(("", "kernels", "moved", "GB/s", "speed", "ms", ""), rows, align="<>>>>><")

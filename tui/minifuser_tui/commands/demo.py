@@ -11,9 +11,9 @@ from minifuser import MinifuserError
 from minifuser.checks.timing import time_engines
 from minifuser.display.text import totals, verdict
 from minifuser.runtime.devices import choose_device
-from minifuser_tui.commands.bench import print_timings
-from minifuser_tui.output import MISMATCH, code, coloured_ir, console
-from minifuser_tui.programs import load_call
+from minifuser_tui.commands.bench import timing_table
+from minifuser_tui.output import MISMATCH, code, coloured_ir, console, print_table
+from minifuser_tui.programs import Request
 
 
 def show_demo(device: str | None) -> None:
@@ -24,7 +24,7 @@ def show_demo(device: str | None) -> None:
         if body:
             out.print(body)
 
-    call = load_call("lstm_cell", (), seed=0, device=device)
+    call = Request("lstm_cell", device=device).load()
     verification = call.verification()
     (traced, *_, fused), (kernel,) = (
         verification.compilation.steps,
@@ -49,5 +49,5 @@ def show_demo(device: str | None) -> None:
     out.print(outcome + "\n", style="green" if check.passed else "bold red")
     if not check.passed:
         raise typer.Exit(MISMATCH)
-    print_timings(time_engines(call.jitted, call.args, engines=("NumPy", "fused")))
-    out.print("\nNext: minifuser examples, minifuser explain softmax, minifuser report lstm_cell")
+    print_table(timing_table(time_engines(call.jitted, call.args, engines=("NumPy", "fused"))))
+    out.print("\nNext, step through the passes yourself: minifuser explore")

@@ -3,9 +3,9 @@
 from rich.text import Text
 
 from minifuser_tui.examples import example_module, example_names
-from minifuser_tui.output import print_table
+from minifuser_tui.output import print_table, table_of
 
 
 def list_examples() -> None:
     rows = [(Text(name, "bold"), str(example_module(name).__doc__)) for name in example_names()]
-    print_table(("", ""), rows, align="<<")
+    print_table(table_of(("", ""), rows, align="<<"))

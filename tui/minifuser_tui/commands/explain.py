@@ -6,7 +6,7 @@ import json
 
 from minifuser import Compilation, MinifuserError
 from minifuser.display.data import compilation_data, kernel_data, step_data
-from minifuser.display.text import step_named, totals
+from minifuser.display.text import kernel_sources, step_named, totals
 from minifuser.passes.pipeline import Step
 from minifuser_tui.output import code, coloured_ir, console
 from minifuser_tui.programs import Call
@@ -26,7 +26,7 @@ def explain_program(call: Call, step: str | None, only_kernels: bool, as_json: b
     elif step:
         _print_step(step_named(compilation, step))
     elif only_kernels:
-        _print_kernels(compilation)
+        console().print(code(kernel_sources(compilation), "c"))
     else:
         _print_report(compilation)
 
@@ -36,11 +36,6 @@ def _print_step(step: Step) -> None:
     notes = [f"{step.name}: {step.purpose}", f"Now {totals(step)}.", *map(str, step.decisions)]
     console().print("\n".join(f"# {note}" for note in notes), style="dim")
     console().print(coloured_ir(str(step.graph)))
-
-
-def _print_kernels(compilation: Compilation) -> None:
-    sources = [f"// Kernel {at}\n{each.source}" for at, each in enumerate(compilation.kernels)]
-    console().print(code("\n".join(sources) or "// This program needs no kernel.", "c"))
 
 
 def _print_report(compilation: Compilation) -> None:

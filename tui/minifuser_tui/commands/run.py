@@ -19,7 +19,7 @@ from minifuser.checks.verification import Check, Verification, named_arrays
 from minifuser.display.text import CHECK_HEADINGS, ERROR_NOTE, check_row, headline, verdict
 from minifuser.files import check_writable, write_whole
 from minifuser.ir import TensorType
-from minifuser_tui.output import MISMATCH, console, print_table
+from minifuser_tui.output import MISMATCH, console, print_table, table_of
 from minifuser_tui.programs import Call
 
 
@@ -65,7 +65,7 @@ def print_checks(checks: Iterable[Check]) -> None:
     for check in checks:
         subject, outcome, *errors = check_row(check)
         rows.append([subject, Text(outcome, "green" if check.passed else "bold red"), *errors])
-    print_table(CHECK_HEADINGS, rows, align="<<>>>><")
+    print_table(table_of(CHECK_HEADINGS, rows, align="<<>>>><"))
 
 
 def _run_as_numpy(call: Call) -> dict[str, Any]:

@@ -17,7 +17,8 @@ function choose(element) {
     all(".lit").forEach(each => each.classList.remove("lit"));
     if (element) counterparts(element).forEach(each => each.classList.add("lit"));
     for (const pane of all(".linked")) {
-        const first = pane.querySelector(".lit");
+        const lit = all(".lit", pane);
+        const first = lit.find(each => each.textContent.includes(" = ")) ?? lit[0];
         if (first && !pane.contains(element)) reveal(first);
     }
     describe();

@@ -1,0 +1,112 @@
+"""Make the pictures in docs/pictures, and the parts of pages that come from the compiler.
+
+python docs/regenerate.py
+"""
+
+import asyncio
+import re
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+import minifuser as mf
+from minifuser.compilation import compile_graph
+from minifuser.frontend.rules.registry import RULES
+from minifuser.ops.record import Role
+from minifuser.ops.table import OPS
+from minifuser.passes.options import Target
+from minifuser_tui.examples import example_module, example_names
+from minifuser_tui.explorer.app import Explorer
+from minifuser_tui.programs import Request
+from minifuser_viz import draw
+
+DOCS = Path(__file__).parent
+KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float"}
+VARIANTS = {
+    "layer_norm_changes": ("layer_norm", {"step": "common_subexpressions", "changes": True}),
+    "softmax_dark": ("softmax", {"dark": True}),
+}
+
+
+def op_table():
+    rows = ["| op | role | has a kernel for | on floats | cost |", "|---|---|---|---|--:|"]
+    for op in OPS.values():
+        if op.role is Role.ELEMENTWISE:
+            served = [name for kind, name in KINDS.items() if kind in "".join(op.opencl)]
+            accuracy = "" if "float" not in served else "exact" if op.is_exact else "4 ULP"
+            cells = ["all" if len(served) == len(KINDS) else ", ".join(served), accuracy, op.cost]
+        elif op.role in (Role.REDUCTION, Role.CONCAT):
+            cells = ["all", "exact" if op.is_exact else "rounds differently", ""]
+        else:
+            cells = ["", "", ""]
+        rows.append(f"| `{op.name}` | {op.role.value} | {' | '.join(map(str, cells))} |")
+    return "\n".join(rows)
+
+
+def function_list():
+    functions = (each for each in RULES if not isinstance(each, type))
+    paths = {f"{getattr(each, '__module__', '')}.{each.__name__}" for each in functions}
+    names = sorted(
+        f"`{path.removeprefix('numpy.')}`" for path in paths if path.startswith("numpy.")
+    )
+    return textwrap.fill(", ".join(names) + ".", 100)
+
+
+def gallery():
+    return "\n\n".join(
+        f"### `{name}`\n\n{example_module(name).__doc__}\n\n![{name}](pictures/{name}.svg)"
+        for name in example_names()
+    )
+
+
+def with_refusal(section):
+    """Compile a section's example for the least device that OpenCL allows, and quote why."""
+    text, reason, code = section.group(1, "reason", "code")
+    names = {"np": np, "mf": mf, "options": mf.Options(), "__name__": "example"}
+    names |= {"x": np.ones((1000, 1000), np.float32), "row": np.ones(1000, np.float32)}
+    exec(compile(code, "<example>", "exec"), names)
+    graph = mf.explain(names["f"]).steps[0].graph
+    decisions = compile_graph("f", graph, Target(), names["options"]).decisions
+    decision = {each.reason: each for each in reversed(decisions)}[reason]
+    return text + textwrap.fill(decision.sentence, 100, initial_indent="> ", subsequent_indent="> ")
+
+
+def regenerated(page):
+    makers = {"op table": op_table, "function list": function_list, "gallery": gallery}
+    text = re.sub(
+        r"(<!-- generated: (.*?) -->\n).*?(<!-- end -->)",
+        lambda block: f"{block[1]}{makers[block[2]]()}\n{block[3]}",
+        page.read_text(encoding="utf-8"),
+        flags=re.DOTALL,
+    )
+    if page.name == "refusals.md":
+        section = r"(### `(?P<reason>\w+)`.*?```python\n(?P<code>.*?)```\n\n)>[^\n]*(\n>[^\n]*)*"
+        text = re.sub(section, with_refusal, text, flags=re.DOTALL)
+    return text
+
+
+async def explorer_screenshot():
+    app = Explorer(Request("two_layer_network"))
+    async with app.run_test(size=(140, 36)) as pilot:
+        for keys in ([], [], ["w", "w", "w"], []):  # Each wait lets one piece of slow work finish.
+            await pilot.press(*keys)
+            await app.workers.wait_for_complete()
+            await pilot.pause()
+        image = app.export_screenshot(title="minifuser explore two_layer_network")
+    return re.sub(r"@font-face \{.*?\}", "", image, flags=re.DOTALL)  # It would fetch a font.
+
+
+def main():
+    for page in DOCS.glob("*.md"):
+        page.write_text(regenerated(page), encoding="utf-8")
+    pictures = {name: (name, {}) for name in example_names()} | VARIANTS
+    for file, (name, options) in pictures.items():
+        compilation = Request(name).load().compilation()
+        draw(compilation, **options).save(DOCS / "pictures" / f"{file}.svg")
+    screenshot = asyncio.run(explorer_screenshot())
+    (DOCS / "pictures" / "explorer.svg").write_text(screenshot, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

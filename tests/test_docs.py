@@ -1,0 +1,68 @@
+"""The docs agree with the compiler. `python docs/regenerate.py` mends what it can."""
+
+import importlib
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import minifuser as mf
+from compare import counting
+from minifuser.passes.decisions import REFUSALS
+from minifuser_tui.programs import Request
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def read(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def blocks(name, language):
+    return [
+        code for tag, code in re.findall(r"```(\w*)\n(.*?)```", read(name), re.S) if tag == language
+    ]
+
+
+@EACH_PAGE
+def test_generated_parts_are_current(page):
+    assert runpy.run_path(str(ROOT / "docs/regenerate.py"))["regenerated"](page) == read(page)
+
+
+@EACH_PAGE
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#]+)[^)]*\)", read(page))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_refusal_has_an_example():
+    assert re.findall(r"### `(\w+)`", read("docs/refusals.md")) == list(REFUSALS)
+
+
+def test_the_public_names_are_those_listed():
+    for module, names in re.findall(r"\| `(minifuser[\w.]*)` \| (.*) \|", read("docs/ir.md")):
+        assert sorted(re.findall(r"`(\w+)`", names)) == sorted(
+            importlib.import_module(module).__all__
+        )
+
+
+def test_quoted_ir_and_opencl_are_what_the_compiler_writes():
+    (text,) = blocks("docs/ir.md", "")
+    assert str(mf.parse(text)) == text.strip()
+    call = Request("lstm_cell").load()
+    compilation = mf.explain(mf.jit(call.jitted, options=mf.Options("cpu")), *call.args)
+    written = "\n".join([*(str(s.graph) for s in compilation.steps), compilation.kernels[0].source])
+    quoted = "".join(blocks("docs/map.md", "") + blocks("docs/map.md", "c")).splitlines()
+    assert {line.strip() for line in quoted if line not in written} == {"..."}
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("name", ["README.md", "docs/ir.md"])
+def test_code_examples_run_on_a_device(name):
+    with counting() as grown:
+        for code in blocks(name, "python"):
+            exec(code, {"__name__": "example"})
+    assert grown.launches and not grown.fallbacks

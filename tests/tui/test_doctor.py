@@ -1,0 +1,36 @@
+import shutil
+import subprocess
+
+import pytest
+
+import minifuser as mf
+from processes import run_python
+
+DOCTOR = "from minifuser_tui.cli import app; app(['doctor'])"
+
+
+@pytest.mark.kernel
+def test_it_tries_every_device():
+    process = run_python(DOCTOR)
+    assert process.returncode == 0
+    for device in mf.devices():
+        assert f"{device.index}: {device.name}" in process.stdout
+    assert process.stdout.count("built and ran a kernel") == len(mf.devices())
+
+
+def test_with_no_device_it_says_what_to_install(tmp_path):
+    (tmp_path / "dead.icd").write_text("no_such_driver.so")
+    process = run_python(DOCTOR, OCL_ICD_VENDORS=str(tmp_path / "dead.icd"), OCL_ICD_FILENAMES="")
+    assert process.returncode == 1
+    assert "No OpenCL device works" in process.stderr and "pocl" in process.stderr
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="making a broken driver takes a C compiler")
+def test_it_survives_a_driver_that_crashes_and_names_it(tmp_path):
+    source = b"__attribute__((constructor)) void crash(void) { *(volatile int *)0 = 1; }"
+    library = tmp_path / "libcrash.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=source, check=True)
+    (tmp_path / "crash.icd").write_text(str(library))
+    process = run_python(DOCTOR, OCL_ICD_VENDORS=str(tmp_path))
+    assert process.returncode == 1 and "Traceback" not in process.stderr
+    assert f"Only {tmp_path / 'crash.icd'}:\n  fails: the driver crashed" in process.stdout

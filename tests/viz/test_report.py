@@ -1,0 +1,121 @@
+import html
+import re
+import shutil
+
+import pytest
+
+from minifuser_tui.programs import Request
+from minifuser_viz.report import report_html
+
+NASTY = '</code></script><script>document.title = "hacked"</script> "é" \\n {{ 7 * 7 }}'
+PROGRAM = f"""\
+import numpy as np
+
+def program(x):
+    first = np.exp(x) * 1
+    second = np.sin(first)  # {NASTY}
+    return np.sort(second) + first
+"""
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    (folder / "user.py").write_text(PROGRAM, encoding="utf-8")
+    call = Request(f"{folder / 'user.py'}:program", ["f32[4,5]"]).load()
+    (folder / "report.html").write_text(report_html(call.verification()), encoding="utf-8")
+    return folder / "report.html"
+
+
+@pytest.mark.kernel
+def test_it_has_every_part_and_refers_to_nothing_outside(report):
+    markup = report.read_text(encoding="utf-8")
+    text = html.unescape(re.sub(r"<[^>]*>", "", markup))
+    for expected in (
+        "program: 4 ops to fuse, now 2 kernels and 1 library call",
+        f"second = np.sin(first)  # {NASTY}",
+        "- %first : f32[4,5] = mul(%exp, %const)",
+        "illegal: cycle",
+        "void fused(",
+        "Every step and kernel agrees with NumPy.",
+        "kernel 1exact",
+    ):
+        assert expected in text
+    assert markup.count("<script>") == 1
+    assert set(re.findall(r'(?:src|href)="([^"]*)"', markup)) == {"data:,", "#checks"}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or pytest.fail("these tests need chromium on the PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+
+@pytest.fixture
+def page(browser, report):
+    page, problems = browser.new_page(), []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("request", lambda sent: sent.url.startswith("file:") or problems.append(sent.url))
+    page.goto(report.as_uri())
+    yield page
+    assert problems == [] and "hacked" not in page.title()
+    page.close()
+
+
+def lit(page):
+    def texts(selector):
+        return [" ".join(text.split()) for text in page.locator(selector).all_text_contents()]
+
+    kernel_lines = [text for text in texts("#kernels .lit code") if text.startswith("const")]
+    return texts("#source .lit .number"), texts("#graph .node.lit:visible"), kernel_lines
+
+
+def assert_sine_is_lit(page):
+    source, nodes, kernel = lit(page)
+    assert source == ["5"] and [node.removeprefix("~ ") for node in nodes] == ["sin %second"] * 2
+    assert len(kernel) == 1 and "= sin(" in kernel[0]
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize(
+    "target",
+    [
+        '#source .row:has-text("np.sin")',
+        '#step-overview .node:has-text("sin")',
+        '#kernels .row:has-text("= sin(")',
+    ],
+)
+def test_choosing_in_any_pane_lights_up_the_other_two(page, target):
+    assert lit(page) == ([], [], [])
+    page.locator(target).last.click()
+    assert_sine_is_lit(page)
+
+
+@pytest.mark.browser
+def test_it_works_by_keyboard_alone(page):
+    for key in ("Tab", "Tab", "ArrowDown"):
+        page.keyboard.press(key)
+    assert_sine_is_lit(page)
+    for _ in range(3):
+        page.keyboard.press("ArrowRight")
+    assert page.locator("[role=tabpanel]:visible").get_attribute("id") == "step-simplify"
+    assert_sine_is_lit(page)
+    for key in ("Tab", "Tab", "Tab", "Enter"):  # Past the tabs and the zoom, into the picture.
+        page.keyboard.press(key)
+    assert lit(page)[1] == ["%x", "%x"]
+    page.keyboard.press("Escape")
+    assert lit(page) == ([], [], [])
+
+
+@pytest.mark.browser
+def test_at_a_phones_width_only_panes_scroll_sideways(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    for tab in page.get_by_role("tab").all():
+        tab.click()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.locator('#source .row:has-text("np.sin")').click(position={"x": 40, "y": 5})
+    assert "= sin(" in page.locator("#chosen").inner_text()

@@ -1,0 +1,1 @@
+"""`minifuser explore`. It shows a `Compilation`, and works nothing out for itself."""

@@ -1,0 +1,176 @@
+"""The sentences round the panes: the header, the bar of steps, and what is chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from rich.style import Style
+from rich.text import Text
+
+from minifuser.checks.verification import Check
+from minifuser.display.stages import KERNELS, Stage
+from minifuser.display.text import causes_of, counted, first_mismatch, format_ulps, origins_of
+from minifuser.passes.decisions import Decision, format_bytes
+from minifuser_tui.explorer.loaded import Loaded
+from minifuser_tui.explorer.rows import Row
+from minifuser_tui.output import coloured_ir
+
+MOST_LISTED = 30
+
+
+def mark(check: Check | None) -> Text:
+    if check is None:
+        return Text("")
+    return Text("✓", "green") if check.passed else Text("✗", "bold red")
+
+
+def check_of(loaded: Loaded, stage: Stage) -> Check | None:
+    if stage.name != KERNELS:
+        return loaded.checks.get(stage.name)
+    own = [check for name, check in loaded.checks.items() if " " in name]  # No pass's has a space.
+    return next((check for check in own if not check.passed), own[-1] if own else None)
+
+
+def header(loaded: Loaded, stage: Stage) -> Text:
+    counts = [counted(stage.node_count, "node"), counted(stage.kernel_count, "kernel")]
+    counts.append(f"{format_bytes(stage.bytes_moved)} moved")
+    if not loaded.checks:
+        status = Text("checking…")
+    elif all(check.passed for check in loaded.checks.values()):
+        status = Text("✓ as NumPy" + ("" if loaded.verification.can_launch else ", no device"))
+    else:
+        status = Text("✗ differs: press d", "bold reverse")
+    return Text.assemble((f" {loaded.call.name}", "bold"), "  ", " · ".join(counts), "  ", status)
+
+
+def step_bar(loaded: Loaded, current: Stage, width: int) -> Text:
+    """Idle steps are dim and in brackets. What does not fit is cut from the far ends."""
+    firsts: dict[str, int] = {}
+    for at, stage in enumerate(loaded.stages):
+        firsts.setdefault(stage.name, at)
+    labels = []
+    for name, at in firsts.items():
+        stage = loaded.stages[at]
+        label = Text.assemble(
+            " ", f"({name})" if stage.is_idle else name, mark(check_of(loaded, stage)), " "
+        )
+        label.stylize("reverse bold" if name == current.name else "dim" if stage.is_idle else "")
+        label.stylize(Style(meta={"@click": f"screen.go_to({at})"}))
+        labels.append(label)
+
+    low, high, here = 0, len(labels), list(firsts).index(current.name)
+    while high - low > 1 and sum(label.cell_len for label in labels[low:high]) > width - 2:
+        low, high = (low + 1, high) if here - low > high - 1 - here else (low, high - 1)
+    return Text.assemble("…" * (low > 0), *labels[low:high], "…" * (high < len(labels)))
+
+
+def purpose(stage: Stage) -> Text:
+    total = len(stage.step.decisions)
+    if stage.decided is not None and total:
+        outcome = f"Decision {stage.decided} of {total}."
+    elif stage.is_idle:
+        outcome = "No change here."
+    else:
+        outcome = f"{stage.changes}.".capitalize() if stage.changes else ""
+    return Text.assemble(" ", (outcome + " " * bool(outcome), "bold"), stage.purpose)
+
+
+def comparison(before: Loaded, after: Loaded) -> Text:
+    def figures(loaded: Loaded) -> list[str]:
+        last = loaded.stages[-1]
+        unknown = "…" if loaded.verification.can_launch else "no device"
+        time = unknown if loaded.seconds is None else f"{loaded.seconds * 1000:.2f} ms"
+        return [str(last.kernel_count), format_bytes(last.bytes_moved), time]
+
+    triples = zip(("kernels", "moved", "time"), figures(before), figures(after), strict=True)
+    return Text(" " + " · ".join(f"{name} {old} → {new}" for name, old, new in triples))
+
+
+def details(loaded: Loaded, stage: Stage, row: Row | None) -> Text:
+    """The most pressing comes first, since a small terminal shows only a few lines."""
+    lines: list[Text] = []
+    if stage.decision:
+        lines += _decision(loaded, stage.decision)
+    if row is not None:
+        for refusal in row.refusals:
+            lines += _decision(loaded, refusal) if refusal is not stage.decision else ()
+        lines += _value(loaded, stage, row) if row.value else _box(loaded, row)
+    check = check_of(loaded, stage)
+    if check and not check.passed:
+        lines.insert(0, Text(f"✗ {first_mismatch(check)} Press c for more.", "bold red"))
+    if row is None and stage.decided is None:
+        lines += _changes(stage)
+    if check and row is None:
+        lines.append(_errors(check))
+    return Text("\n").join(
+        lines or [Text("Press → for the next decision, or ] to skip them.", "dim")]
+    )
+
+
+def _decision(loaded: Loaded, decision: Decision) -> Iterator[Text]:
+    names = " and ".join(f"%{name}" for name in decision.nodes)
+    size = format_bytes(decision.bytes)
+    if not decision.is_refusal:
+        yield Text.assemble((f"Merged, saving {size}: ", "bold"), coloured_ir(decision.sentence))
+        return
+    heading = f"Not fused, {names}: {decision.reason} ({decision.verdict}), costing {size}."
+    yield Text(heading, "bold yellow")
+    yield coloured_ir(decision.sentence)
+    for origin in origins_of(loaded.compilation, decision):
+        yield Text(f"{origin}: {origin.text}", "dim")
+    for cause in causes_of(loaded.compilation, decision):
+        yield Text.assemble((f"{cause.reason} ({cause.verdict}): ", "bold"), cause.sentence)
+
+
+def _value(loaded: Loaded, stage: Stage, row: Row) -> Iterator[Text]:
+    assert row.value is not None
+    type, origin = row.value.type, row.node.origin if row.node else None
+    strides = f", strides {list(type.strides)}" if type.rank else ""
+    yield coloured_ir(f"{row.value} : {type.brief()}{strides}, from {origin or 'the caller'}")
+    yield Text(f"values: {loaded.samples.get(stage.step, {}).get(row.key, '…')}")
+    if row.node and len(row.node.attributes):
+        yield coloured_ir(repr(row.node))
+    about = (each for each in stage.step.decisions if row.key in each.nodes and stage.changes)
+    yield from (coloured_ir(decision.sentence) for decision in about)
+    for old, new in stage.changes.rewritten:
+        if new is row.node:
+            yield coloured_ir(f"It was {old!r}")
+
+
+def _box(loaded: Loaded, row: Row) -> Iterator[Text]:
+    if row.block is None:
+        return
+    if row.block.kernel is not None:
+        yield Text(loaded.compilation.kernels[row.block.kernel].summary)
+        if check := loaded.checks.get(f"kernel {row.block.kernel}"):
+            yield _errors(check)
+    yield Text(f"Enter {'opens' if row.part == 'closed' else 'closes'} this box.", "dim")
+
+
+def _changes(stage: Stage) -> list[Text]:
+    changes = stage.changes
+    listed = [("-", "red", node) for node in changes.removed]
+    listed += [("~", "yellow", node) for _, node in changes.rewritten]
+    listed += [("+", "green", node) for node in changes.added]
+    lines = [
+        Text.assemble((f"{sign} ", f"bold {colour}"), coloured_ir(repr(node)))
+        for sign, colour, node in listed[:MOST_LISTED]
+    ]
+    if len(listed) > MOST_LISTED:
+        lines.append(Text(f"… and {len(listed) - MOST_LISTED:,} more", "dim"))
+    decisions = stage.step.decisions[:MOST_LISTED] if stage.name != KERNELS else ()
+    lines += [coloured_ir(decision.sentence) for decision in decisions]
+    if count := len(stage.refusals):
+        lines.append(Text(f"✗ marks what was not fused: {count} in all. Press w to ask why."))
+    onwards = "← to go back" if stage.name == KERNELS else "→ for the next step"
+    return lines or [Text(f"Press ↓ to choose a line, Tab for another pane, or {onwards}.", "dim")]
+
+
+def _errors(check: Check) -> Text:
+    if check.passed and not check.largest("ulps"):
+        return Text.assemble(mark(check), " Exactly NumPy's answer.")
+    errors = f"{check.largest('absolute'):.1e} absolute, {check.largest('relative'):.1e} relative"
+    outcome = "Within rounding of NumPy" if check.passed else "Not NumPy's answer"
+    return Text.assemble(
+        mark(check), f" {outcome}: {errors}, {format_ulps(check.largest('ulps'))} ULP."
+    )

@@ -1,0 +1,126 @@
+"""What the three panes list: the graph, the source and the kernels."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from minifuser import Compilation, Graph
+from minifuser.display.links import Link, kernel_links, link_of
+from minifuser.display.sources import source_excerpts
+from minifuser.ir.printer import format_graph
+from minifuser_tui.explorer.rows import Row
+from minifuser_tui.explorer.wires import Gutter, draw_wires
+from minifuser_tui.output import code, coloured_ir
+
+_WIRE_COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")
+_MARK_STYLES = {"+": "bold green", "~": "bold yellow", "*": "bold magenta", " ": ""}
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Lines are coloured only as they come into view, so a long listing is as quick as a short."""
+
+    keys: Sequence[str] = ()  # They let the cursor keep its place in the next listing.
+    links: Sequence[Link] = ()
+    width: int = 0
+    line: Callable[[int], Text] = lambda at: Text()
+
+
+def graph_listing(rows: Sequence[Row]) -> Listing:
+    gutters = draw_wires([row.wiring for row in rows])
+    gutter_width = max(len(gutter.cells) for gutter in gutters)
+    widths: dict[int, int] = defaultdict(int)  # Of each box, and of all that is in none.
+    for row in rows:
+        widths[id(row.block)] = max(widths[id(row.block)], cell_len(_refused(row) + row.text) + 1)
+
+    def line(at: int) -> Text:
+        row, wires = rows[at], _coloured_wires(gutters[at], gutter_width)
+        mark = (row.mark, _MARK_STYLES[row.mark])
+        return Text.assemble(mark, wires, _boxed(row, widths[id(row.block)] + 2))
+
+    width = gutter_width + max(widths.values()) + 8
+    return Listing([row.key for row in rows], [row.link for row in rows], width, line)
+
+
+def _refused(row: Row) -> str:
+    """It goes first on its row, where a narrow terminal cannot cut it off."""
+    reasons = dict.fromkeys(decision.reason for decision in row.refusals)
+    return f"✗ {', '.join(reasons)} " if reasons else ""
+
+
+def _coloured_wires(gutter: Gutter, width: int) -> Text:
+    text = Text(gutter.cells.ljust(width))
+    for lane, name in enumerate(gutter.values):
+        if name:
+            colour = _WIRE_COLOURS[zlib.crc32(name.encode()) % len(_WIRE_COLOURS)]
+            text.stylize(colour, 2 * lane, 2 * lane + 1)
+    return text
+
+
+def _boxed(row: Row, width: int) -> Text:
+    refused = _refused(row)
+    body = Text.assemble((refused, "bold red"), coloured_ir(row.text))
+    frame = "bold magenta"
+    match row.part:
+        case "top":
+            return Text(f"╔ ▾ {row.text} ".ljust(width + 3, "═") + "╗", frame)
+        case "bottom":
+            return Text("╚".ljust(width + 3, "═") + "╝", frame)
+        case "closed":
+            return Text.assemble((f"[ ▸ {row.text} ] ", frame), (refused, "bold red"))
+        case "side":
+            return Text.assemble(("║ ", frame), body, ("║".rjust(width - body.cell_len + 2), frame))
+    return body
+
+
+def text_listing(graph: Graph) -> Listing:
+    lines = format_graph(graph, brief=True).splitlines()
+    nodes = {node.name: node for node in (*graph.nodes, *graph.flat_nodes())}
+    names = [found[1] if (found := re.search(r"%([\w.]+) :", line)) else "" for line in lines]
+    links = [
+        link_of(nodes[name]) if name in nodes else Link((name,) * bool(name)) for name in names
+    ]
+    return Listing(names, links, max(map(cell_len, lines)), lambda at: coloured_ir(lines[at]))
+
+
+def source_listing(compilation: Compilation) -> Listing:
+    excerpts = source_excerpts(compilation.steps[0].graph)
+    lines: list[Text] = []
+    links: list[Link] = []
+    for excerpt in excerpts:
+        if len({each.file for each in excerpts}) > 1:
+            lines, links = [*lines, Text(PurePath(excerpt.file).name, "bold")], [*links, Link()]
+        coloured = code("\n".join(excerpt.lines).expandtabs(4), excerpt.language).split("\n")
+        for origin, line in zip(excerpt.origins, coloured, strict=False):
+            lines.append(Text.assemble((f"{origin.line:>3} ", "dim"), line))
+            links.append(Link(origins=(origin,)))
+    if not lines:
+        lines, links = [Text("There is no source to show.", "dim")], [Link()]
+    return _of_lines([line.plain for line in lines], links, lines.__getitem__)
+
+
+def kernel_listing(compilation: Compilation) -> Listing:
+    """Each kernel comes before its helper functions, which are seldom what a reader is after."""
+    lines: list[str] = []
+    links: list[Link] = []
+    for number, own_links in enumerate(kernel_links(compilation)):
+        kernel = compilation.kernels[number]
+        source, entry = kernel.source.splitlines(), kernel.entry_line
+        lines += [f"// Kernel {number}", *source[entry:], "", "// Above it in the real source:"]
+        lines += source[:entry]
+        links += [Link(), *own_links[entry:], *[Link()] * (2 + entry)]
+    if not lines:
+        lines, links = ["// This program needs no kernel."], [Link()]
+    return _of_lines(lines, links, lambda at: code(lines[at], "c"))
+
+
+def _of_lines(lines: list[str], links: list[Link], line: Callable[[int], Text]) -> Listing:
+    return Listing(list(map(str, range(len(lines)))), links, max(map(cell_len, lines)), line)

@@ -1,0 +1,130 @@
+"""A stage's graph as rows: one for each op, with a box round each group."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from minifuser.display.links import Link, link_of
+from minifuser.display.stages import Block, Stage
+from minifuser.display.text import counted
+from minifuser.ir import Node, Value
+from minifuser.ir.printer import format_number
+from minifuser.ops.record import Role
+from minifuser.ops.table import is_literal, role_of
+from minifuser.passes.decisions import Decision
+from minifuser_tui.explorer.wires import Wiring
+
+
+@dataclass(frozen=True)
+class Row:
+    key: str  # What it is about, in this stage and in others: mostly a value's name.
+    text: str
+    link: Link = field(default_factory=Link)
+    wiring: Wiring = field(default_factory=Wiring)
+    value: Value | None = None
+    node: Node | None = None
+    block: Block | None = None  # The group whose box it is part of.
+    part: str = ""  # Of that box: "top", "side", "bottom", or "closed" for all of it.
+    mark: str = " "  # "+" added, "~" rewritten, "*" in the current decision.
+    refusals: tuple[Decision, ...] = ()
+
+
+def box_key(block: Block) -> str:
+    return f"box {block.nodes[0].name}"
+
+
+def graph_rows(stage: Stage, closed: Container[str], verdicts: Mapping[int, str]) -> list[Row]:
+    """`closed` has the keys of collapsed boxes, and `verdicts` a mark for each kernel."""
+    return list(_RowMaker(stage, closed, verdicts).rows())
+
+
+class _RowMaker:
+    def __init__(self, stage: Stage, closed: Container[str], verdicts: Mapping[int, str]) -> None:
+        self.stage, self.graph, self.closed, self.verdicts = (
+            stage,
+            stage.step.graph,
+            closed,
+            verdicts,
+        )
+        self.literals = {node.name: node for node in self.graph.flat_nodes() if is_literal(node)}
+        self.marks = {node.name: "+" for node in stage.changes.added}
+        self.marks |= {node.name: "~" for _, node in stage.changes.rewritten}
+        self.marks |= dict.fromkeys(stage.decision.nodes if stage.decision else (), "*")
+        self.refused: dict[str, list[Decision]] = {}
+        for decision in stage.refusals:
+            self.refused.setdefault(decision.nodes[-1], []).append(decision)
+
+    def rows(self) -> Iterator[Row]:
+        # An input comes just before its first reader, so that its wire is short.
+        waiting = {value.name: value for value in self.graph.inputs}
+        for block in self.stage.blocks():
+            for value in (value for node in block.nodes for value in node.inputs):
+                if given := waiting.pop(value.name, None):
+                    yield self.input(given)
+            yield from self.block(block)
+        yield from map(self.input, waiting.values())
+        names = [value.name for value in self.graph.outputs]
+        yield Row("return", f"return {self.operands(self.graph.outputs)}", wiring=Wiring(names))
+
+    def input(self, value: Value) -> Row:
+        text = f"{value} = input  {value.type.brief()}"
+        return Row(value.name, text, Link((value.name,)), Wiring((), [value.name]), value)
+
+    def block(self, block: Block) -> Iterator[Row]:
+        first = block.nodes[0]
+        if len(block.nodes) == 1 and block.kernel is None:
+            if not is_literal(first) or first.name in self.marks:  # Others show as operands.
+                yield self.node(first)
+            return
+        inside = [self.node(node, block) for node in block.nodes]
+        name = "group" if block.kernel is None else f"Kernel {block.kernel}"
+        verdict = "" if block.kernel is None else self.verdicts.get(block.kernel, "")
+        title = f"{name}: {counted(len(inside), 'op')} {verdict}".rstrip()
+        top = Row(box_key(block), title, link_of(*block.nodes), block=block, part="top")
+        if top.key in self.closed:
+            refusals = tuple(each for row in inside for each in row.refusals)
+            yield replace(top, part="closed", wiring=self.outer_wiring(inside), refusals=refusals)
+        else:
+            yield from (top, *inside, Row(f"end of {top.key}", "", block=block, part="bottom"))
+
+    def outer_wiring(self, inside: list[Row]) -> Wiring:
+        own = dict.fromkeys(row.key for row in inside)
+        others = (node for node in self.graph.flat_nodes() if node.name not in own)
+        needed = {value.name for node in others for value in node.inputs}
+        needed.update(value.name for value in self.graph.outputs)
+        reads = [name for row in inside for name in row.wiring.reads if name not in own]
+        return Wiring(reads, [name for name in own if name in needed])
+
+    def node(self, node: Node, block: Block | None = None) -> Row:
+        reads = [value.name for value in node.inputs if value.name not in self.literals]
+        defines = [value.name for value in node.outputs]
+        kind = node.kind + (str(list(node.attributes["axes"])) if "axes" in node.attributes else "")
+        arguments = self.operands(node.outputs if is_literal(node) else node.inputs)
+        if node.kind == "count":
+            arguments = f"{node.attributes['value']:g}"
+        types = ", ".join(value.type.brief() for value in node.outputs)
+        role = role_of(node)
+        note = f"  ({role.value})" if role in (Role.VIEW, Role.LIBRARY) else ""
+        return Row(
+            node.name,
+            f"{', '.join(map(str, node.outputs))} = {kind}({arguments})  {types}{note}",
+            link_of(node),
+            Wiring(reads, () if is_literal(node) else defines),
+            node.outputs[0],
+            node,
+            block,
+            part="side" if block else "",
+            mark=self.marks.get(node.name, " "),
+            refusals=tuple(self.refused.get(node.name, ())),
+        )
+
+    def operands(self, values: tuple[Value, ...]) -> str:
+        return ", ".join(
+            format_number(np.asarray(self.literals[value.name].attributes["value"])[()])
+            if value.name in self.literals
+            else str(value)
+            for value in values
+        )

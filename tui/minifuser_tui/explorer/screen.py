@@ -1,0 +1,250 @@
+"""The main screen: its keys, and the slow work that they start."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.widgets import Footer, Static
+
+from minifuser.display.stages import KERNELS
+from minifuser_tui.explorer.checks_dialog import ChecksDialog
+from minifuser_tui.explorer.details import comparison
+from minifuser_tui.explorer.dialogs import TimingDialog
+from minifuser_tui.explorer.loaded import Loaded, in_thread
+from minifuser_tui.explorer.save_dialog import SaveDialog
+from minifuser_tui.explorer.viewer import Viewer
+from minifuser_tui.explorer.what_if_dialog import WhatIfDialog
+from minifuser_tui.output import describe
+from minifuser_tui.programs import Request
+
+SECONDS_BETWEEN_LOOKS = 0.3  # At the program's files, to see whether one was saved.
+
+
+def _key(key: str, action: str, label: str, help: str, show: bool = False) -> Binding:
+    """The help dialog and the command palette list these too."""
+    return Binding(key, action, label, show=show, tooltip=help, priority=key in ("left", "right"))
+
+
+KEYS = [
+    _key("left", "step(-1)", "back", "The step, or the fuser's decision, before"),
+    _key("right", "step(1)", "next", "The next step, or the fuser's next decision", show=True),
+    _key("left_square_bracket", "whole_step(-1)", "back a pass", "Back a whole step"),
+    _key("right_square_bracket", "whole_step(1)", "skip", "Skip to the next whole step"),
+    _key("w", "why_not", "why not", "Go to the next edge that was not fused", show=True),
+    _key("c", "checks", "checks", "Each step's and kernel's error against NumPy", show=True),
+    _key("d", "divergence", "divergence", "Go to the first step or kernel that differs from NumPy"),
+    _key("b", "wrong_pass", "wrong pass", "Switch a deliberately wrong pass on or off"),
+    _key("t", "time", "time", "Time NumPy, one kernel an op, and the fused program", show=True),
+    _key("o", "what_if", "what if", "Change the passes, schedule, device or inputs", show=True),
+    _key("f", "forbid", "forbid", "Forbid this merge, or this node's fusion with its operand"),
+    _key("s", "save", "save", "Save something, or see the command for this view", show=True),
+    _key("i", "as_text", "IR text", "Switch between the drawn graph and the IR's text"),
+    _key("a", "all_boxes", "all boxes", "Close or open every group's box"),
+    _key("z", "zoom", "zoom", "Give the whole screen to this pane, or give it back"),
+    _key("escape", "clear", "choose nothing", "Choose nothing, and see the step's changes again"),
+]
+
+
+class ExplorerScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [*KEYS]
+    AUTO_FOCUS = "#graph"
+
+    def __init__(self, request: Request, step: str = "trace", decided: int | None = None) -> None:
+        super().__init__()
+        self.request, self.first_place = request, (step, decided)
+        self.viewer = Viewer()
+        self.previous: Loaded | None = None
+        self._saved_at: dict[Path, int | None] = {}
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="problem", markup=False)
+        yield self.viewer
+        yield Static(id="comparison", markup=False)
+        yield Footer(compact=True, show_command_palette=False)
+
+    def on_mount(self) -> None:
+        self.query_one("#header", Static).update(f" Compiling {self.request.program}…")
+        self.load(self.request)
+        self.set_interval(SECONDS_BETWEEN_LOOKS, self._reload_if_saved)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Until something has compiled, this screen's own keys have nothing to work on."""
+        return self.viewer.loaded is not None or not hasattr(ExplorerScreen, f"action_{action}")
+
+    # Slow work.
+
+    def _start(self, group: str, work: Callable[[], Awaitable[None]]) -> None:
+        """A newer job replaces an older one of its group. An error is shown, and ends nothing."""
+
+        async def guarded() -> None:
+            try:
+                await work()
+            except Exception as error:
+                kept = "\nThe last good compilation is still shown." * bool(self.viewer.loaded)
+                self._set("problem", Text(describe(error) + kept * (group == "load")))
+
+        job: Any = guarded  # Not yet called, since a job that is replaced may never start.
+        self.run_worker(job, group=group, exclusive=True)
+
+    def _set(self, name: str, text: Text | None) -> None:
+        line = self.query_one(f"#{name}", Static)
+        line.display = text is not None
+        line.update(text or "")
+
+    def load(self, request: Request | None) -> None:
+        async def work() -> None:
+            assert request is not None
+            self._saved_at = self._save_times()
+            loaded, old = await in_thread(lambda: Loaded(request)), self.viewer.loaded
+            place = (self.viewer.stage.name, self.viewer.stage.decided) if old else self.first_place
+            self.request, self.previous = request, old
+            self._set("problem", None)
+            self.viewer.show(loaded, *place)
+            self._saved_at = self._save_times() | self._saved_at
+            self.refresh_bindings()
+            self._start("check", lambda: self._check_and_compare(loaded, old))
+
+        if request is not None:  # A dialog was cancelled otherwise.
+            self._start("load", work)
+
+    async def _check_and_compare(self, loaded: Loaded, old: Loaded | None) -> None:
+        self._set("comparison", comparison(old, loaded) if old else None)
+        await in_thread(loaded.check)
+        self.viewer.redraw()
+        for each in (old, loaded) if old else ():
+            if each.seconds is None and each.verification.can_launch:
+                await in_thread(partial(each.time, ("fused",)))
+                self._set("comparison", comparison(old or loaded, loaded))
+
+    def _save_times(self) -> dict[Path, int | None]:
+        files = {*self.request.files, *(self.viewer.loaded.files if self.viewer.loaded else ())}
+        return {file: _save_time(file) for file in files}
+
+    def _reload_if_saved(self) -> None:
+        if any(_save_time(file) != time for file, time in self._saved_at.items()):
+            self.load(self.request)
+
+    def on_viewer_wants_values(self, message: Viewer.WantsValues) -> None:
+        async def work() -> None:
+            await in_thread(partial(self._loaded.sample, message.stage.step))
+            self.viewer.describe()
+
+        self._start("values", work)
+
+    @property
+    def _loaded(self) -> Loaded:
+        assert self.viewer.loaded is not None
+        return self.viewer.loaded
+
+    # Looking.
+
+    def action_step(self, by: int) -> None:
+        self.viewer.go_to(self.viewer.position + by)
+
+    def action_whole_step(self, by: int) -> None:
+        self.viewer.go_by_steps(by)
+
+    def action_go_to(self, position: int) -> None:
+        self.viewer.go_to(position)
+
+    def action_as_text(self) -> None:
+        self.viewer.as_text = not self.viewer.as_text
+        self.viewer.redraw()
+
+    def action_all_boxes(self) -> None:
+        self.viewer.toggle_all_boxes()
+
+    def action_zoom(self) -> None:
+        self.viewer.toggle_class("zoomed")
+
+    def action_clear(self) -> None:
+        if not self.request.files:  # Otherwise it stays until the file is mended.
+            self._set("problem", None)
+        self.viewer.clear_choice()
+
+    def action_why_not(self) -> None:
+        stages = self._loaded.stages
+        keys = list(dict.fromkeys(decision.nodes[-1] for decision in stages[-1].refusals))
+        if not keys:
+            self.notify("Nothing is left unfused. Press f on a node to forbid a fusion.")
+            return
+        current = self.viewer.graph.key if self.viewer.stage.name == KERNELS else None
+        following = keys[(keys.index(current) + 1) % len(keys)] if current in keys else keys[0]
+        self.viewer.go_to(len(stages) - 1, following)
+
+    def action_divergence(self) -> None:
+        loaded = self._loaded
+        failed = [name for name, check in loaded.checks.items() if not check.passed]
+        if failed:
+            self._go_to_check(failed[0])
+        elif loaded.checks:
+            self.notify("Nothing differs from NumPy. Press b to switch on a wrong pass.")
+        else:
+            self.notify("The checks are still running.")
+
+    def _go_to_check(self, subject: str | None) -> None:
+        if subject is None:
+            return
+        names = [stage.name for stage in self._loaded.stages]
+        self.viewer.clear_choice()
+        self.viewer.go_to(names.index(subject if subject in names else KERNELS))
+        for row in self.viewer.rows:
+            if row.block and subject == f"kernel {row.block.kernel}":
+                self.viewer.go_to(self.viewer.position, row.key)
+                break
+
+    def action_checks(self) -> None:
+        if self._loaded.checks:
+            dialog = ChecksDialog(list(self._loaded.checks.values()))
+            self.app.push_screen(dialog, self._go_to_check)
+        else:
+            self.notify("The checks are still running.")
+
+    def action_time(self) -> None:
+        self.app.push_screen(TimingDialog(self._loaded))
+
+    def action_save(self) -> None:
+        self.app.push_screen(SaveDialog(self._loaded, self.viewer.stage, self.viewer.row))
+
+    # Changing.
+
+    def action_what_if(self) -> None:
+        self.app.push_screen(WhatIfDialog(self._loaded), self.load)
+
+    def action_wrong_pass(self) -> None:
+        request = replace(self.request, wrong_pass=not self.request.wrong_pass)
+        self.notify(f"The wrong pass is {'on, in simplify' if request.wrong_pass else 'off'}.")
+        self.load(request)
+
+    def action_forbid(self) -> None:
+        decision, row = self.viewer.stage.decision, self.viewer.row
+        pair: tuple[str, ...] = decision.nodes if decision and not decision.is_refusal else ()
+        forbidden = [
+            each.nodes for each in (row.refusals if row else ()) if each.reason == "forbidden"
+        ]
+        if forbidden:
+            self.notify("Fusions are allowed again.")
+            self.load(replace(self.request, forbid=()))
+            return
+        if row and row.block and row.node:
+            members = {node.name for node in row.block.nodes}
+            pair = next(((v.name, row.key) for v in row.node.inputs if v.name in members), pair)
+        if pair:
+            self.load(replace(self.request, forbid=(*self.request.forbid, ",".join(pair))))
+        else:
+            self.notify("First choose a node in a box that reads another one in that box.")
+
+
+def _save_time(file: Path) -> int | None:
+    try:
+        return file.stat().st_mtime_ns
+    except OSError:  # An editor may remove a file for a moment as it saves.
+        return None

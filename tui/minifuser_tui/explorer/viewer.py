@@ -1,0 +1,157 @@
+"""The three linked panes, and moving through the stages. It never waits for anything."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from textual.app import ComposeResult
+from textual.containers import Container, VerticalScroll
+from textual.message import Message
+from textual.widget import Widget
+from textual.widgets import Static
+
+from minifuser.display.stages import Stage
+from minifuser_tui.explorer import details
+from minifuser_tui.explorer.listings import graph_listing, text_listing
+from minifuser_tui.explorer.loaded import Loaded
+from minifuser_tui.explorer.pane import Pane
+from minifuser_tui.explorer.rows import Row, box_key, graph_rows
+
+
+class Viewer(Widget):
+    @dataclass
+    class WantsValues(Message):
+        stage: Stage
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.loaded: Loaded | None = None
+        self.position = 0
+        self.rows: list[Row] = []
+        self.closed: set[str] = set()
+        self.as_text = False
+        self.graph = Pane("graph", id="graph")
+        self.source = Pane("source", id="source")
+        self.kernels = Pane("OpenCL", id="kernels")
+        self.leader = self.graph  # The pane in which the user last chose a line.
+
+    def compose(self) -> ComposeResult:
+        for name in ("header", "steps", "purpose"):
+            yield Static(id=name, markup=False)
+        yield Container(self.graph, self.source, self.kernels, id="panes")
+        yield VerticalScroll(Static(id="details", markup=False), id="below")
+
+    @property
+    def stage(self) -> Stage:
+        assert self.loaded is not None
+        return self.loaded.stages[self.position]
+
+    @property
+    def row(self) -> Row | None:
+        """The graph's row that is chosen, or the only one that a kernel's line lights."""
+        key = self.graph.key
+        if self.leader is self.kernels:
+            lit = (self.graph.listing.keys[at] for at in sorted(self.graph.lit))
+            key = next((each for each in lit if not each.startswith("box ")), None)
+        return next((row for row in self.rows if row.key == key), None)
+
+    def show(self, loaded: Loaded, step: str, decided: int | None = None) -> None:
+        """Open a compilation at this step and decision, or as near as it has."""
+        self.loaded = loaded
+        self.source.show(loaded.source)
+        self.kernels.show(loaded.kernels)
+        self.kernels.border_title = f"OpenCL, {loaded.compilation.schedule} schedule"
+        names = [stage.name for stage in loaded.stages]
+        if step in names:
+            self.go_to(names.index(step) + min(decided or 0, names.count(step) - 1))
+        else:
+            self.go_to(min(self.position, len(names) - 1))
+
+    def go_to(self, position: int, key: str | None = None) -> None:
+        """Show a stage, and choose the row with this key in it."""
+        if self.loaded is None or not 0 <= position < len(self.loaded.stages):
+            return
+        self.position = position
+        self.redraw()
+        if key is None and self.stage.decision:
+            self._reveal(self.stage.decision.nodes[-1])
+        elif key is not None and (at := self._reveal(key)) is not None:
+            self.graph.choose(at)
+            self.graph.focus()
+            self._follow(self.graph)
+
+    def _reveal(self, key: str) -> int | None:
+        if key not in self.graph.listing.keys:  # It may be in a closed box.
+            blocks = (row.block for row in self.rows if row.block)
+            self.closed -= {box_key(b) for b in blocks if any(n.name == key for n in b.nodes)}
+            self.redraw()
+        if key not in self.graph.listing.keys:
+            return None
+        at = self.graph.listing.keys.index(key)
+        self.graph.reveal(at)
+        return at
+
+    def go_by_steps(self, by: int) -> None:
+        """Unlike the arrows, this takes all the fuser's decisions as one step."""
+        names = [stage.name for stage in self.loaded.stages] if self.loaded else []
+        steps = list(dict.fromkeys(names))
+        if steps and 0 <= (at := steps.index(self.stage.name) + by) < len(steps):
+            self.go_to(names.index(steps[at]))
+
+    def redraw(self) -> None:
+        if self.loaded is None:
+            return
+        checks = self.loaded.checks
+        verdicts = {
+            number: details.mark(checks.get(f"kernel {number}")).plain
+            for number in range(len(self.loaded.compilation.kernels))
+        }
+        self.rows = graph_rows(self.stage, self.closed, verdicts)
+        self.graph.show(
+            text_listing(self.stage.step.graph) if self.as_text else graph_listing(self.rows)
+        )
+        self.graph.border_title = "graph, as text" if self.as_text else "graph"
+        self._follow(self.leader)
+
+    def toggle_all_boxes(self) -> None:
+        keys = {box_key(row.block) for row in self.rows if row.block}
+        self.closed = set() if keys <= self.closed else keys
+        self.redraw()
+
+    def clear_choice(self) -> None:
+        self.leader.choose(None)
+        self._follow(self.leader)
+
+    def describe(self) -> None:
+        if self.loaded is None:
+            return
+        loaded, stage, row = self.loaded, self.stage, self.row
+        texts = {
+            "header": details.header(loaded, stage),
+            "steps": details.step_bar(loaded, stage, self.app.size.width),
+            "purpose": details.purpose(stage),
+            "details": details.details(loaded, stage, row),
+        }
+        for name, text in texts.items():
+            self.query_one(f"#{name}", Static).update(text)
+        if row and row.value and stage.step not in loaded.samples:
+            self.post_message(self.WantsValues(stage))
+
+    def _follow(self, leader: Pane) -> None:
+        self.leader = leader
+        for pane in (self.graph, self.source, self.kernels):
+            pane.light(leader.link, follow=pane is not leader)
+        self.query_one("#below").scroll_home(animate=False)
+        self.describe()
+
+    def on_pane_chosen(self, message: Pane.Chosen) -> None:
+        self._follow(message.pane)
+
+    def on_pane_opened(self, message: Pane.Opened) -> None:
+        row = self.row
+        if message.pane is self.graph and not self.as_text and row and row.block:
+            self.closed ^= {box_key(row.block)}
+            self.go_to(self.position, box_key(row.block))
+
+    def on_resize(self) -> None:
+        self.describe()

@@ -1,0 +1,135 @@
+"""Change the passes, the schedule, the device or the inputs. The answer is the new request."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Grid, Horizontal, VerticalScroll
+from textual.widget import Widget
+from textual.widgets import Checkbox, Input, Label, Select, Static
+
+from minifuser import MinifuserError, devices
+from minifuser.passes.options import SCHEDULES
+from minifuser.passes.pipeline import PASS_NAMES
+from minifuser_tui.explorer.dialogs import Dialog
+from minifuser_tui.explorer.loaded import Loaded, in_thread
+from minifuser_tui.inputs import OWN, check_input, input_text
+from minifuser_tui.programs import Request
+
+
+class Tick(Checkbox):
+    """Textual's own shows an X either way, and tells on from off by colour alone."""
+
+    @property
+    def BUTTON_INNER(self) -> str:  # type: ignore[override]
+        return "✓" if self.value else " "
+
+
+def _field(label: str, widget: Widget) -> Horizontal:
+    return Horizontal(Label(label, markup=False), widget, classes="field")
+
+
+def _text_input(text: str, id: str, hint: str = "") -> Input:
+    return Input(text, hint, id=id, compact=True, select_on_focus=False)
+
+
+def _choice(options: Iterable[tuple[str | Text, str]], chosen: str, id: str) -> Select[str]:
+    return Select(options, value=chosen, allow_blank=False, id=id, compact=True)
+
+
+class WhatIfDialog(Dialog[Request]):
+    TITLE = "What if?"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down", "move(1)", "move", key_display="↑↓", priority=True),
+        Binding("up", "move(-1)", show=False, priority=True),
+        Binding("ctrl+s", "apply", "apply. Enter ticks, opens a list, or applies", priority=True),
+    ]
+    AUTO_FOCUS = "#input-0, #together"
+
+    def __init__(self, loaded: Loaded) -> None:
+        super().__init__()
+        self.request, self.call = loaded.request, loaded.call
+        self.given = self.request.inputs or (OWN,) * len(self.call.args)
+        pairs = zip(self.given, self.call.args, strict=True)
+        self.original = [input_text(arg) if text == OWN else text for text, arg in pairs]
+
+    def contents(self) -> ComposeResult:
+        request = self.request
+        with VerticalScroll(can_focus=False):
+            for number, name in enumerate(self.call.parameter_names):
+                yield _field(name, _text_input(self.original[number], f"input-{number}"))
+            yield _field(
+                "", Tick("change equal inputs together", True, id="together", compact=True)
+            )
+            passes = (Tick(n, n not in request.skipped, id=n, compact=True) for n in PASS_NAMES)
+            yield _field("passes", Grid(*passes, id="passes"))
+            yield _field(
+                "forbid", _text_input(" ".join(request.forbid), "forbid", "pairs: a,b c,d")
+            )
+            schedules = [("the device's own", ""), *((each, each) for each in SCHEDULES)]
+            yield _field("schedule", _choice(schedules, request.schedule or "", "schedule"))
+            yield _field("device", _choice(self._devices([]), request.device or "", "device"))
+        hint = "An input is like f64[100,30], f32[64,128].T, data.npy or 0.5."
+        yield Static(hint, classes="note", markup=False)
+
+    def _devices(self, found: list[tuple[str, str]]) -> list[tuple[Text, str]]:
+        current = self.request.device or ""
+        choices = {current: current or "the default"} | {index: name for name, index in found}
+        return [(Text(name), choice) for choice, name in choices.items()]
+
+    def on_mount(self) -> None:
+        self.run_worker(self._find_devices(), exit_on_error=False)
+
+    async def _find_devices(self) -> None:
+        found = [(str(device), str(device.index)) for device in await in_thread(devices)]
+        self.query_one("#device", Select).set_options(self._devices(found))
+
+    def on_input_changed(self, message: Input.Changed) -> None:
+        fields = self._fields()
+        if message.input in fields and message.input.has_focus and self._is_on("together"):
+            was = self.original[fields.index(message.input)]
+            for field, original in zip(fields, self.original, strict=True):
+                if original == was and "[" in was and field is not message.input:
+                    field.value = message.value
+
+    def _is_on(self, id: str) -> bool:
+        return self.query_one(f"#{id}", Tick).value
+
+    def _fields(self) -> list[Input]:
+        return [self.query_one(f"#input-{number}", Input) for number in range(len(self.original))]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """An open list of choices needs the arrows for itself."""
+        return action != "move" or not any(each.expanded for each in self.query(Select))
+
+    def action_move(self, by: int) -> None:
+        (self.focus_next if by > 0 else self.focus_previous)()
+
+    def on_input_submitted(self) -> None:
+        self.action_apply()
+
+    def action_apply(self) -> None:
+        typed = (field.value.strip() for field in self._fields())
+        rows = zip(typed, self.original, self.given, strict=True)
+        inputs = tuple(given if text == original else text for text, original, given in rows)
+        try:
+            for text in inputs:
+                check_input(text)
+        except MinifuserError as error:
+            self.query_one(".note", Static).update(Text(str(error), "bold red"))
+            return
+        self.dismiss(
+            replace(
+                self.request,
+                inputs=inputs if set(inputs) != {OWN} else (),
+                skip=tuple(name for name in PASS_NAMES if not self._is_on(name)),
+                forbid=tuple(self.query_one("#forbid", Input).value.split()),
+                schedule=str(self.query_one("#schedule", Select).value) or None,
+                device=str(self.query_one("#device", Select).value) or None,
+            )
+        )

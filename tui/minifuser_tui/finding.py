@@ -1,0 +1,108 @@
+"""From PROGRAM to a function or a graph."""
+
+from __future__ import annotations
+
+import difflib
+import linecache
+import sys
+from importlib.util import decode_source
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from minifuser import Graph, MinifuserError
+from minifuser.frontend.python.ownership import is_users
+from minifuser.ir.parser import parse_unchecked
+from minifuser_tui.examples import example_module, example_names
+
+_neighbours: set[str] = set()  # The modules of the user's own that their files have imported.
+
+
+def split_program(program: str) -> tuple[str, str]:
+    """Its file and its function. Either may be empty."""
+    if program.lower().endswith((".py", ".ir")):
+        return program, ""
+    path, _, name = program.rpartition(":")
+    return (path, name) if path.lower().endswith(".py") else ("", program)
+
+
+def check_exists(program: str) -> None:
+    path, _ = split_program(program)
+    if path:
+        _read(path)
+    elif program.startswith("-"):
+        raise MinifuserError(f"there is no option {program}; --help lists them")
+    elif program not in example_names():
+        nearest = difflib.get_close_matches(program.lower(), example_names(), n=1, cutoff=0.5)
+        hint = f"Did you mean {nearest[0]}?" if nearest else "`minifuser examples` lists them."
+        raise MinifuserError(
+            f"there is no example '{program}'. {hint} Your own is file.py:function or file.ir."
+        )
+
+
+def find_program(program: str) -> tuple[Any, str, ModuleType | None]:
+    """The function or graph, its name, and the module that it is in."""
+    check_exists(program)
+    path, _ = split_program(program)
+    linecache.checkcache()  # The explorer loads a file again when it is saved.
+    if not path:
+        module = example_module(program)
+        return getattr(module, program), program, module
+    if path.lower().endswith(".ir"):
+        return parse_unchecked(_read(path), file=path), Path(path).stem, None
+    return function_in_file(program)
+
+
+def function_in_file(program: str) -> tuple[Any, str, ModuleType]:
+    path, name = split_program(program)
+    if not path:
+        raise MinifuserError(f"expected file.py:function, but got {program!r}")
+    module = _run_file(path)
+    found: Any = module
+    for part in name.split("."):  # Such as model.forward.
+        found = getattr(found, part, None)
+    if not callable(found) and not isinstance(found, Graph):
+        functions = [
+            key
+            for key, item in vars(module).items()
+            if callable(item) and getattr(item, "__module__", None) == module.__name__
+        ]
+        problem = f"{path} has no function '{name}'" if name else f"name a function, as in {path}:f"
+        raise MinifuserError(f"{problem}. It has: {', '.join(functions) or 'none'}")
+    return found, name, module
+
+
+def _read(path: str) -> str:
+    try:
+        return decode_source(Path(path).read_bytes())
+    except OSError as error:
+        raise MinifuserError(f"cannot read {path}: {error.strerror}") from None
+    except (SyntaxError, UnicodeDecodeError):
+        raise MinifuserError(f"cannot read {path}: it is not UTF-8 text; save it as that") from None
+
+
+def _run_file(path: str) -> ModuleType:
+    """Run it as an import would, with its folder on the path so that it finds its neighbours."""
+    file = Path(path).resolve()
+    code = compile(_read(path), str(file), "exec", dont_inherit=True)
+    # Under its own name, a file such as random.py would hide a module that is in use.
+    module = ModuleType(f"_user_{file.stem}".replace(".", "_"))
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module
+    if str(file.parent) not in sys.path:
+        sys.path.insert(0, str(file.parent))
+
+    while _neighbours:  # They may have been edited too.
+        sys.modules.pop(_neighbours.pop(), None)
+    before = set(sys.modules)
+    try:
+        exec(code, vars(module))
+    finally:
+        _neighbours.update(name for name in set(sys.modules) - before if _is_beside(name, file))
+    return module
+
+
+def _is_beside(name: str, file: Path) -> bool:
+    names = getattr(sys.modules.get(name), "__dict__", {})
+    is_near = file.parent in Path(names.get("__file__") or "").parents
+    return is_near and is_users(names, home="") and not name.startswith("minifuser")
