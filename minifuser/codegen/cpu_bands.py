@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 
 from minifuser.codegen.loops import LoopNest
-from minifuser.codegen.rounds import BLOCK, Sweep, combine, identity, is_float_sum, plan_sweeps
+from minifuser.codegen.rounds import Sweep, combine, identity, is_float_sum, plan_sweeps
 from minifuser.codegen.schedule import LANES, Scheduled, ceiling_divide
 from minifuser.codegen.sections import Section
 from minifuser.codegen.statements import Body, Symbols
@@ -19,6 +19,9 @@ from minifuser.codegen.template import CodeTemplate
 from minifuser.ir import Node
 
 VECTORS = 32  # 2 kB of float32: a stretch long enough for the prefetcher to get ahead.
+# Each step down is one more stream for each array, and a core follows only so many. With fewer,
+# adding each block to the total takes more of the time.
+STEPS_DOWN = 8
 
 _BAND = CodeTemplate("""\
 const long start = task % $bands * $width;
@@ -92,7 +95,7 @@ def _sweep(body: Body, sweep: Sweep, finished: list[Node]) -> list[str]:
     *outer, inner = body.nest.reduced
     down = _DOWN.format(index=body.index[inner], statements=statements)
     across = _across(body, finished, [*start_block, down, *end_block])
-    blocks = _BLOCKS.format(size=body.size(inner), steps=str(BLOCK), across=across)
+    blocks = _BLOCKS.format(size=body.size(inner), steps=str(STEPS_DOWN), across=across)
     return [*before, body.inside(outer, blocks)]
 
 

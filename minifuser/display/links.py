@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from minifuser.compilation import Compilation
 from minifuser.ir import Node, Origin
 from minifuser.ir.symbol import FUSION_GROUP
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     roots: tuple[str, ...] = ()  # The values of the traced graph that it descends from.
     origins: tuple[Origin, ...] = ()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import NamedTuple
 
 from minifuser.compilation import Compilation
 from minifuser.display.changes import Changes, changes_between
@@ -16,8 +17,7 @@ from minifuser.passes.pipeline import Step
 KERNELS = "kernels"  # The name of the last stage, which no pass has.
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """Nodes that run together. Only a finished group has the number of a kernel."""
 
     nodes: tuple[Node, ...]

@@ -7,6 +7,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import PurePath
 
 from rich.cells import cell_len
@@ -36,7 +37,7 @@ class Listing:
 
 def graph_listing(rows: Sequence[Row]) -> Listing:
     gutters = draw_wires([row.wiring for row in rows])
-    gutter_width = max(len(gutter.cells) for gutter in gutters)
+    gutter_width = 2 * len(gutters[-1].values)
     widths: dict[int, int] = defaultdict(int)  # Of each box, and of all that is in none.
     for row in rows:
         widths[id(row.block)] = max(widths[id(row.block)], cell_len(_refused(row) + row.text) + 1)
@@ -57,11 +58,12 @@ def _refused(row: Row) -> str:
 
 
 def _coloured_wires(gutter: Gutter, width: int) -> Text:
-    text = Text(gutter.cells.ljust(width))
+    cells = gutter.cells
+    text = Text(cells.ljust(width))
     for lane, name in enumerate(gutter.values):
         if name:
             colour = _WIRE_COLOURS[zlib.crc32(name.encode()) % len(_WIRE_COLOURS)]
-            text.stylize(colour, 2 * lane, 2 * lane + 1)
+            text.stylize(colour, 2 * lane, 2 * lane + (1 if cells[2 * lane + 1] == "─" else 2))
     return text
 
 
@@ -123,4 +125,5 @@ def kernel_listing(compilation: Compilation) -> Listing:
 
 
 def _of_lines(lines: list[str], links: list[Link], line: Callable[[int], Text]) -> Listing:
-    return Listing(list(map(str, range(len(lines)))), links, max(map(cell_len, lines)), line)
+    keys = list(map(str, range(len(lines))))
+    return Listing(keys, links, max(map(cell_len, lines)), cache(line))

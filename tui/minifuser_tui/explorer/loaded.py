@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import threading
 import warnings
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from minifuser.display.sources import source_excerpts
 from minifuser.display.stages import stages_of
 from minifuser.passes.pipeline import Step
 from minifuser_tui.explorer.listings import kernel_listing, source_listing
+from minifuser_tui.explorer.rows import graph_rows
 from minifuser_tui.programs import Request
 
 Result = TypeVar("Result")
@@ -53,6 +55,9 @@ class Loaded:
         )
         self.files = {Path(each.file) for each in source_excerpts(self.compilation.steps[0].graph)}
 
+        for stage in {stage.step: stage for stage in self.stages}.values():
+            graph_rows(stage, (), {})  # The slow part is remembered, so stepping is quick later.
+
         self.checks: dict[str, Check] = {}
         self.samples: dict[Step, dict[str, str]] = {}
         self.seconds: float | None = None
@@ -62,6 +67,11 @@ class Loaded:
     def check(self) -> None:
         with self.lock:
             self.checks = {check.subject: check for check in self.verification.checks}
+        # A large graph is many objects, and each full collection that walked them would be a
+        # pause between two steps. So collect once now, and set aside all that is left.
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
 
     def sample(self, step: Step) -> None:
         with self.lock:

@@ -7,9 +7,10 @@ from typing import ClassVar
 
 from rich.segment import Segment
 from rich.style import Style
+from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -49,6 +50,7 @@ class Pane(ScrollView, can_focus=True):
         self.listing = Listing()
         self.cursor: int | None = None
         self.lit: set[int] = set()
+        self._styles_by_sign: dict[str, Style] = {}
 
     @property
     def key(self) -> str | None:
@@ -76,12 +78,15 @@ class Pane(ScrollView, can_focus=True):
         self.refresh()
 
     def light(self, link: Link, follow: bool) -> None:
-        self.lit = {at for at, each in enumerate(self.listing.links) if link.lights(each)}
+        links = enumerate(self.listing.links if link != Link() else ())
+        before = self.lit, self.cursor
+        self.lit = {at for at, each in links if link.lights(each)}
         if follow:
             self.cursor = None
             if self.lit:
                 self.reveal(self._first_lit())
-        self.refresh()
+        if (self.lit, self.cursor) != before:
+            self.refresh()
 
     def _first_lit(self) -> int:
         """A statement says more than a box's title or a kernel's parameter."""
@@ -128,15 +133,19 @@ class Pane(ScrollView, can_focus=True):
             self.choose(at)
             self.post_message(message)
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Working a style out is slow, so it is done once for all the lines."""
+        plain = self.rich_style
+        self._styles_by_sign = {" ": plain} | {
+            sign: plain + Style(bgcolor=self.get_component_rich_style(name).bgcolor)
+            for sign, name in (("▶", "pane--cursor"), ("•", "pane--lit"))
+        }
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         at, left, width = y + self.scroll_offset.y, self.scroll_offset.x, self.size.width
-        if at >= len(self.listing.keys):
-            return Strip.blank(width, self.rich_style)
         # The margin says in a sign what the background says in a colour.
-        sign, style = " ", self.rich_style
-        if at == self.cursor or at in self.lit:
-            sign, name = ("▶", "pane--cursor") if at == self.cursor else ("•", "pane--lit")
-            style += Style(bgcolor=self.get_component_rich_style(name).bgcolor)
-        text = Strip(self.listing.line(at).render(self.app.console))
-        strip = Strip.join([Strip([Segment(sign)]), text.crop_extend(left, left + width - 1, None)])
-        return strip.apply_style(style)
+        sign = "▶" if at == self.cursor else "•" if at in self.lit else " "
+        line = self.listing.line(at) if at < len(self.listing.keys) else Text()
+        text = Strip(line.render(self.app.console)).crop_extend(left, left + width - 1, None)
+        return Strip([Segment(sign), *text], width).apply_style(self._styles_by_sign[sign])

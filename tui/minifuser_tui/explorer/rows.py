@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from minifuser.display.links import Link, link_of
 from minifuser.display.stages import Block, Stage
 from minifuser.display.text import counted
-from minifuser.ir import Node, Value
+from minifuser.ir import Graph, Node, Value
 from minifuser.ir.printer import format_number
 from minifuser.ops.record import Role
 from minifuser.ops.table import is_literal, role_of
@@ -18,18 +19,21 @@ from minifuser.passes.decisions import Decision
 from minifuser_tui.explorer.wires import Wiring
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     key: str  # What it is about, in this stage and in others: mostly a value's name.
     text: str
-    link: Link = field(default_factory=Link)
-    wiring: Wiring = field(default_factory=Wiring)
+    link: Link = Link()
+    wiring: Wiring = Wiring()
     value: Value | None = None
     node: Node | None = None
     block: Block | None = None  # The group whose box it is part of.
     part: str = ""  # Of that box: "top", "side", "bottom", or "closed" for all of it.
     mark: str = " "  # "+" added, "~" rewritten, "*" in the current decision.
     refusals: tuple[Decision, ...] = ()
+
+
+# The fuser's many stages all show one graph, so its rows are put into words only once.
+_described: WeakKeyDictionary[Graph, dict[Node, tuple[str, Link, Wiring]]] = WeakKeyDictionary()
 
 
 def box_key(block: Block) -> str:
@@ -53,6 +57,7 @@ class _RowMaker:
         self.marks = {node.name: "+" for node in stage.changes.added}
         self.marks |= {node.name: "~" for _, node in stage.changes.rewritten}
         self.marks |= dict.fromkeys(stage.decision.nodes if stage.decision else (), "*")
+        self.known = _described.setdefault(self.graph, {})
         self.refused: dict[str, list[Decision]] = {}
         for decision in stage.refusals:
             self.refused.setdefault(decision.nodes[-1], []).append(decision)
@@ -76,7 +81,9 @@ class _RowMaker:
     def block(self, block: Block) -> Iterator[Row]:
         first = block.nodes[0]
         if len(block.nodes) == 1 and block.kernel is None:
-            if not is_literal(first) or first.name in self.marks:  # Others show as operands.
+            if (
+                first.name not in self.literals or first.name in self.marks
+            ):  # Others show as operands.
                 yield self.node(first)
             return
         inside = [self.node(node, block) for node in block.nodes]
@@ -86,7 +93,7 @@ class _RowMaker:
         top = Row(box_key(block), title, link_of(*block.nodes), block=block, part="top")
         if top.key in self.closed:
             refusals = tuple(each for row in inside for each in row.refusals)
-            yield replace(top, part="closed", wiring=self.outer_wiring(inside), refusals=refusals)
+            yield top._replace(part="closed", wiring=self.outer_wiring(inside), refusals=refusals)
         else:
             yield from (top, *inside, Row(f"end of {top.key}", "", block=block, part="bottom"))
 
@@ -99,27 +106,26 @@ class _RowMaker:
         return Wiring(reads, [name for name in own if name in needed])
 
     def node(self, node: Node, block: Block | None = None) -> Row:
+        if node not in self.known:
+            self.known[node] = self.described(node)
+        text, link, wiring = self.known[node]
+        mark, refusals = self.marks.get(node.name, " "), tuple(self.refused.get(node.name, ()))
+        part = "side" if block else ""
+        return Row(
+            node.name, text, link, wiring, node.outputs[0], node, block, part, mark, refusals
+        )
+
+    def described(self, node: Node) -> tuple[str, Link, Wiring]:
         reads = [value.name for value in node.inputs if value.name not in self.literals]
-        defines = [value.name for value in node.outputs]
+        defines = [] if is_literal(node) else [value.name for value in node.outputs]
         kind = node.kind + (str(list(node.attributes["axes"])) if "axes" in node.attributes else "")
         arguments = self.operands(node.outputs if is_literal(node) else node.inputs)
         if node.kind == "count":
             arguments = f"{node.attributes['value']:g}"
-        types = ", ".join(value.type.brief() for value in node.outputs)
-        role = role_of(node)
+        types, role = ", ".join(value.type.brief() for value in node.outputs), role_of(node)
         note = f"  ({role.value})" if role in (Role.VIEW, Role.LIBRARY) else ""
-        return Row(
-            node.name,
-            f"{', '.join(map(str, node.outputs))} = {kind}({arguments})  {types}{note}",
-            link_of(node),
-            Wiring(reads, () if is_literal(node) else defines),
-            node.outputs[0],
-            node,
-            block,
-            part="side" if block else "",
-            mark=self.marks.get(node.name, " "),
-            refusals=tuple(self.refused.get(node.name, ())),
-        )
+        text = f"{', '.join(map(str, node.outputs))} = {kind}({arguments})  {types}{note}"
+        return text, link_of(node), Wiring(reads, defines)
 
     def operands(self, values: tuple[Value, ...]) -> str:
         return ", ".join(

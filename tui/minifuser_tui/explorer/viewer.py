@@ -133,7 +133,7 @@ class Viewer(Widget):
             "details": details.details(loaded, stage, row),
         }
         for name, text in texts.items():
-            self.query_one(f"#{name}", Static).update(text)
+            self.query_one(f"#{name}", Static).update(text, layout=name == "details")
         if row and row.value and stage.step not in loaded.samples:
             self.post_message(self.WantsValues(stage))
 
