@@ -88,7 +88,7 @@ def regenerated(page):
 
 async def explorer_screenshot():
     app = Explorer(Request("two_layer_network"))
-    async with app.run_test(size=(140, 36)) as pilot:
+    async with app.run_test(size=(150, 36)) as pilot:
         for keys in ([], [], ["w", "w", "w"], []):  # Each wait lets one piece of slow work finish.
             await pilot.press(*keys)
             await app.workers.wait_for_complete()

@@ -34,7 +34,7 @@ def test_generated_parts_are_current(page):
 
 @EACH_PAGE
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)[^)]*\)", read(page))
+    targets = re.findall(r"\]\(([^)#]+)[^)]*\)", re.sub(r"(?s)```.*?```", "", read(page)))
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 

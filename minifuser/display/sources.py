@@ -8,6 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from minifuser.ir import Graph, Origin
+from minifuser.ir.graph import printable
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def source_excerpts(graph: Graph) -> list[Excerpt]:
         functions = _functions("".join(lines))
         spans = {next((f for f in functions if n in f), range(n, n + 1)) for n in numbers}
         for span in _joined(sorted(spans, key=lambda span: span.start)):
-            shown = (line.rstrip() for line in lines[span.start - 1 : span.stop - 1])
+            shown = (printable(line.rstrip()) for line in lines[span.start - 1 : span.stop - 1])
             excerpts.append(Excerpt(file, span.start, tuple(shown)))
     return excerpts
 

@@ -18,6 +18,11 @@ from minifuser.ir.symbol import FUSION_GROUP, Symbol
 from minifuser.ir.types import TensorType
 
 
+def printable(line: str) -> str:
+    """A user's text may hold a control code, which a terminal would obey."""
+    return "".join(each if each.isprintable() else "?" for each in line.expandtabs(4))
+
+
 @dataclass(frozen=True)
 class Origin:
     """The line of source that a node came from. A line of IR text has no file."""
@@ -28,10 +33,14 @@ class Origin:
     @property
     def text(self) -> str:
         """The line itself, if its file can be read."""
-        return linecache.getline(self.file, self.line).strip()
+        return printable(linecache.getline(self.file, self.line).strip())
 
     def __str__(self) -> str:
-        return f"{PurePath(self.file).name}:{self.line}" if self.file else f"line {self.line}"
+        return (
+            f"{printable(PurePath(self.file).name)}:{self.line}"
+            if self.file
+            else f"line {self.line}"
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
 from minifuser.errors import MinifuserError, ParseError
 from minifuser.ir.attributes import Attributes
-from minifuser.ir.graph import Graph, Node, Origin, Value
+from minifuser.ir.graph import Graph, Node, Origin, Value, printable
 from minifuser.ir.symbol import FUSION_GROUP, Symbol
 from minifuser.ir.types import DTYPES, PYTHON_SCALARS, Array, DType, Shape, TensorType
 
@@ -54,6 +54,8 @@ def _syntax_problem(error: Any) -> str:
     if isinstance(error, UnexpectedToken):
         found = "the text ends" if error.token.type == "$END" else f"found {error.token[:20]!r}"
         names = error.accepts or error.expected
+    elif error.char == "\x1b":
+        return "the text holds a terminal's colour codes; save it without colour"
     else:
         found, names = f"found {error.char!r}", error.allowed
     expected = sorted(
@@ -66,7 +68,7 @@ def _syntax_problem(error: Any) -> str:
 def _error(text: str, place: Any, problem: str) -> ParseError:
     line, column = max(place.line or 1, 1), max(place.column or 1, 1)
     start = max(column - 60, 0)
-    shown = text.split("\n")[line - 1][start : start + 120].rstrip()
+    shown = printable(text.split("\n")[line - 1][start : start + 120].rstrip().replace("\t", " "))
     pointer = " " * (column - 1 - start) + "^"
     return ParseError(f"line {line}, column {column}: {problem}\n  {shown}\n  {pointer}")
 

@@ -102,4 +102,4 @@ def _names(values: Iterable[Value]) -> str:
 def _origin_comment(node: Node) -> str:
     if node.origin is None or not node.origin.file:
         return ""
-    return "  # " + "".join(c if c.isprintable() else "?" for c in str(node.origin))
+    return f"  # {node.origin}"

@@ -71,13 +71,18 @@ class _Fuser:
 
     def merge_producers(self) -> bool:
         count = len(self.merges)
-        for consumer in self.fusible:
+        for consumer in sorted(self.fusible, key=self.reduces_a_cast, reverse=True):
             for value in consumer.inputs:
                 producer = self.graph.producers.get(value)
                 if producer in self.fusible:
                     sentence = f"{consumer.output} takes {value} straight from a register."
                     self.try_merge(producer, consumer, "producer", sentence)
         return len(self.merges) > count
+
+    def reduces_a_cast(self, node: Node) -> bool:
+        """`mask.sum()` widens each bool to 8 bytes, which had better not be what gets stored."""
+        source = self.graph.producers.get(node.inputs[0]) if node.inputs else None
+        return role_of(node) is Role.REDUCTION and source is not None and source.kind == "cast"
 
     def merge_siblings(self) -> bool:
         count = len(self.merges)

@@ -93,6 +93,7 @@ def test_untidy_text_means_the_same(untidy):
         ("= FusionGroup_0(", "= FusionGroup_1(", "line 5, .* needs a section of its own"),
         ('dtype="f32"', "dtype=3", "of kind int, not string"),
         (TEXT[60:], "", "line 2, .* the text ends"),
+        ("mul(", "\x1b[1mmul(", r"line 10, column 19: .*colour codes.*\n.* = \?\[1mmul"),
         (TEXT, "", "line 1, column 1: expected 'graph'"),
         ('"f32"', "\u201cf32\u201d", "line 4, column 39: .* found '\u201c'"),
     ],

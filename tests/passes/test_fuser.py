@@ -84,6 +84,11 @@ def test_each_merge_is_a_decision_with_the_bytes_that_it_saves():
     assert sum(each.bytes for each in merges) == before - after
 
 
+def test_a_mask_is_stored_between_kernels_and_not_its_widened_copy():
+    compilation = check(lambda x: ((m := x > 0).any(axis=1), m.sum()), X, kernels=2)
+    assert [value.type.brief() for value in compilation.kernels[1].group.inputs] == ["bool[5,7]"]
+
+
 def test_a_cycle_through_a_library_call_splits_the_kernel():
     def program(x):
         a = x + 1

@@ -197,7 +197,7 @@ async def test_why_not_gives_the_reason_the_cost_and_the_lines(user):
     screen = await user.press("w")
     assert "Not fused, %a and %add: cycle (illegal), costing 128 B." in screen
     assert "unfused_cycle.py:7: a = np.tanh(x)" in screen
-    assert "✗ cycle, library_call %add = add" in screen
+    assert "! cycle, library_call %add = add" in screen
 
 
 @exploring(CELL)

@@ -113,10 +113,11 @@ def test_a_large_program_is_collapsed_unless_asked_not_to_be():
     assert "Kernel 0: 9 ops" in texts(draw(explained("lstm_cell"), collapse=True))
 
 
-def test_a_graph_too_large_to_lay_out_is_collapsed_or_refused():
+@pytest.mark.parametrize("length", [30, 400])
+def test_a_graph_too_large_to_lay_out_is_collapsed_or_refused(length):
     def tangle(x):
         y = x
-        for _ in range(400):
+        for _ in range(length):
             y = y * x + x
         return y
 

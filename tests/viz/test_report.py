@@ -13,7 +13,7 @@ import numpy as np
 
 def program(x):
     first = np.exp(x) * 1
-    second = np.sin(first)  # {NASTY}
+    second = np.log(first)  # {NASTY}
     return np.sort(second) + first
 """
 
@@ -33,7 +33,7 @@ def test_it_has_every_part_and_refers_to_nothing_outside(report):
     text = html.unescape(re.sub(r"<[^>]*>", "", markup))
     for expected in (
         "program: 4 ops to fuse, now 2 kernels and 1 library call",
-        f"second = np.sin(first)  # {NASTY}",
+        f"second = np.log(first)  # {NASTY}",
         "- %first : f32[4,5] = mul(%exp, %const)",
         "illegal: cycle",
         "void fused(",
@@ -74,36 +74,36 @@ def lit(page):
     return texts("#source .lit .number"), texts("#graph .node.lit:visible"), kernel_lines
 
 
-def assert_sine_is_lit(page):
+def assert_log_is_lit(page):
     source, nodes, kernel = lit(page)
-    assert source == ["5"] and [node.removeprefix("~ ") for node in nodes] == ["sin %second"] * 2
-    assert len(kernel) == 1 and "= sin(" in kernel[0]
+    assert source == ["5"] and [node.removeprefix("~ ") for node in nodes] == ["log %second"] * 2
+    assert len(kernel) == 1 and "= log(" in kernel[0]
 
 
 @pytest.mark.browser
 @pytest.mark.parametrize(
     "target",
     [
-        '#source .row:has-text("np.sin")',
-        '#step-overview .node:has-text("sin")',
-        '#kernels .row:has-text("= sin(")',
+        '#source .row:has-text("np.log")',
+        '#step-overview .node:has-text("log")',
+        '#kernels .row:has-text("= log(")',
     ],
 )
 def test_choosing_in_any_pane_lights_up_the_other_two(page, target):
     assert lit(page) == ([], [], [])
     page.locator(target).last.click()
-    assert_sine_is_lit(page)
+    assert_log_is_lit(page)
 
 
 @pytest.mark.browser
 def test_it_works_by_keyboard_alone(page):
     for key in ("Tab", "Tab", "ArrowDown"):
         page.keyboard.press(key)
-    assert_sine_is_lit(page)
+    assert_log_is_lit(page)
     for _ in range(3):
         page.keyboard.press("ArrowRight")
     assert page.locator("[role=tabpanel]:visible").get_attribute("id") == "step-simplify"
-    assert_sine_is_lit(page)
+    assert_log_is_lit(page)
     for key in ("Tab", "Tab", "Tab", "Enter"):  # Past the tabs and the zoom, into the picture.
         page.keyboard.press(key)
     assert lit(page)[1] == ["%x", "%x"]
@@ -117,5 +117,5 @@ def test_at_a_phones_width_only_panes_scroll_sideways(page):
     for tab in page.get_by_role("tab").all():
         tab.click()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    page.locator('#source .row:has-text("np.sin")').click(position={"x": 40, "y": 5})
-    assert "= sin(" in page.locator("#chosen").inner_text()
+    page.locator('#source .row:has-text("np.log")').click(position={"x": 40, "y": 5})
+    assert "= log(" in page.locator("#chosen").inner_text()

@@ -51,6 +51,17 @@ def draw_with(
     changes: bool = False,
     collapse: bool | None = None,
 ) -> Picture:
+    try:
+        return _picture(pen, subject, step, changes, collapse)
+    except TooLargeToDraw:
+        if collapse is not None:
+            raise
+    return _picture(pen, subject, step, changes, collapse=True)  # Few nodes, but long edges.
+
+
+def _picture(
+    pen: Pen, subject: Graph | Compilation, step: str | None, changes: bool, collapse: bool | None
+) -> Picture:
     if changes and step is None:
         raise MinifuserError("to draw what a pass changed, name it as the step")
     if isinstance(subject, Graph):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Arrow:
 
 @dataclass
 class Scene:
-    boxes: list[Box] = field(default_factory=list)  # Each after those that point to it.
+    boxes: list[Box] = field(default_factory=list)
     arrows: list[Arrow] = field(default_factory=list)
     apart: list[tuple[Box, Box, Decision]] = field(default_factory=list)  # Unfused siblings.
 
@@ -52,7 +52,7 @@ class Scene:
             if arrow.source.role in ("input", "constant"):
                 row[arrow.source] = row[arrow.target] - 1
         crossed = sum(abs(row[arrow.target] - row[arrow.source]) for arrow in self.arrows)
-        return len(self.boxes) + crossed
+        return 2 * len(self.boxes) + crossed
 
 
 def scene_of(graph: Graph, decisions: Sequence[Decision] = (), collapse: bool = False) -> Scene:
@@ -67,6 +67,7 @@ class _Builder:
         self.box_of: dict[Value, Box] = {}
         self.by_name: dict[str, Box] = {}
         self.shown: set[Decision] = set()
+        self.used_literals: set[Box] = set()
         self.about: dict[str, list[Decision]] = {}
         for decision in refusals:
             self.about.setdefault(decision.nodes[0], []).append(decision)
@@ -124,6 +125,10 @@ class _Builder:
         """`members` names the nodes that run together with the target."""
         for value in dict.fromkeys(values):
             source = self.box_of[value]
+            if source in self.used_literals:  # A copy for each use saves a long edge.
+                source = self.add(replace(source), [])
+            elif is_literal(source.node):
+                self.used_literals.add(source)
             in_register = source.kernel is not None and source.kernel == target.kernel
             is_scalar = (
                 is_literal(source.node)

@@ -161,7 +161,7 @@ def _changes(stage: Stage) -> list[Text]:
     decisions = stage.step.decisions[:MOST_LISTED] if stage.name != KERNELS else ()
     lines += [coloured_ir(decision.sentence) for decision in decisions]
     if count := len(stage.refusals):
-        lines.append(Text(f"✗ marks what was not fused: {count} in all. Press w to ask why."))
+        lines.append(Text(f"! marks what was not fused: {count} in all. Press w to ask why."))
     onwards = "← to go back" if stage.name == KERNELS else "→ for the next step"
     return lines or [Text(f"Press ↓ to choose a line, Tab for another pane, or {onwards}.", "dim")]
 

@@ -119,7 +119,7 @@ class HelpDialog(Dialog[None]):
         ("○ ●", "A value starts. ● also reads the wire above it"),
         ("├ ╰", "This row reads that wire. At ─│─ it only passes under"),
         ("+ ~ *", "Added or rewritten by this pass, or in this decision"),
-        ("✗ cycle", "An edge into this row was not fused, for that reason"),
+        ("! cycle", "An edge into this row was not fused, for that reason"),
         ("(step)", "This step changes nothing. ✓ or ✗: it agrees with NumPy or not"),
     )
 

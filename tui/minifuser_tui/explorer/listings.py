@@ -21,7 +21,7 @@ from minifuser_tui.explorer.rows import Row
 from minifuser_tui.explorer.wires import Gutter, draw_wires
 from minifuser_tui.output import code, coloured_ir
 
-_WIRE_COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")
+_WIRE_COLOURS = ("cyan", "green", "yellow", "magenta")
 _MARK_STYLES = {"+": "bold green", "~": "bold yellow", "*": "bold magenta", " ": ""}
 
 
@@ -54,7 +54,7 @@ def graph_listing(rows: Sequence[Row]) -> Listing:
 def _refused(row: Row) -> str:
     """It goes first on its row, where a narrow terminal cannot cut it off."""
     reasons = dict.fromkeys(decision.reason for decision in row.refusals)
-    return f"✗ {', '.join(reasons)} " if reasons else ""
+    return f"! {', '.join(reasons)} " if reasons else ""
 
 
 def _coloured_wires(gutter: Gutter, width: int) -> Text:
@@ -69,15 +69,15 @@ def _coloured_wires(gutter: Gutter, width: int) -> Text:
 
 def _boxed(row: Row, width: int) -> Text:
     refused = _refused(row)
-    body = Text.assemble((refused, "bold red"), coloured_ir(row.text))
-    frame = "bold magenta"
+    body = Text.assemble((refused, "bold yellow"), coloured_ir(row.text))
+    frame = "bold blue"
     match row.part:
         case "top":
             return Text(f"╔ ▾ {row.text} ".ljust(width + 3, "═") + "╗", frame)
         case "bottom":
             return Text("╚".ljust(width + 3, "═") + "╝", frame)
         case "closed":
-            return Text.assemble((f"[ ▸ {row.text} ] ", frame), (refused, "bold red"))
+            return Text.assemble((f"[ ▸ {row.text} ] ", frame), (refused, "bold yellow"))
         case "side":
             return Text.assemble(("║ ", frame), body, ("║".rjust(width - body.cell_len + 2), frame))
     return body
@@ -100,7 +100,7 @@ def source_listing(compilation: Compilation) -> Listing:
     for excerpt in excerpts:
         if len({each.file for each in excerpts}) > 1:
             lines, links = [*lines, Text(PurePath(excerpt.file).name, "bold")], [*links, Link()]
-        coloured = code("\n".join(excerpt.lines).expandtabs(4), excerpt.language).split("\n")
+        coloured = code("\n".join(excerpt.lines), excerpt.language).split("\n")
         for origin, line in zip(excerpt.origins, coloured, strict=False):
             lines.append(Text.assemble((f"{origin.line:>3} ", "dim"), line))
             links.append(Link(origins=(origin,)))
