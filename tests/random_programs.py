@@ -71,7 +71,12 @@ REDUCTIONS = [
 ]
 LIBRARY_CALLS = ["np.sort({a} + 0, {axis})", "{a}[[0, -1]]", "np.cumsum({a}, {axis})"]
 UPDATES = [
-    *("{a} += {b}", "{a} *= {number}", "{a}[{key}] = {number}", "{a}[{key}] = {b}[{key}].copy()"),
+    *(
+        "{a} += {b}",
+        "{a} *= {number}",
+        "{a}[{key}] = {number}",
+        "{a}[{key}] = np.nan_to_num(abs(whole({b})))[{key}]",
+    ),
     *("{a}[{key}] -= 1", "{a}[{a} > 1] = 0", "{a}[{a} < 1] *= 2", "np.add({b}, {c}, out={a})"),
 ]
 ENDINGS = ["np.tanh({a})", "np.exp({a})", "mf.sigmoid({a})", "{a}.mean({over})", "{a}.var({over})"]

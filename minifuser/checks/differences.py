@@ -35,6 +35,7 @@ class Difference:
     share: float = 0  # How much of its allowance an element uses. Above 1 is a mismatch.
     worst: tuple[Element, ...] = ()  # Mismatches first.
     histogram: tuple[int, ...] = (0,) * len(ULP_BINS)
+    nans: int = 0  # Elements that are NaN in both, and so agree without showing much.
     problem: str = ""  # Set if the two cannot even be compared.
 
     @property
@@ -77,7 +78,9 @@ def compare(name: str, got: Any, expected: Any, allowed: Array | float = 0) -> D
     wrong = errors > allowed
     with np.errstate(all="ignore"):
         ulps = errors / last_place(expected)
-        share = np.where(errors > 0, np.nan_to_num(errors / allowed, nan=1, posinf=np.inf), 0)
+        share = np.where(
+            errors > 0, np.nan_to_num(np.divide(errors, allowed), nan=1, posinf=np.inf), 0
+        )
         relative = np.where(np.isinf(errors), np.inf, errors / abs(expected * 1.0))
     return Difference(
         name,
@@ -86,6 +89,7 @@ def compare(name: str, got: Any, expected: Any, allowed: Array | float = 0) -> D
         relative=float(relative.max(initial=0, where=errors > 0)),
         ulps=float(ulps.max(initial=0)),
         share=float(share.max(initial=0)),
+        nans=int(np.count_nonzero(np.isnan(got) & np.isnan(expected))),
         worst=_worst(got, expected, np.where(wrong, ulps, 0) if wrong.any() else ulps),
         histogram=tuple(
             np.diff([0, *(np.count_nonzero(ulps <= end) for end in ULP_BINS)]).tolist()

@@ -8,75 +8,116 @@ A graph of exact ops does not move at all, and must match to the last bit.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from minifuser.checks.differences import distance, last_place
-from minifuser.ir import Graph, Node
+from minifuser.checks.differences import Difference, compare, distance, last_place
+from minifuser.ir import Graph, Node, Value
 from minifuser.ir.types import Array
 from minifuser.ops.interpreter import NodeRunner, ResultTypeChanged, run_graph, run_node
 from minifuser.ops.record import Role
 from minifuser.ops.table import lookup
 
 NUDGE = 16  # In ULP: the most that OpenCL allows a function of a GPU.
-# Each seed is used with both signs, so that one of the pair crosses any nearby branch.
-TRIALS = ((0, 1), (0, -1), (1, 1), (1, -1))
-# Random nudges can cancel at an element, so allow some more than was seen.
+# These are exact, but once an operand differs at all, they may round the other way.
+_ROUNDING = ("add", "sub", "mul", "div", "sqrt", "rsqrt", "cast")
+# Random nudges can cancel at an element. So allow some more than was seen, and while only a few
+# elements are still too far off, try more seeds.
 MARGIN = 4
+FIRST_SEEDS, MOST_SEEDS = 2, 12
+FEW, SMALL_SHARE = 30, 0.05
 
 
-def tolerances(
-    graph: Graph, inputs: Sequence[Any], arrays_from: Callable[[list[Any]], list[Any]] = list
-) -> list[Any]:
-    """The error to allow at each element of each result, or of what `arrays_from` makes of them."""
-    plain = [np.asarray(array) for array in arrays_from(run_graph(graph, inputs))]
-    spreads: list[Any] = [0.0] * len(plain)
-    for seed, sign in TRIALS if any(map(_is_inexact, graph.nodes)) else ():
-        try:
-            nudged = arrays_from(run_graph(graph, inputs, _nudging(seed, sign)))
-        except (ResultTypeChanged, np.linalg.LinAlgError):
-            continue  # A library call took the nudge badly, so this trial says nothing.
-        for at, array in enumerate(nudged):
-            spreads[at] = np.maximum(spreads[at], distance(np.asarray(array), plain[at]))
-    return [_with_margin(*pair) for pair in zip(spreads, plain, strict=True)]
+class Tolerance:
+    """The error to allow in a graph's results, or in what `arrays_from` makes of them."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Sequence[Any],
+        arrays_from: Callable[[list[Any]], list[Any]] = list,
+    ) -> None:
+        self._graph, self._inputs, self._arrays_from = graph, inputs, arrays_from
+        self._nudges = _nudges(graph)
+        self._plain: list[Array] = self._run(None)
+        self._spreads: list[Any] = [0.0] * len(self._plain)
+        self._allowed = self._spreads
+        self._seeds = 0
+
+    def compare(self, got: Mapping[str, Any], expected: Sequence[Any]) -> tuple[Difference, ...]:
+        while True:
+            found = tuple(map(compare, got, got.values(), expected, self._allowed))
+            mismatches = sum(each.mismatches for each in found)
+            few = max(FEW, SMALL_SHARE * sum(array.size for array in self._plain))
+            seeds_wanted = MOST_SEEDS if mismatches <= few else FIRST_SEEDS
+            if not mismatches or not self._nudges or self._seeds >= seeds_wanted:
+                return found
+            for _ in range(FIRST_SEEDS):
+                self._try_another_seed()
+            self._allowed = list(map(_with_margin, self._spreads, self._plain))
+
+    def _run(self, runner: NodeRunner | None) -> list[Array]:
+        outputs = run_graph(self._graph, self._inputs, runner)
+        return [np.asarray(each) for each in self._arrays_from(outputs)]
+
+    def _try_another_seed(self) -> None:
+        """With both signs, so that one of the pair crosses any branch that is near."""
+        self._seeds += 1
+        for sign in (1, -1):
+            try:
+                nudged = self._run(_nudging(self._nudges, self._seeds, sign))
+            except (ResultTypeChanged, np.linalg.LinAlgError):
+                continue  # A library call took the nudge badly, so this trial says nothing.
+            self._spreads = list(map(np.maximum, self._spreads, map(distance, nudged, self._plain)))
 
 
 def _with_margin(spread: Any, array: Array) -> Any:
-    if array.dtype.kind not in "fc" or not np.any(spread):
-        return spread
+    if not np.any(spread):
+        return 0.0
+    if array.dtype.kind not in "fc":  # An `argmax` that rounding can move may land anywhere.
+        return np.where(spread > 0, np.inf, 0)
     typical = np.median(np.where(np.isfinite(spread), spread, 0))
     with np.errstate(over="ignore"):
         return MARGIN * (spread + typical + last_place(array))
 
 
-def _is_inexact(node: Node) -> bool:
-    """A library call counts, since it may add in another order if its operand's layout differs."""
-    op = lookup(node.kind)
-    return (op.role is Role.LIBRARY or not op.is_exact) and any(
-        value.type.dtype.kind in "fc" and not value.type.weak for value in node.outputs
-    )
+def _nudges(graph: Graph) -> dict[Node, int]:
+    """How many ULP to move each node's result by, for those whose results are in doubt."""
+    nudges = {}
+    in_doubt: set[Value] = set()
+    for node in graph.nodes:
+        op, inherits_doubt = lookup(node.kind), not in_doubt.isdisjoint(node.inputs)
+        if any(value.type.dtype.kind in "fc" and not value.type.weak for value in node.outputs):
+            # A library call may add in another order if its operand's layout differs.
+            if op.role is Role.LIBRARY or not op.is_exact:
+                nudges[node] = NUDGE
+            elif inherits_doubt and node.kind in _ROUNDING:
+                nudges[node] = 1
+        if inherits_doubt or node in nudges:
+            in_doubt.update(node.outputs)
+    return nudges
 
 
-def _nudging(seed: int, sign: int) -> NodeRunner:
+def _nudging(nudges: dict[Node, int], seed: int, sign: int) -> NodeRunner:
     random = np.random.default_rng(seed)
 
     def nudged(node: Node, operands: Sequence[Any], result: Any) -> Any:
         if not isinstance(result, np.ndarray) or result.dtype.kind not in "fc":
             return result
         # float16 is computed in float32, so it is never more than one rounding away.
-        reach = (1 if result.dtype == np.float16 else NUDGE) * last_place(result)
+        reach = (1 if result.dtype == np.float16 else nudges[node]) * last_place(result)
         if node.kind == "sum":
             reach = reach + _error_of_sum(operands[0], node.attributes["axes"], result)
-        factor = random.uniform(0.6, 1, result.shape) * random.choice((-sign, sign), result.shape)
-        moved = np.where(np.isfinite(result), result + factor * reach, result)
-        return moved.astype(result.dtype)
+        factor = random.uniform(-0.4, 0.4, result.shape)
+        factor = sign * (factor + np.copysign(0.6, factor))
+        return np.where(np.isfinite(result), result + factor * reach, result).astype(result.dtype)
 
     def run(node: Node, operands: Sequence[Any]) -> list[Any]:
         results = run_node(node, operands)
         with np.errstate(all="ignore"):
-            return [nudged(node, operands, r) for r in results] if _is_inexact(node) else results
+            return [nudged(node, operands, each) for each in results] if node in nudges else results
 
     return run
 

@@ -9,13 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property, partial
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from minifuser.checks.differences import Difference, compare
-from minifuser.checks.tolerance import tolerances
+from minifuser.checks.differences import Difference
+from minifuser.checks.tolerance import Tolerance
 from minifuser.errors import MinifuserError
 from minifuser.explain import as_jitted
 from minifuser.frontend.results import rebuild
@@ -110,7 +112,11 @@ class Verification:
 
     @cached_property
     def whole(self) -> Check:
-        return Check("whole program", self._against_numpy(self.results))
+        try:
+            return Check("whole program", self._tolerance.compare(self.results, self._expected))
+        except ResultTypeChanged as change:
+            problem = f"{change}, so `jit` runs this call as plain NumPy"
+            return Check("whole program", (Difference("result", 1, problem=problem),))
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -146,15 +152,11 @@ class Verification:
 
     def _interpreted(self, graph: Graph) -> tuple[Difference, ...]:
         try:
-            return self._against_numpy(self._named(run_graph(graph, self.inputs)))
+            return self._tolerance.compare(
+                self._named(run_graph(graph, self.inputs)), self._expected
+            )
         except ResultTypeChanged as change:  # Wrong data, from a wrong pass, can change a shape.
             return (Difference("result", 1, problem=str(change)),)
-
-    def _against_numpy(self, got: Named) -> tuple[Difference, ...]:
-        triples = zip(got.items(), self._expected, self._allowed, strict=True)
-        return tuple(
-            compare(name, x, expected, allowed) for (name, x), expected, allowed in triples
-        )
 
     @cached_property
     def _expected(self) -> list[Any]:
@@ -169,9 +171,9 @@ class Verification:
                 array[...] = original
 
     @cached_property
-    def _allowed(self) -> list[Any]:
+    def _tolerance(self) -> Tolerance:
         traced = self.compilation.steps[0].graph
-        return tolerances(traced, self.inputs, lambda outputs: [*self._named(outputs).values()])
+        return Tolerance(traced, self.inputs, lambda outputs: [*self._named(outputs).values()])
 
     def _updates(self) -> dict[int, int]:
         assert self._entry.program is not None
@@ -196,17 +198,19 @@ def _first_few(data: Any) -> str:
     return ", ".join(shown) + ", …" * (array.size > SAMPLED) or "none"
 
 
-def named_arrays(name: str, item: Any) -> Iterator[tuple[str, Any]]:
+def named_arrays(name: str, item: Any, _around: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
     """The arrays and numbers in a result, each with the way to it."""
     if isinstance(item, np.ndarray | np.generic | float | complex) or type(item) is int:
         yield name, item
     elif isinstance(item, dict | tuple | list):
         for key, each in item.items() if isinstance(item, dict) else enumerate(item):
-            yield from named_arrays(f"{name}[{key!r}]", each)
-    else:
-        for key, each in getattr(item, "__dict__", {}).items():
-            if isinstance(each, np.ndarray | np.generic):
-                yield f"{name}.{key}", each
+            yield from named_arrays(f"{name}[{key!r}]", each, _around)
+    elif not callable(item) and not isinstance(item, ModuleType | Enum):
+        state = object.__getstate__(item)  # Its attributes, or those and its slots.
+        for fields in state if isinstance(state, tuple) else (state,):
+            for key, each in dict(fields or {}).items():
+                if id(each) not in _around:
+                    yield from named_arrays(f"{name}.{key}", each, (*_around, id(item)))
 
 
 def _check_kernel(
@@ -224,5 +228,5 @@ def _check_kernel(
         for value in group.outputs
     ]
     launch(inputs, outputs)
-    names = map(str, group.outputs)
-    return tuple(map(compare, names, outputs, expected, tolerances(group.subgraph, operands)))
+    got = dict(zip(map(str, group.outputs), outputs, strict=True))
+    return Tolerance(group.subgraph, operands).compare(got, expected)

@@ -58,13 +58,27 @@ def totals(step: Step) -> str:
 
 
 def verdict(verification: Verification, every_step: bool = True) -> str:
-    if every_step and (check := verification.first_divergence):
-        return f"Mismatch, first after {check.subject}. {first_mismatch(check)}"
-    if not every_step:
-        return "It agrees with NumPy." if verification.whole.passed else verdict(verification)
-    if verification.can_launch:
-        return "Every step and kernel agrees with NumPy."
-    return "Every step agrees with NumPy. There is no OpenCL device to check the kernels on."
+    is_asked = every_step or not verification.whole.passed
+    if is_asked and (check := verification.first_divergence):
+        text = f"Mismatch, first in {check.subject}. {first_mismatch(check)}"
+        if check.subject == "trace":
+            text += " If that is part of an np.empty array, fill it."
+        return text
+    last = verification.whole if verification.can_launch else verification.steps[-1]
+    if not last.differences:
+        return "The program returns no array and updates none, so there is nothing to check."
+    if not verification.can_launch:
+        text = "Every step agrees with NumPy. There is no OpenCL device to check the kernels on."
+    else:
+        text = "Every step and kernel agrees with NumPy." if every_step else "It agrees with NumPy."
+    return f"{text} {nan_warning(last)}".rstrip()
+
+
+def nan_warning(check: Check) -> str:
+    """Made-up inputs may be outside a program's domain, and then agreement shows little."""
+    nans = sum(each.nans for each in check.differences)
+    total = sum(sum(each.histogram) for each in check.differences)
+    return f"But {nans / total:.0%} of the results are NaN in both." if nans * 20 > total else ""
 
 
 def first_mismatch(check: Check) -> str:
@@ -107,9 +121,9 @@ def format_ulps(ulps: float) -> str:
 
 
 def step_named(compilation: Compilation, name: str) -> Step:
-    for step in compilation.steps:
-        if step.name == name:
-            return step
+    by_name = {"kernels": compilation.steps[-1]} | {step.name: step for step in compilation.steps}
+    if name in by_name:
+        return by_name[name]
     names = ", ".join(step.name for step in compilation.steps)
     raise MinifuserError(f"there is no step '{name}'; they are {names}")
 

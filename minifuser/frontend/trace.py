@@ -200,7 +200,8 @@ def _assignments(code: CodeType) -> dict[int, str]:
     """For each place in the bytecode whose result goes straight into a variable, its name."""
     names = {}
     for before, after in pairwise(dis.get_instructions(code)):
-        if after.opname.startswith(("STORE_FAST", "STORE_DEREF")):
+        is_stored = after.opname.startswith(("STORE_FAST", "STORE_DEREF"))
+        if is_stored and not before.opname.startswith("UNPACK"):  # That makes several values.
             # During a call, the frame may point at any word of the instruction.
             name = after.argval if isinstance(after.argval, str) else after.argval[0]
             names.update(dict.fromkeys(range(before.offset, after.offset), name))

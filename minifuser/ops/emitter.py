@@ -11,7 +11,7 @@ import numpy as np
 
 from minifuser.ir import Attributes, Graph, Node, Origin, Symbol, TensorType, Value
 from minifuser.ir.symbol import CONSTANT
-from minifuser.ir.types import DTYPE_NAMES, DType, Shape
+from minifuser.ir.types import DTYPE_NAMES, DType, Shape, padded
 from minifuser.ops.layouts import reshaped_type
 from minifuser.ops.table import base_of, lookup
 from minifuser.ops.views import View
@@ -101,7 +101,10 @@ class Emitter:
         return self.emit("slice", value, start=start, shape=shape, step=step)
 
     def broadcast(self, value: Value, shape: Shape) -> Value:
-        return value if value.type.shape == shape else self.emit("broadcast", value, shape=shape)
+        # NumPy's broadcast views are read-only, so one that repeats nothing must not be a result.
+        if shape == padded(value.type.shape, len(shape)):
+            return self.reshape(value, shape)
+        return self.emit("broadcast", value, shape=shape)
 
     def reshape(self, value: Value, shape: Shape) -> Value:
         """A `reshape` node is always a view, so this copies first where NumPy would."""

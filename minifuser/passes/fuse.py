@@ -182,7 +182,8 @@ def _why_no_kernel(node: Node) -> str:
 def _check_names(graph: Graph, options: Options) -> None:
     names = [node.name for node in graph.nodes if role_of(node) in KERNEL_ROLES]
     for name in {name for pair in options.forbid for name in pair}.difference(names):
-        raise MinifuserError(f"cannot forbid '{name}': the ops to fuse are {', '.join(names[:40])}")
+        known = ", ".join(names[:40])
+        raise MinifuserError(f"cannot forbid '{name}', which is not one of the ops: {known}")
 
 
 def grouped_graph(grouping: Grouping, target: Target) -> Graph:

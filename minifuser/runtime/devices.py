@@ -112,7 +112,7 @@ def choose_device(choice: DeviceChoice = None) -> Device:
         if problem_with(device) is None:
             return device
     if not wanted:
-        raise DriverUnavailable("there is no working OpenCL device; run `minifuser doctor`")
+        raise DriverUnavailable("there is no working OpenCL device")
     if matches:
         raise DeviceError(f"{source}{wanted!r}: {matches[0]} fails: {problem_with(matches[0])}")
     known = "; ".join(f"{each.index}: {each}, a {each.kind}" for each in listed) or "none"

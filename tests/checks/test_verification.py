@@ -79,12 +79,30 @@ def test_a_wrong_kernel_is_blamed_and_not_the_kernels_after_it():
         lambda x: (x - x.mean()).sum(),
         lambda x: np.sqrt(1 - np.cos(x * 1e-3) ** 2),
         lambda x: x**3,
+        lambda x: x * (1 + np.clip((u := x + x**3 / 22) * (27 + u * u) / (27 + 9 * u * u), -1, 1)),
+        lambda x: np.arccos(((x / np.sqrt((x * x).sum(1, keepdims=True))) ** 2).sum(1)),
     ],
 )
 def test_rounding_that_a_program_magnifies_is_no_mismatch(function):
     verification = Verification(function, noise(3000, 100))
     assert verification.first_divergence is None
     assert verification.whole.largest("ulps") > 0
+
+
+@pytest.mark.kernel
+def test_an_argmax_at_a_near_tie_may_land_anywhere():
+    assert Verification(lambda x: np.tanh(5 * x).argmax(1), noise(500, 128)).whole.passed
+
+
+@dataclasses.dataclass(slots=True)
+class Holder:
+    held: object
+
+
+def test_arrays_are_found_however_deep_in_a_result():
+    jitted = mf.jit(lambda x: Holder([Holder(x * 0.1)]), options=miswritten("{0.1}", "{0.2}"))
+    assert Verification(jitted, noise(3)).steps[-1].worst.name == "result.held[0].held"
+    assert not Verification(jitted, noise(3)).steps[-1].passed
 
 
 @pytest.mark.kernel

@@ -80,6 +80,10 @@ NEIGHBOURS = {
         lambda x: (x + 1, x + 1, (x + 1).T, np.zeros(3), np.zeros(3), np.negative(-x)),
         ramp(2, 3),
     ),
+    "alias: one element that is assigned a scalar can still be written": (
+        lambda x: np.add(x, x, out=np.zeros(1, "f4")),
+        np.array(2, "f4"),
+    ),
     "layout: one array passed as two views": (lambda x: x[1:] * x[:-1] + x[::-1][1:], ramp(40)),
     "shape: an empty piece, slice and broadcast": (
         lambda x: (x[:0] + 1, np.concatenate([x[:0], x]) * 2, x[:, None] * x[:0], x[:0].sum()),

@@ -146,6 +146,15 @@ def test_a_repeated_stencil_does_not_blow_up():
     assert steps[-1].node_count < 5 * steps[0].node_count
 
 
+def test_unpacking_gives_no_value_the_wrong_name():
+    def program(x):
+        first, second = x
+        return first - second
+
+    traced = mf.explain(program, noise(2, 3)).steps[0].graph
+    assert traced.nodes[-1].inputs[1].name != "first"
+
+
 def test_every_node_keeps_its_source_line_through_the_passes():
     def program(x):
         y = np.exp(x) * 1

@@ -108,7 +108,7 @@ def test_the_seed_decides_made_up_inputs():
 @pytest.mark.parametrize("name", ["run", "bench", "report"])
 def test_a_mismatch_names_the_first_wrong_step_and_sets_the_status(name):
     line = f"{name} model.py:forward x.npy --replace simplify=model.py:wrong_pass"
-    assert "Mismatch, first after simplify. result at [" in command(line, status=1).stderr
+    assert "Mismatch, first in simplify. result at [" in command(line, status=1).stderr
 
 
 @pytest.mark.kernel
@@ -166,6 +166,15 @@ def test_a_printed_step_is_a_program_that_brings_its_inputs(folder, encoding):
     assert "step: 7 ops to fuse, now 1 kernel" in command("run step.ir").stdout
 
 
+@pytest.mark.kernel
+def test_a_verdict_says_when_it_rests_on_little(folder):
+    (folder / "thin.py").write_text(
+        "import numpy as np\ndef forgets(x): x * 2\ndef undefined(x): return np.sqrt(x)\n"
+    )
+    assert "nothing to check" in command("run thin.py:forgets f32[3]").stdout
+    assert "% of the results are NaN in both" in command("run thin.py:undefined f32[99]").stdout
+
+
 def test_a_copy_of_an_example_brings_its_inputs(folder):
     from minifuser_tui.examples import softmax
 
@@ -213,7 +222,9 @@ def test_draw_and_report_name_their_files_after_the_program(folder):
         ("run softmax -o nowhere/y.npy", "there is no folder nowhere"),
         ("run softmax -o y.txt", "end its name with .npz or .npy"),
         ("explain softmax --step parse", "no step 'parse'"),
-        ("report softmax -o .", "it is a folder"),
+        ("report softmax -o model.py", "end its name with .html"),
+        ("run softmax --wrong-pass --skip simplify", "takes the place of simplify"),
+        ("run gelu f32[2]", "or _ for the program's own"),
     ],
 )
 def test_bad_input_is_one_clear_message(line, message):

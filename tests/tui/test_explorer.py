@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from rich.console import Console
+from textual import events
 
 import minifuser as mf
 from compare import counting
@@ -193,11 +194,11 @@ async def test_a_chosen_node_shows_its_type_and_values_and_stays_chosen(user):
 
 @exploring(Request("unfused_cycle", ["f32[4,4]"] * 2), SMALL)
 async def test_why_not_gives_the_reason_the_cost_and_the_lines(user):
-    assert "library_call (illegal), costing 128 B" in await user.press("w")
     screen = await user.press("w")
     assert "Not fused, %a and %add: cycle (illegal), costing 128 B." in screen
     assert "unfused_cycle.py:7: a = np.tanh(x)" in screen
     assert "! cycle, library_call %add = add" in screen
+    assert "%a and %b: library_call (illegal)" in await user.press("w")
 
 
 @exploring(CELL)
@@ -233,10 +234,11 @@ async def test_what_if_the_inputs_were_otherwise(user):
     assert re.search(r"kernels 1 → 1 · moved 3.6 kB → 7.2 kB · time [\d.]+ ms → [\d.]+ ms", screen)
     await user.press("o")
     await user.click("change equal")
-    await user.press("up")
+    await user.press("up", "up")
     screen = await user.retype("f32[3]")
     assert "do not broadcast" in screen
     assert "last good compilation" in screen and "f16[16,32]" in screen
+    assert "broadcast" not in await user.press("escape")
 
 
 @exploring(CELL, step="kernels")
@@ -258,6 +260,8 @@ async def test_a_fusion_can_be_forbidden_and_allowed_again(user):
     screen = await user.press("f")
     assert "kernels 1 → 2" in screen and "%cy and %tanh.1: forbidden" in screen
     assert "kernels 2 → 1" in await user.press("f")
+    screen = await user.press("[", "right", "f")  # On a merge, it goes to see the outcome.
+    assert "kernels 1 → 2" in screen and "%sigmoid and %mul: forbidden" in screen
 
 
 @in_model(step="simplify")
@@ -283,7 +287,7 @@ async def test_saving_the_file_reloads_it_and_an_error_keeps_the_last_good_one(u
     Request("main.py:f", ["f32[3]"]),
     files={
         "main.py": "from beside_it import g\ndef f(x):\n    return g(x) + 1\n",
-        "beside_it.py": "def g(x):\n    return -x\n",
+        "beside_it.py": "from numpy import negative as g\n",
     },
 )
 async def test_saving_a_neighbour_reloads_too(user):
@@ -294,6 +298,23 @@ async def test_saving_a_neighbour_reloads_too(user):
 async def test_a_file_that_is_broken_from_the_start_can_be_mended(user):
     assert "SystemExit(3)" in await user.press(*"wcdbtofsiaz]", "right", "down", "enter", "escape")
     assert "model  5 nodes" in await user.save("model.py", MODEL)
+
+
+@exploring(Request("model.py:model"), SMALL, files={"model.py": MODEL})
+async def test_forgotten_inputs_can_be_given_in_the_app(user):
+    assert "takes (x), but got 0 INPUTs" in user.screen and "press o" in user.screen
+    await user.press("o")
+    assert "%x = input  f32[2,2]" in await user.retype("f32[2,2]")
+
+
+@exploring(CELL)
+async def test_keys_that_arrive_together_do_no_harm(user):
+    for opener, keys in (("c", ["enter"] * 2), ("o", ["enter"] * 2), ("escape", ["b"] * 2)):
+        await user.press(opener)
+        for key in keys:
+            user.app.post_message(events.Key(key, None))
+        await user.wait()
+        assert "lstm_cell  9 nodes" in user.screen and "✓ as NumPy" in user.screen
 
 
 @in_model(step="fuse")

@@ -15,7 +15,8 @@ from minifuser.frontend.python.ownership import is_users
 from minifuser.ir.parser import parse_unchecked
 from minifuser_tui.examples import example_module, example_names
 
-_neighbours: set[str] = set()  # The modules of the user's own that their files have imported.
+# The user's own modules that their files have imported, each with its file.
+neighbours: dict[str, Path] = {}
 
 
 def split_program(program: str) -> tuple[str, str]:
@@ -92,13 +93,16 @@ def _run_file(path: str) -> ModuleType:
     if str(file.parent) not in sys.path:
         sys.path.insert(0, str(file.parent))
 
-    while _neighbours:  # They may have been edited too.
-        sys.modules.pop(_neighbours.pop(), None)
-    before = set(sys.modules)
+    while neighbours:  # They may have been edited too.
+        sys.modules.pop(neighbours.popitem()[0], None)
+    before, command_line = set(sys.modules), sys.argv
+    sys.argv = [path]  # Our arguments are not for the file's own parser.
     try:
         exec(code, vars(module))
     finally:
-        _neighbours.update(name for name in set(sys.modules) - before if _is_beside(name, file))
+        sys.argv = command_line
+        found = (name for name in set(sys.modules) - before if _is_beside(name, file))
+        neighbours.update({name: Path(str(sys.modules[name].__file__)) for name in found})
     return module
 
 

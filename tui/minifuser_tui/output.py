@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import PurePath
+from typing import Any
 
 import typer
 from rich.console import Console
@@ -14,10 +14,9 @@ from rich.table import Table
 from rich.text import Text
 
 from minifuser import MinifuserError
+from minifuser.frontend.python.ownership import is_users
 
 MISMATCH, BAD_INPUT = 1, 2  # Exit statuses.
-
-_OURS = ("minifuser", "minifuser_viz", "minifuser_tui", "contextlib", "importlib")
 
 
 def console(stderr: bool = False) -> Console:
@@ -63,17 +62,27 @@ def print_table(table: Table) -> None:
 
 
 def describe(error: BaseException) -> str:
-    """Our own errors are one message. Any other comes with the user's frames, and none of ours."""
+    """Our own errors are one message. Any other comes with the user's frames, innermost first."""
     if isinstance(error, MinifuserError):
         return str(error)
     frames = [
         (frame, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if str(frame.f_globals.get("__name__")).partition(".")[0] not in _OURS
-        or PurePath(frame.f_code.co_filename).parent.name == "examples"
+        if _is_the_programs(frame.f_globals)
     ]
-    lines = traceback.StackSummary.extract(frames).format() + traceback.format_exception_only(error)
-    return "the program raised an exception:\n" + "".join(lines).rstrip()
+    # The cause goes first, since the explorer has room for only a few lines.
+    *place, cause = traceback.format_exception_only(error)[
+        : None if isinstance(error, SyntaxError) else 1
+    ]
+    stack = traceback.StackSummary.extract(frames).format()
+    return f"the program raised {cause}{''.join([*place, *reversed(stack)])}".rstrip()
+
+
+def _is_the_programs(names: dict[str, Any]) -> bool:
+    module = str(names.get("__name__"))
+    if module.startswith("minifuser"):
+        return module.startswith("minifuser_tui.examples.")
+    return module.startswith("_user_") or is_users(names, home="")
 
 
 @contextmanager

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from minifuser import Compilation, Graph, MinifuserError, Options, explain
 from minifuser.checks.verification import Verification
+from minifuser.display.text import counted
 from minifuser.frontend.program import argument_names
 from minifuser.jit import Jitted
 from minifuser.passes.fast_math import fast_math
@@ -87,7 +87,7 @@ class Request:
     def load(self) -> Call:
         source, name, module = find_program(self.program)
         args = self._arguments(source, module)
-        _check_count(name, source, args)
+        _check_count(name, source, args, self.inputs, _brings_inputs(module, source))
         # A function that is already jitted keeps its device and options, unless flags change them.
         given = source if isinstance(source, Jitted) else Jitted(source)
         device = given._device if self.device is None else self.device
@@ -98,10 +98,7 @@ class Request:
     def _arguments(self, source: Any, module: Any) -> tuple[Any, ...]:
         random, own = np.random.default_rng(self.seed), []
         if not self.inputs or OWN in self.inputs:
-            if isinstance(source, Graph):
-                own = [made_up(value.type, random) for value in source.inputs if value.known_type]
-            elif _brings_inputs(module, source):
-                own = list(module.inputs(random))
+            own = _own_inputs(module, source, random) if _brings_inputs(module, source) else []
         if OWN in self.inputs[len(own) :]:
             raise MinifuserError(
                 f"'{OWN}' stands for a program's own input, but there is none there"
@@ -114,6 +111,8 @@ class Request:
             _pair(each, "=", "--replace PASS=FILE.py:FUNCTION") for each in self.replace
         )
         passes = {name: function_in_file(function)[0] for name, function in replacements}
+        if self.wrong_pass and "simplify" in (*passes, *options.skip, *self.skipped):
+            raise MinifuserError("the wrong pass takes the place of simplify, so leave that in")
         return Options(
             str(self.schedule) if self.schedule else options.schedule,
             (*options.skip, *self.skipped),
@@ -138,9 +137,20 @@ def loaded(parameters: Mapping[str, Any]) -> Iterator[Call]:
         yield call
 
 
-def _brings_inputs(module: ModuleType, function: Any) -> bool:
-    """So a copy of an example works as the example does."""
-    return inspect.isfunction(getattr(module, "inputs", None)) and not _accepts(function, ())
+def _brings_inputs(module: Any, source: Any) -> bool:
+    """A copy of an example works as the example does."""
+    if isinstance(source, Graph):
+        return all(value.known_type for value in source.inputs)
+    has_parameters = _accepts(source, [None]) or not _accepts(source, [])
+    return inspect.isfunction(getattr(module, "inputs", None)) and has_parameters
+
+
+def _own_inputs(module: Any, source: Any, random: np.random.Generator) -> list[Any]:
+    if isinstance(source, Graph):
+        return [made_up(value.type, random) for value in source.inputs]
+    if not _accepts(module.inputs, [random]):
+        raise MinifuserError("`inputs` must take a NumPy Generator, as in `def inputs(random):`")
+    return list(module.inputs(random))
 
 
 def _accepts(function: Any, args: Sequence[Any]) -> bool:
@@ -153,7 +163,9 @@ def _accepts(function: Any, args: Sequence[Any]) -> bool:
     return True
 
 
-def _check_count(name: str, source: Any, args: Sequence[Any]) -> None:
+def _check_count(
+    name: str, source: Any, args: Sequence[Any], typed: Sequence[str], brings_inputs: bool
+) -> None:
     if isinstance(source, Graph):
         if len(args) == len(source.inputs):
             return
@@ -162,9 +174,12 @@ def _check_count(name: str, source: Any, args: Sequence[Any]) -> None:
         return
     else:
         parameters = str(inspect.signature(source))
+    if brings_inputs and not typed:
+        raise MinifuserError(f"{name} takes {parameters}, but `inputs` returned {len(args)} items")
+    own = f", or {OWN} for the program's own" * brings_inputs
     raise MinifuserError(
-        f"{name} takes {parameters}, but got {len(args)} INPUT{'s' * (len(args) != 1)}. "
-        "Give one for each parameter, such as 'f32[128,128]'."
+        f"{name} takes {parameters}, but got {counted(len(args), 'INPUT')}. "
+        f"Give one for each parameter, such as 'f32[128,128]'{own}."
     )
 
 

@@ -139,7 +139,7 @@ def _compose(panels: Sequence[Panel], title: str, caption: str, pen: Pen) -> Pic
         )
         raise TooLargeToDraw(
             f"a picture of {nodes:,} nodes and {edges:,} edges is too large to lay out; "
-            "draw the fused graph collapsed, or a smaller part of the program"
+            "draw a smaller part of the program, or its fused graph collapsed if this was not"
         )
     theme = pen.theme
     dot = Digraph("minifuser")

@@ -88,6 +88,7 @@ def report_html(verification: Verification) -> str:
             for kernel, own in zip(compilation.kernels, kernel_links(compilation), strict=True)
         ],
         checks=[(check, check_row(check)) for check in verification.checks],
+        step_checks=verification.steps,
         check_headings=CHECK_HEADINGS,
         error_note=ERROR_NOTE,
         format_bytes=format_bytes,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from minifuser.display.labels import arguments_of, settings_of
 from minifuser.display.text import counted
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.printer import format_number
@@ -177,12 +178,13 @@ def _box(node: Node, kernel: int | None = None) -> Box:
     title = node.kind.unqualified
     is_named_after_op = node.name.partition(".")[0] in (title, "const", "concatenate")
     detail = "" if is_named_after_op else f"%{node.name}"
-    attributes = node.attributes.as_dict()
     if node.kind is CONSTANT:
-        constant = np.asarray(attributes["value"])
+        constant = np.asarray(node.attributes["value"])
         title, detail = format_number(constant[()]) if not constant.ndim else "constant", ""
-    elif "axes" in attributes and _role(node) == Role.REDUCTION.value:
-        title += f" {list(attributes['axes'])}"
-    elif node.kind == "count":
-        title += f" {attributes['value']:g}"
+    elif node.kind in ("slice", "transpose"):
+        detail = f"{detail} {settings_of(node)}".lstrip()
+    elif (arguments := arguments_of(node, "·" * len(node.inputs))).strip("·, "):
+        detail = f"{detail} ({arguments})".lstrip()
+    else:
+        title = f"{title} {settings_of(node)}".rstrip()
     return Box(_role(node), title, detail, node.name, node, kernel)

@@ -7,6 +7,7 @@ from typing import Any
 
 import typer
 
+from minifuser import MinifuserError
 from minifuser.display.text import verdict
 from minifuser.files import check_writable, write_whole
 from minifuser_tui.output import MISMATCH, console
@@ -28,6 +29,8 @@ def draw_program(call: Call, output: Path | None, **options: Any) -> None:
 def report_program(call: Call, output: Path | None) -> None:
     """On a mismatch the report is still written, since it shows where that starts."""
     output = output or Path(f"{call.name}.html")
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise MinifuserError(f"cannot write {output}: end its name with .html")
     check_writable(output)
     verification = call.verification()
     write_whole(output, report_html(verification).encode())

@@ -29,16 +29,24 @@ def run_program(call: Call, output: Path | None, every_step: bool) -> None:
             raise MinifuserError(f"cannot write {output}: end its name with .npz or .npy")
         check_writable(output)
     verification = Verification(call.jitted, *call.args)
-    if verification.can_launch:
-        results = verification.results
+    if verification.can_launch and not _falls_back_on_this_data(verification):
         console().print(headline(verification.compilation), style="bold")
         _print_comparison(verification, every_step)
         if not verification.whole.passed:  # A wrong result must not replace a file.
             raise typer.Exit(MISMATCH)
+        results = verification.results
     else:
         results = _run_as_numpy(call)
     if output:
         _save(output, results)
+
+
+def _falls_back_on_this_data(verification: Verification) -> bool:
+    """A kernel's rounding can change a shape that depends on the data. A wrong pass can too."""
+    return (
+        bool(verification.whole.worst.problem)
+        and verification.first_divergence is verification.whole
+    )
 
 
 def _print_comparison(verification: Verification, every_step: bool) -> None:
@@ -49,10 +57,11 @@ def _print_comparison(verification: Verification, every_step: bool) -> None:
             Check(f"{each.name} : {_type_of(verification.results[each.name])}", (each,))
             for each in verification.whole.differences
         )
-    console().print()
-    print_checks(checks)
-    console().print()
-    if any(check.largest("ulps") > 100 for check in checks):
+    if checks:
+        console().print()
+        print_checks(checks)
+        console().print()
+    if verification.whole.passed and any(check.largest("ulps") > 100 for check in checks):
         console().print(textwrap.fill(ERROR_NOTE, 78), style="dim")
     if verification.whole.passed:
         console().print(verdict(verification, every_step), style="bold green")
@@ -86,6 +95,8 @@ def _type_of(result: Any) -> str:
 
 
 def _save(path: Path, results: dict[str, Any]) -> None:
+    if not results:
+        raise MinifuserError(f"cannot write {path}: there is no result to save")
     content = io.BytesIO()
     if path.suffix.lower() == ".npz":
         keys = {re.sub(r"\W+", "_", name).strip("_"): name for name in results}

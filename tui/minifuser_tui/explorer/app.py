@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -33,6 +34,7 @@ APP_KEYS = [
 
 class Explorer(App[None]):
     TITLE = "minifuser"
+    NOTIFICATION_TIMEOUT = 3
     CSS_PATH = "explorer.tcss"
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (WIDE, "wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "short"), (36, "tall")]  # noqa: RUF012
@@ -53,6 +55,7 @@ class Explorer(App[None]):
         self.push_screen(ExamplesDialog(), self._open_example)
 
     def _open_example(self, name: str | None) -> None:
+        self.clear_notifications()
         is_open = isinstance(self.screen, ExplorerScreen)
         if name and is_open:
             self.switch_screen(ExplorerScreen(Request(name, device=self.request.device)))
@@ -90,6 +93,8 @@ def terminal_kept_clean() -> Iterator[None]:
             undo.callback(setattr, sys, name, getattr(sys, name))
             os.dup2(nowhere.fileno(), descriptor)
             setattr(sys, name, terminal)
-        undo.callback(setattr, sys, "stderr", sys.stderr)
+        for name in ("stdin", "stderr"):
+            undo.callback(setattr, sys, name, getattr(sys, name))
+        sys.stdin = io.StringIO()  # A user's `input()` would take the keys, and wait unseen.
         sys.stderr = terminal  # If the app itself fails, Textual reports that here.
         yield

@@ -9,7 +9,14 @@ from rich.text import Text
 
 from minifuser.checks.verification import Check
 from minifuser.display.stages import KERNELS, Stage
-from minifuser.display.text import causes_of, counted, first_mismatch, format_ulps, origins_of
+from minifuser.display.text import (
+    causes_of,
+    counted,
+    first_mismatch,
+    format_ulps,
+    nan_warning,
+    origins_of,
+)
 from minifuser.passes.decisions import Decision, format_bytes
 from minifuser_tui.explorer.loaded import Loaded
 from minifuser_tui.explorer.rows import Row
@@ -38,6 +45,7 @@ def header(loaded: Loaded, stage: Stage) -> Text:
         status = Text("checking…")
     elif all(check.passed for check in loaded.checks.values()):
         status = Text("✓ as NumPy" + ("" if loaded.verification.can_launch else ", no device"))
+        status.append(", but much is NaN" * bool(nan_warning(loaded.checks["trace"])))
     else:
         status = Text("✗ differs: press d", "bold reverse")
     return Text.assemble((f" {loaded.call.name}", "bold"), "  ", " · ".join(counts), "  ", status)
@@ -167,8 +175,10 @@ def _changes(stage: Stage) -> list[Text]:
 
 
 def _errors(check: Check) -> Text:
+    if not check.differences:
+        return Text("The program returns no array and updates none.")
     if check.passed and not check.largest("ulps"):
-        return Text.assemble(mark(check), " Exactly NumPy's answer.")
+        return Text.assemble(mark(check), f" Exactly NumPy's answer. {nan_warning(check)}")
     errors = f"{check.largest('absolute'):.1e} absolute, {check.largest('relative'):.1e} relative"
     outcome = "Within rounding of NumPy" if check.passed else "Not NumPy's answer"
     return Text.assemble(

@@ -9,6 +9,7 @@ from typing import ClassVar, TypeVar
 from rich.table import Table
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
@@ -41,11 +42,15 @@ class Dialog(ModalScreen[Answer | None]):
     def contents(self) -> ComposeResult:
         raise NotImplementedError
 
+    def dismiss(self, result: Answer | None = None) -> AwaitComplete:
+        """Two quick presses of Enter must not close the screen underneath too."""
+        return super().dismiss(result) if self.app.screen is self else AwaitComplete()
+
 
 class ExamplesDialog(Dialog[str]):
     TITLE = "Examples"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down", "move(1)", "choose", key_display="↑↓"),
+        Binding("down", "move(1)", "choose", key_display="↑↓", priority=True),
         Binding("up", "move(-1)", show=False),
     ]
 
@@ -109,6 +114,7 @@ class TimingDialog(Dialog[None]):
 
 class HelpDialog(Dialog[None]):
     TITLE = "Help"
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("question_mark", "dismiss", show=False)]
     _PANES = (
         ("↑ ↓", "Choose a line, as a click does. Its counterparts are marked •"),
         ("tab", "Go to the next pane: graph, source, OpenCL, details"),

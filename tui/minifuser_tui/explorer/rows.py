@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from minifuser.display.labels import arguments_of, settings_of
 from minifuser.display.links import Link, link_of
 from minifuser.display.stages import Block, Stage
 from minifuser.display.text import counted
@@ -72,7 +73,9 @@ class _RowMaker:
             yield from self.block(block)
         yield from map(self.input, waiting.values())
         names = [value.name for value in self.graph.outputs]
-        yield Row("return", f"return {self.operands(self.graph.outputs)}", wiring=Wiring(names))
+        yield Row(
+            "return", f"return {', '.join(self.operands(self.graph.outputs))}", wiring=Wiring(names)
+        )
 
     def input(self, value: Value) -> Row:
         text = f"{value} = input  {value.type.brief()}"
@@ -118,19 +121,17 @@ class _RowMaker:
     def described(self, node: Node) -> tuple[str, Link, Wiring]:
         reads = [value.name for value in node.inputs if value.name not in self.literals]
         defines = [] if is_literal(node) else [value.name for value in node.outputs]
-        kind = node.kind + (str(list(node.attributes["axes"])) if "axes" in node.attributes else "")
-        arguments = self.operands(node.outputs if is_literal(node) else node.inputs)
-        if node.kind == "count":
-            arguments = f"{node.attributes['value']:g}"
+        operands = self.operands(node.outputs if is_literal(node) else node.inputs)
+        kind, arguments = node.kind + settings_of(node), arguments_of(node, operands)
         types, role = ", ".join(value.type.brief() for value in node.outputs), role_of(node)
         note = f"  ({role.value})" if role in (Role.VIEW, Role.LIBRARY) else ""
         text = f"{', '.join(map(str, node.outputs))} = {kind}({arguments})  {types}{note}"
         return text, link_of(node), Wiring(reads, defines)
 
-    def operands(self, values: tuple[Value, ...]) -> str:
-        return ", ".join(
+    def operands(self, values: tuple[Value, ...]) -> list[str]:
+        return [
             format_number(np.asarray(self.literals[value.name].attributes["value"])[()])
             if value.name in self.literals
             else str(value)
             for value in values
-        )
+        ]

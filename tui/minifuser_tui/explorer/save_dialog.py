@@ -32,7 +32,7 @@ CHOICES = {
 class SaveDialog(Dialog[None]):
     TITLE = "Save"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down", "move(1)", "choose", key_display="↑↓"),
+        Binding("down", "move(1)", "choose", key_display="↑↓", priority=True),
         Binding("up", "move(-1)", show=False),
         Binding("ctrl+y", "copy", "copy the command"),
     ]
@@ -49,7 +49,10 @@ class SaveDialog(Dialog[None]):
     def contents(self) -> ComposeResult:
         yield OptionList(*CHOICES.values(), compact=True)
         yield Input(f"{self.loaded.call.name}.svg", compact=True, select_on_focus=False)
-        yield Static("Enter saves it under this name.", classes="note", markup=False)
+        caveat = " The picture and the IR show the fuser's finished result." * (
+            self.stage.decided is not None
+        )
+        yield Static(f"Enter saves it.{caveat}", classes="note", markup=False)
         yield Static(
             Text.assemble(("To open this view again:\n", "bold"), self.command), id="command"
         )

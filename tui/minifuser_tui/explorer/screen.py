@@ -22,6 +22,7 @@ from minifuser_tui.explorer.loaded import Loaded, in_thread
 from minifuser_tui.explorer.save_dialog import SaveDialog
 from minifuser_tui.explorer.viewer import Viewer
 from minifuser_tui.explorer.what_if_dialog import WhatIfDialog
+from minifuser_tui.finding import neighbours
 from minifuser_tui.output import describe
 from minifuser_tui.programs import Request
 
@@ -61,7 +62,7 @@ class ExplorerScreen(Screen[None]):
         super().__init__()
         self.request, self.first_place = request, (step, decided)
         self.viewer = Viewer()
-        self.previous: Loaded | None = None
+        self._is_file_broken = False  # Until a saved file has compiled, it may be.
         self._saved_at: dict[Path, int | None] = {}
 
     def compose(self) -> ComposeResult:
@@ -76,8 +77,9 @@ class ExplorerScreen(Screen[None]):
         self.set_interval(SECONDS_BETWEEN_LOOKS, self._reload_if_saved)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """Until something has compiled, this screen's own keys have nothing to work on."""
-        return self.viewer.loaded is not None or not hasattr(ExplorerScreen, f"action_{action}")
+        """Until something has compiled, most of this screen's keys have nothing to work on."""
+        needs_program = hasattr(ExplorerScreen, f"action_{action}") and action != "what_if"
+        return self.viewer.loaded is not None or not needs_program
 
     # Slow work.
 
@@ -88,31 +90,52 @@ class ExplorerScreen(Screen[None]):
             try:
                 await work()
             except Exception as error:
-                kept = "\nThe last good compilation is still shown." * bool(self.viewer.loaded)
-                self._set("problem", Text(describe(error) + kept * (group == "load")))
+                self._show_problem(error)
 
         job: Any = guarded  # Not yet called, since a job that is replaced may never start.
-        self.run_worker(job, group=group, exclusive=True)
+        # Only showing the error can fail now, and only if the app is already closing.
+        self.run_worker(job, group=group, exclusive=True, exit_on_error=False)
 
     def _set(self, name: str, text: Text | None) -> None:
         line = self.query_one(f"#{name}", Static)
         line.display = text is not None
         line.update(text or "")
 
-    def load(self, request: Request | None) -> None:
+    def _show_problem(self, error: Exception | None) -> None:
+        self._set("problem", None if error is None else Text(describe(error)))
+        self.set_class(error is not None, "has-problem")
+        if self.viewer.loaded:
+            title = "The last good compilation is still shown. Esc hides this"
+        else:
+            title = "Mend the file and save it, or press o to give inputs"
+            self.query_one("#header", Static).update(f" {self.request.program}")
+        self.query_one("#problem").border_title = title
+
+    def load(self, request: Request | None, choose: str | None = None) -> None:
+        """Compile, and keep the place, or go to the kernels and choose this node."""
+
         async def work() -> None:
-            assert request is not None
-            self._saved_at = self._save_times()
-            loaded, old = await in_thread(lambda: Loaded(request)), self.viewer.loaded
+            old, self._saved_at = self.viewer.loaded, self._save_times()
+            try:
+                loaded = await in_thread(partial(Loaded, self.request))
+            except Exception:
+                if old and not self._is_file_broken:  # A what-if that fails is forgotten.
+                    self.request = old.request
+                raise
+            finally:
+                self._saved_at = self._save_times() | self._saved_at
+            self._is_file_broken = False
+            self._show_problem(None)
             place = (self.viewer.stage.name, self.viewer.stage.decided) if old else self.first_place
-            self.request, self.previous = request, old
-            self._set("problem", None)
             self.viewer.show(loaded, *place)
+            if choose:
+                self.viewer.go_to(len(loaded.stages) - 1, choose)
             self._saved_at = self._save_times() | self._saved_at
             self.refresh_bindings()
             self._start("check", lambda: self._check_and_compare(loaded, old))
 
         if request is not None:  # A dialog was cancelled otherwise.
+            self.request = request
             self._start("load", work)
 
     async def _check_and_compare(self, loaded: Loaded, old: Loaded | None) -> None:
@@ -125,11 +148,16 @@ class ExplorerScreen(Screen[None]):
                 self._set("comparison", comparison(old or loaded, loaded))
 
     def _save_times(self) -> dict[Path, int | None]:
-        files = {*self.request.files, *(self.viewer.loaded.files if self.viewer.loaded else ())}
+        files = {
+            *self.request.files,
+            *neighbours.values(),
+            *(self.viewer.loaded.files if self.viewer.loaded else ()),
+        }
         return {file: _save_time(file) for file in files}
 
     def _reload_if_saved(self) -> None:
         if any(_save_time(file) != time for file, time in self._saved_at.items()):
+            self._is_file_broken = True
             self.load(self.request)
 
     def on_viewer_wants_values(self, message: Viewer.WantsValues) -> None:
@@ -166,13 +194,13 @@ class ExplorerScreen(Screen[None]):
         self.viewer.toggle_class("zoomed")
 
     def action_clear(self) -> None:
-        if not self.request.files:  # Otherwise it stays until the file is mended.
-            self._set("problem", None)
+        self._show_problem(None)
         self.viewer.clear_choice()
 
     def action_why_not(self) -> None:
         stages = self._loaded.stages
-        keys = list(dict.fromkeys(decision.nodes[-1] for decision in stages[-1].refusals))
+        refusals = sorted(stages[-1].refusals, key=lambda each: each.reason == "library_call")
+        keys = list(dict.fromkeys(decision.nodes[-1] for decision in refusals))  # The obvious last.
         if not keys:
             self.notify("Nothing is left unfused. Press f on a node to forbid a fusion.")
             return
@@ -186,7 +214,8 @@ class ExplorerScreen(Screen[None]):
         if failed:
             self._go_to_check(failed[0])
         elif loaded.checks:
-            self.notify("Nothing differs from NumPy. Press b to switch on a wrong pass.")
+            hint = " Press b to switch on a wrong pass." * (not self.request.wrong_pass)
+            self.notify(f"Nothing differs from NumPy.{hint}")
         else:
             self.notify("The checks are still running.")
 
@@ -217,7 +246,8 @@ class ExplorerScreen(Screen[None]):
     # Changing.
 
     def action_what_if(self) -> None:
-        self.app.push_screen(WhatIfDialog(self._loaded), self.load)
+        loaded = self.viewer.loaded
+        self.app.push_screen(WhatIfDialog(self.request, loaded.call if loaded else None), self.load)
 
     def action_wrong_pass(self) -> None:
         request = replace(self.request, wrong_pass=not self.request.wrong_pass)
@@ -238,7 +268,9 @@ class ExplorerScreen(Screen[None]):
             members = {node.name for node in row.block.nodes}
             pair = next(((v.name, row.key) for v in row.node.inputs if v.name in members), pair)
         if pair:
-            self.load(replace(self.request, forbid=(*self.request.forbid, ",".join(pair))))
+            self.load(
+                replace(self.request, forbid=(*self.request.forbid, ",".join(pair))), choose=pair[1]
+            )
         else:
             self.notify("First choose a node in a box that reads another one in that box.")
 

@@ -17,9 +17,9 @@ from minifuser import MinifuserError, devices
 from minifuser.passes.options import SCHEDULES
 from minifuser.passes.pipeline import PASS_NAMES
 from minifuser_tui.explorer.dialogs import Dialog
-from minifuser_tui.explorer.loaded import Loaded, in_thread
+from minifuser_tui.explorer.loaded import in_thread
 from minifuser_tui.inputs import OWN, check_input, input_text
-from minifuser_tui.programs import Request
+from minifuser_tui.programs import Call, Request
 
 
 class Tick(Checkbox):
@@ -49,37 +49,46 @@ class WhatIfDialog(Dialog[Request]):
         Binding("up", "move(-1)", show=False, priority=True),
         Binding("ctrl+s", "apply", "apply. Enter ticks, opens a list, or applies", priority=True),
     ]
-    AUTO_FOCUS = "#input-0, #together"
+    AUTO_FOCUS = "Input"
 
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, request: Request, call: Call | None) -> None:
+        """`call` is the last one that compiled, if any has."""
         super().__init__()
-        self.request, self.call = loaded.request, loaded.call
-        self.given = self.request.inputs or (OWN,) * len(self.call.args)
-        pairs = zip(self.given, self.call.args, strict=True)
-        self.original = [input_text(arg) if text == OWN else text for text, arg in pairs]
+        self.request, args = request, call.args if call else ()
+        self.given = request.inputs or (OWN,) * len(args)
+        self.original = [
+            input_text(args[at]) if text == OWN and at < len(args) else text
+            for at, text in enumerate(self.given)
+        ]
+        names = call.parameter_names if call else []
+        self.names = [*names, *[""] * len(self.given)][: len(self.given)]
+        # What the function's own `jit(options=...)` skips is not ours to put back.
+        self.fixed = set(call.jitted._options.skip if call else ()) - set(request.skipped)
 
     def contents(self) -> ComposeResult:
-        request = self.request
+        request, skipped = self.request, {*self.request.skipped, *self.fixed}
+        passes = (
+            Tick(name, name not in skipped, id=name, disabled=name in self.fixed, compact=True)
+            for name in PASS_NAMES
+        )
+        together = Tick("change equal inputs together", True, id="together", compact=True)
+        schedules = [("as the program or the device has it", ""), *((s, s) for s in SCHEDULES)]
         with VerticalScroll(can_focus=False):
-            for number, name in enumerate(self.call.parameter_names):
-                yield _field(name, _text_input(self.original[number], f"input-{number}"))
-            yield _field(
-                "", Tick("change equal inputs together", True, id="together", compact=True)
-            )
-            passes = (Tick(n, n not in request.skipped, id=n, compact=True) for n in PASS_NAMES)
+            for number, name in enumerate(self.names):
+                yield _field(name or "input", _text_input(self.original[number], f"input-{number}"))
+            yield _field("more inputs", _text_input("", "more", "with spaces between"))
+            yield _field("", together)
             yield _field("passes", Grid(*passes, id="passes"))
-            yield _field(
-                "forbid", _text_input(" ".join(request.forbid), "forbid", "pairs: a,b c,d")
-            )
-            schedules = [("the device's own", ""), *((each, each) for each in SCHEDULES)]
+            yield _field("forbid", _text_input(" ".join(request.forbid), "forbid", "a,b c,d"))
             yield _field("schedule", _choice(schedules, request.schedule or "", "schedule"))
             yield _field("device", _choice(self._devices([]), request.device or "", "device"))
-        hint = "An input is like f64[100,30], f32[64,128].T, data.npy or 0.5."
+        hint = "An input is like f32[64,128].T, data.npy or 0.5. Blank removes it."
         yield Static(hint, classes="note", markup=False)
 
     def _devices(self, found: list[tuple[str, str]]) -> list[tuple[Text, str]]:
         current = self.request.device or ""
-        choices = {current: current or "the default"} | {index: name for name, index in found}
+        choices = {"": "the default"} | {current: current or "the default"}
+        choices |= {index: name for name, index in found}
         return [(Text(name), choice) for choice, name in choices.items()]
 
     def on_mount(self) -> None:
@@ -87,7 +96,9 @@ class WhatIfDialog(Dialog[Request]):
 
     async def _find_devices(self) -> None:
         found = [(str(device), str(device.index)) for device in await in_thread(devices)]
-        self.query_one("#device", Select).set_options(self._devices(found))
+        choice: Select[str] = self.query_one("#device", Select)
+        choice.set_options(self._devices(found))
+        choice.value = self.request.device or ""
 
     def on_input_changed(self, message: Input.Changed) -> None:
         fields = self._fields()
@@ -116,7 +127,8 @@ class WhatIfDialog(Dialog[Request]):
     def action_apply(self) -> None:
         typed = (field.value.strip() for field in self._fields())
         rows = zip(typed, self.original, self.given, strict=True)
-        inputs = tuple(given if text == original else text for text, original, given in rows)
+        edited = [given if text == original else text for text, original, given in rows if text]
+        inputs = (*edited, *self.query_one("#more", Input).value.split())
         try:
             for text in inputs:
                 check_input(text)
@@ -127,7 +139,9 @@ class WhatIfDialog(Dialog[Request]):
             replace(
                 self.request,
                 inputs=inputs if set(inputs) != {OWN} else (),
-                skip=tuple(name for name in PASS_NAMES if not self._is_on(name)),
+                skip=tuple(
+                    name for name in PASS_NAMES if not self._is_on(name) and name not in self.fixed
+                ),
                 forbid=tuple(self.query_one("#forbid", Input).value.split()),
                 schedule=str(self.query_one("#schedule", Select).value) or None,
                 device=str(self.query_one("#device", Select).value) or None,
