@@ -217,6 +217,9 @@ def _fallback_for(error: Exception, definition: Origin) -> tuple[Fallback, bool]
         return Fallback(definition, str(error), "Pass it a copy"), error.numpy_allows_it
     if isinstance(error, DriverUnavailable | LaunchError):
         return Fallback(definition, str(error), "`minifuser doctor` checks the devices"), True
+    if isinstance(error, ResultTypeChanged):  # Even straight after tracing with the same data.
+        cause = f"a shape depends on the last bits of a kernel's results ({error})"
+        return Fallback(definition, cause, "Do that step outside the jitted function"), True
     frames = list(traceback.walk_tb(error.__traceback__))
     lines = [Origin(f.f_code.co_filename, line) for f, line in frames if not is_plumbing(f)]
     cause = f"compiling or running it met {type(error).__name__}: {error}".rstrip(". ")

@@ -40,6 +40,9 @@ def sorts(x):
 def mismatched(x, y):
     return twice(x) + y
 
+def fails_next_door(x):
+    return twice(None)
+
 def wrong_pass(graph):
     return mf.parse(str(graph).replace("= add(", "= sub("))
 """
@@ -238,6 +241,11 @@ def test_an_exception_shows_the_users_frames_and_none_of_ours(name):
     complaint = command(f"{name} model.py:mismatched f32[2] f32[3]", status=2).stderr
     assert 'model.py", line 24, in mismatched\n    return twice(x) + y' in complaint
     assert "ValueError" in complaint and complaint.count("File ") == 1
+
+
+def test_an_exception_in_a_neighbour_shows_its_frame_first():
+    frames = command("run model.py:fails_next_door 1", status=2).stderr.split("File ")[1:]
+    assert ["its_neighbour.py" in frame for frame in frames] == [True, False]
 
 
 @pytest.mark.kernel

@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from types import FrameType
 
 import typer
 from rich.console import Console
@@ -68,7 +68,7 @@ def describe(error: BaseException) -> str:
     frames = [
         (frame, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if _is_the_programs(frame.f_globals)
+        if _is_the_programs(frame)
     ]
     # The cause goes first, since the explorer has room for only a few lines.
     *place, cause = traceback.format_exception_only(error)[
@@ -78,11 +78,12 @@ def describe(error: BaseException) -> str:
     return f"the program raised {cause}{''.join([*place, *reversed(stack)])}".rstrip()
 
 
-def _is_the_programs(names: dict[str, Any]) -> bool:
-    module = str(names.get("__name__"))
+def _is_the_programs(frame: FrameType) -> bool:
+    module = str(frame.f_globals.get("__name__"))
+    names = {"__name__": module, "__file__": frame.f_code.co_filename}
     if module.startswith("minifuser"):
         return module.startswith("minifuser_tui.examples.")
-    return module.startswith("_user_") or is_users(names, home="")
+    return module.startswith("_user_") or (is_users(names, home="") and "importlib" not in module)
 
 
 @contextmanager
