@@ -72,7 +72,7 @@ def test_edges_show_their_types_and_memory_is_heavier_than_registers():
 
 
 def test_roles_differ_in_shape_and_text_is_legible_on_each():
-    assert len({look.shape for look in LOOKS.values()}) == len(LOOKS)
+    assert len({(look.shape, look.style) for look in LOOKS.values()}) == len(LOOKS)
 
     def luminance(colour):
         channels = np.frombuffer(bytes.fromhex(colour[1:]), np.uint8) / 255

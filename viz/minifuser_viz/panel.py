@@ -109,13 +109,12 @@ def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:
 
 def _look(role: str, theme: Theme, is_faded: bool = False) -> dict[str, str]:
     look = LOOKS[role]
-    is_slanted = look.shape in ("invhouse", "parallelogram", "invtrapezium", "octagon")
     return {
         "shape": look.shape,
         "style": look.style,
         "fillcolor": theme.tint(look.hue, 0.1) if is_faded else theme.tint(look.hue),
         "color": theme.tint(theme.faint, 0.5) if is_faded else theme.faint,
-        "margin": "0.01" if is_slanted else "0.1,0.05",  # Slanted sides leave room enough.
+        "margin": look.margin,
     }
 
 

@@ -21,16 +21,17 @@ class Look:
     shape: str
     hue: str
     style: str = "filled"
+    margin: str = "0.1,0.05"  # In inches. Slanted sides leave room enough without.
 
 
 # By a node's role, in the order of the legend.
 LOOKS = {
-    "input": Look("invhouse", GREY),
+    "input": Look("invhouse", GREY, margin="0.01"),
     "constant": Look("note", "#d0d0d0"),
-    "host scalar": Look("octagon", "#d0d0d0"),
-    "view": Look("parallelogram", YELLOW),
+    "host scalar": Look("box", "#d0d0d0", "filled,diagonals"),
+    "view": Look("cds", YELLOW, margin="0.16,0.14"),
     "elementwise": Look("box", SKY, "filled,rounded"),
-    "reduction": Look("invtrapezium", GREEN),
+    "reduction": Look("invtrapezium", GREEN, margin="0.01"),
     "concatenation": Look("tab", PURPLE),
     "library call": Look("box3d", ORANGE),
     "fusion group": Look("component", BLUE),
