@@ -71,11 +71,10 @@ def describe(error: BaseException) -> str:
         if _is_the_programs(frame)
     ]
     # The cause goes first, since the explorer has room for only a few lines.
-    *place, cause = traceback.format_exception_only(error)[
-        : None if isinstance(error, SyntaxError) else 1
-    ]
+    parts = traceback.format_exception_only(error)
+    cause = parts.pop() if isinstance(error, SyntaxError) else parts.pop(0)
     stack = traceback.StackSummary.extract(frames).format()
-    return f"the program raised {cause}{''.join([*place, *reversed(stack)])}".rstrip()
+    return f"the program raised {cause}{''.join([*parts, *reversed(stack)])}".rstrip()
 
 
 def _is_the_programs(frame: FrameType) -> bool:
