@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from minifuser.ir import Graph, Value
-from minifuser.ops.layouts import broadcast_shape
 from minifuser.ops.table import base_of, lookup
 from minifuser.passes.costs import FREE_ADDITIONS, NEGLIGIBLE_MEMORY, Eras, worth_recomputing
 from minifuser.passes.decisions import Refusal, format_bytes
@@ -97,8 +96,9 @@ def _is_hoisted(value: Value, group: Group) -> bool:
     """A scalar, or a value with one element a row, is computed before the loop starts."""
     if value.type.size <= 1 or not group.reductions:
         return value.type.size <= 1
-    rows = group.reductions[0].output.type.shape
-    return broadcast_shape(value.type.shape, rows) == rows
+    rows = group.reductions[0].output.type
+    sizes = zip(reversed(value.type.shape), reversed(rows.shape), strict=False)
+    return value.type.size <= rows.size and all(own in (1, row) for own, row in sizes)
 
 
 def _work_behind(value: Value, group: Group) -> int:

@@ -26,6 +26,9 @@ ONE_KERNEL = {
     "work after a pad": lambda x, y: np.pad(x[1:-1, 1:-1], 1) * y,
     "pad": lambda x, y: np.pad(x + y, 2, constant_values=7),
     "work before and after a reduction": lambda x, y: (x * y).max(axis=1) * 2 + y[:, 0],
+    "nested concatenations after a reduction": lambda x, y: np.hstack(
+        [z := x - x.max(axis=0), np.hstack([z, z])]
+    ),
     "two reductions of one array": lambda x, y: (x.max(axis=0), (x + y).min(axis=0)),
 }
 
