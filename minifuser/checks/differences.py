@@ -48,9 +48,8 @@ def distance(got: Array, expected: Array) -> Array:
     """|got - expected| in float64. Two NaNs are 0 apart, and a NaN and a number infinitely far."""
     with np.errstate(all="ignore"):
         if expected.dtype.kind in "iu":  # Subtract first: float64 cannot hold every integer.
-            gap = np.maximum(got, expected).astype(np.uint64) - np.minimum(got, expected).astype(
-                "u8"
-            )
+            larger, smaller = np.maximum(got, expected), np.minimum(got, expected)
+            gap = larger.astype(np.uint64) - smaller.astype(np.uint64)
             return np.asarray(gap, np.float64)
         gap = abs(np.subtract(got, expected, dtype=np.promote_types(expected.dtype, np.float64)))
     agree = (got == expected) | (np.isnan(got) & np.isnan(expected))

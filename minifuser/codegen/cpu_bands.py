@@ -11,7 +11,14 @@ from __future__ import annotations
 import math
 
 from minifuser.codegen.loops import LoopNest
-from minifuser.codegen.rounds import Sweep, combine, identity, is_float_sum, plan_sweeps
+from minifuser.codegen.rounds import (
+    BLOCKED_LOOP,
+    Sweep,
+    combine,
+    identity,
+    is_float_sum,
+    plan_sweeps,
+)
 from minifuser.codegen.schedule import LANES, Scheduled, ceiling_divide
 from minifuser.codegen.sections import Section
 from minifuser.codegen.statements import Body, Symbols
@@ -34,12 +41,6 @@ for (int v = 0; v < vectors; v++) {
     const long $index = start + v * $lanes;
     const int lanes = min($size - $index, ${lanes}L);
     $statements
-}""")
-
-_BLOCKS = CodeTemplate("""\
-for (long block = 0; block < $size; block += $steps) {
-    const long stop = min(block + $steps, $size);
-    $across
 }""")
 
 _DOWN = CodeTemplate("""\
@@ -95,7 +96,7 @@ def _sweep(body: Body, sweep: Sweep, finished: list[Node]) -> list[str]:
     *outer, inner = body.nest.reduced
     down = _DOWN.format(index=body.index[inner], statements=statements)
     across = _across(body, finished, [*start_block, down, *end_block])
-    blocks = _BLOCKS.format(size=body.size(inner), steps=str(STEPS_DOWN), across=across)
+    blocks = BLOCKED_LOOP.format(size=body.size(inner), block_size=str(STEPS_DOWN), body=across)
     return [*before, body.inside(outer, blocks)]
 
 

@@ -35,10 +35,6 @@ class LoopNest:
     def kept_size(self) -> int:
         return math.prod(loop.size for loop in self.kept)
 
-    @property
-    def reduced_size(self) -> int:
-        return math.prod(loop.size for loop in self.reduced)
-
 
 def loop_nest(section: Section) -> LoopNest:
     strides = _operand_strides(section)

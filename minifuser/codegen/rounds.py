@@ -28,12 +28,10 @@ for (long $index = $first; $index < $stop; $index += $step) {
     $body
 }""")
 
-_BLOCKED_LOOP = CodeTemplate("""\
+BLOCKED_LOOP = CodeTemplate("""\
 for (long block = 0; block < $size; block += $block_size) {
     const long stop = min(block + $block_size, $size);
-    $start_block
-    $loop
-    $end_block
+    $body
 }""")
 
 
@@ -137,13 +135,8 @@ def _loops(
         statements = [f"const int lanes = min({stop} - {index}, {team.size}L);", *statements]
     text = _LOOP.format(index=index, first=first, stop=stop, step=str(team.size), body=statements)
     if start_block:
-        text = _BLOCKED_LOOP.format(
-            size=size,
-            block_size=str(BLOCK * team.size),
-            start_block=start_block,
-            loop=text,
-            end_block=end_block,
-        )
+        block = [*start_block, text, *end_block]
+        text = BLOCKED_LOOP.format(size=size, block_size=str(BLOCK * team.size), body=block)
     return body.inside(outer, text)
 
 

@@ -47,12 +47,21 @@ class Dialog(ModalScreen[Answer | None]):
         return super().dismiss(result) if self.app.screen is self else AwaitComplete()
 
 
-class ExamplesDialog(Dialog[str]):
-    TITLE = "Examples"
+class ListDialog(Dialog[Answer]):
+    """The arrows move through its list while the focus stays in its text field."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down", "move(1)", "choose", key_display="↑↓", priority=True),
         Binding("up", "move(-1)", show=False),
     ]
+
+    def action_move(self, by: int) -> None:
+        listed = self.query_one(OptionList)
+        (listed.action_cursor_down if by > 0 else listed.action_cursor_up)()
+
+
+class ExamplesDialog(ListDialog[str]):
+    TITLE = "Examples"
 
     def contents(self) -> ComposeResult:
         yield Input(placeholder="Type to search, and press Enter to open", compact=True)
@@ -76,10 +85,6 @@ class ExamplesDialog(Dialog[str]):
 
     def on_input_changed(self, message: Input.Changed) -> None:
         self._list(message.value)
-
-    def action_move(self, by: int) -> None:
-        listed = self.query_one(OptionList)
-        (listed.action_cursor_down if by > 0 else listed.action_cursor_up)()
 
     def on_input_submitted(self) -> None:
         self.query_one(OptionList).action_select()

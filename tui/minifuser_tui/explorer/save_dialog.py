@@ -16,7 +16,7 @@ from minifuser import MinifuserError
 from minifuser.display.stages import KERNELS, Stage
 from minifuser.display.text import kernel_sources
 from minifuser.files import write_whole
-from minifuser_tui.explorer.dialogs import Dialog
+from minifuser_tui.explorer.dialogs import ListDialog
 from minifuser_tui.explorer.loaded import Loaded, in_thread
 from minifuser_tui.explorer.rows import Row
 from minifuser_tui.output import describe
@@ -29,11 +29,9 @@ CHOICES = {
 }
 
 
-class SaveDialog(Dialog[None]):
+class SaveDialog(ListDialog[None]):
     TITLE = "Save"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down", "move(1)", "choose", key_display="↑↓", priority=True),
-        Binding("up", "move(-1)", show=False),
         Binding("ctrl+y", "copy", "copy the command"),
     ]
     AUTO_FOCUS = "Input"
@@ -56,10 +54,6 @@ class SaveDialog(Dialog[None]):
         yield Static(
             Text.assemble(("To open this view again:\n", "bold"), self.command), id="command"
         )
-
-    def action_move(self, by: int) -> None:
-        listed = self.query_one(OptionList)
-        (listed.action_cursor_down if by > 0 else listed.action_cursor_up)()
 
     def action_copy(self) -> None:
         self.app.copy_to_clipboard(self.command)
