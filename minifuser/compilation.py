@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -50,8 +51,10 @@ class Compilation:
         return format_report(self)
 
 
-def compile_graph(name: str, graph: Graph, target: Target, options: Options) -> Compilation:
+def compile_graph(
+    name: str, graph: Graph, target: Target, options: Options, updates: Mapping[int, int]
+) -> Compilation:
     steps = run_passes(graph, target, options)
-    groups = plan_in_place(steps[-1].graph).items()
+    groups = plan_in_place(steps[-1].graph, updates).items()
     kernels = tuple(generate_kernel(group, target, in_place) for group, in_place in groups)
     return Compilation(name, steps, kernels, target.schedule)

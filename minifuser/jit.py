@@ -2,7 +2,7 @@
 
     find a plan for these arguments, or trace and compile one
     run it, which changes nothing that the caller can see
-    only then, write in-place updates to the arguments
+    only then, write in-place updates to the arguments (the last kernel may do that itself)
 
 So whatever goes wrong before the last step, the plain function can still run in its place. It then
 gives NumPy's own answer or NumPy's own error.
@@ -17,33 +17,39 @@ from collections.abc import Callable
 from functools import partial, reduce, update_wrapper
 from typing import Any, overload
 
-import numpy as np
-
 from minifuser.compilation import Compilation, compile_graph
 from minifuser.errors import FallbackError, FallbackWarning, MinifuserError
 from minifuser.frontend.program import (
     Program,
     definition_of,
     graph_call,
-    snapshot_call,
     trace_call,
 )
 from minifuser.frontend.python.objects import Inlined
 from minifuser.frontend.python.snapshot import Snapshot
-from minifuser.frontend.results import rebuild
+from minifuser.frontend.results import Call, rebuild
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Origin
+from minifuser.ir.memory import is_device_array
 from minifuser.ops.callers import is_plumbing
 from minifuser.ops.interpreter import ResultTypeChanged, interpret
 from minifuser.ops.lint import lint
 from minifuser.passes.options import Options
 from minifuser.passes.pipeline import check_options
-from minifuser.plan_cache import Entry, PlanCache
+from minifuser.plan_cache import Entry, Found, Key, PlanCache
 from minifuser.runtime.counters import count
-from minifuser.runtime.devices import Device, DeviceChoice, choose_device, target_for
+from minifuser.runtime.device_arrays import call_on_host, host_copy
+from minifuser.runtime.devices import (
+    Device,
+    DeviceChoice,
+    choose_device,
+    device_holding,
+    target_for,
+)
 from minifuser.runtime.driver import DriverUnavailable
 from minifuser.runtime.launch import LaunchError
 from minifuser.runtime.plan import Plan
+from minifuser.runtime.resident import ResidentPlan
 from minifuser.runtime.specs import CompleteArgumentSpec
 from minifuser.runtime.updates import UnsafeUpdate, check_updates
 
@@ -75,7 +81,8 @@ def jit(
     compiled runs as plain NumPy with a `FallbackWarning`, or with `strict` raises an error.
 
     device: "cpu", "gpu", an index, or part of a name. The default is `MINIFUSER_DEVICE`, or else
-    a CPU, since that is where NumPy's arrays are.
+    a CPU, since that is where NumPy's arrays are. A call with `pyopencl.array.Array`s runs where
+    they are, and leaves its results there.
     """
     if program is None:
         return partial(jit, device=device, strict=strict, options=options)
@@ -123,65 +130,76 @@ class Jitted(Inlined):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            entry, snapshot, outputs = self._compute(args, kwargs)
+            entry, objects, outputs = self._compute(args, kwargs)
         except Exception as error:
             if _is_misuse(error):
                 raise
             fallback, is_certain = _fallback_for(error, definition_of(self.__wrapped__))
         else:
-            if entry.program:
-                result = rebuild(entry.program.result, outputs, snapshot.objects)
+            if entry.program and entry.plan:
+                result = rebuild(entry.program.result, Call(outputs, objects, entry.plan.view))
                 for slot, output in entry.program.updates.items():
-                    np.copyto(snapshot.objects[slot], outputs[output])
+                    entry.plan.update(objects[slot], outputs[output])
                 return result
             assert entry.compilation.fallback
             fallback, is_certain = entry.compilation.fallback, True
 
         if is_certain:
             self._announce(fallback)
-        result = self.__wrapped__(*args, **kwargs)
+        result = call_on_host(self.__wrapped__, args, kwargs)
         if not is_certain:  # NumPy did not fail where we did, so this was a fallback after all.
             self._announce(fallback)
         return result
 
     def _compute(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Entry, Snapshot, list[Any]]:
-        entry, snapshot = self._specialised(args, kwargs)
+    ) -> tuple[Entry, list[Any], list[Any]]:
+        entry, objects = self._specialised(args, kwargs)
         try:
-            return entry, snapshot, _run(entry, snapshot)
+            return entry, objects, _run(entry, objects)
         except ResultTypeChanged:  # A shape depends on the data, so trace again with this data.
             self._plans.discard(entry)
-            entry, snapshot = self._specialised(args, kwargs, reuse=False)
-            return entry, snapshot, _run(entry, snapshot)
+            entry, objects = self._specialised(args, kwargs, reuse=False)
+            return entry, objects, _run(entry, objects)
 
     def _specialised(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], reuse: bool = True
-    ) -> tuple[Entry, Snapshot]:
-        arguments, outline = snapshot_call(self.__wrapped__, args, kwargs)
-        key = (outline, *kwargs, CompleteArgumentSpec(arguments.objects))
+    ) -> Found:
+        call, keywords = (self.__wrapped__, *args, *kwargs.values()), tuple(kwargs)
+        if reuse and (found := self._plans.find_recent(call, keywords)):
+            return found
+        arguments = Snapshot()
+        key = Key(arguments.add(call), keywords, CompleteArgumentSpec(arguments.objects))
         if reuse and (found := self._plans.find(key, arguments)):
             return found
         if isinstance(self._program, Graph):
-            program, guards, snapshot = graph_call(self._program, arguments, outline, kwargs)
+            program, guards, snapshot = graph_call(self._program, arguments, key.outline, kwargs)
         else:
-            program, guards, snapshot = trace_call(self._program, args, kwargs)
+            program, guards, snapshot = trace_call(self._program, args, kwargs, host_copy)
         if isinstance(program, Fallback):
             entry = Entry(guards, Compilation(self.__name__, fallback=program))
         else:
-            entry = Entry(guards, *self._compile(program))
+            inputs = [snapshot.objects[slot] for slot in program.input_slots]
+            entry = Entry(guards, *self._compile(program, [*filter(is_device_array, inputs)]))
         self._plans.add(key, entry)
-        return entry, snapshot
+        return entry, snapshot.objects
 
-    def _compile(self, program: Program) -> tuple[Compilation, Program, Plan]:
+    def _compile(
+        self, program: Program, device_arrays: list[Any]
+    ) -> tuple[Compilation, Program, Plan]:
         device: Device | DriverUnavailable
         try:
-            device = choose_device(self._device)
+            device = device_holding(device_arrays) if device_arrays else choose_device(self._device)
         except DriverUnavailable as problem:
             device = problem.with_traceback(None)  # `explain` can do without.
         target = target_for(device if isinstance(device, Device) else None, self._options)
-        compilation = compile_graph(self.__name__, program.graph, target, self._options)
-        return compilation, program, Plan(compilation.steps[-1].graph, compilation.kernels, device)
+        compilation = compile_graph(
+            self.__name__, program.graph, target, self._options, program.updated_inputs
+        )
+        graph, kernels = compilation.steps[-1].graph, compilation.kernels
+        if isinstance(device, Device) and target.is_resident:
+            return compilation, program, ResidentPlan(graph, kernels, device, target)
+        return compilation, program, Plan(graph, kernels, device)
 
     def _announce(self, fallback: Fallback) -> None:
         if self._strict:
@@ -197,12 +215,12 @@ class Jitted(Inlined):
         )
 
 
-def _run(entry: Entry, snapshot: Snapshot) -> list[Any]:
+def _run(entry: Entry, objects: list[Any]) -> list[Any]:
     if entry.program is None or entry.plan is None:
         return []
     if entry.program.updates:
-        check_updates(snapshot.objects, entry.program.updates)
-    return entry.plan.run([snapshot.objects[slot] for slot in entry.program.input_slots])
+        check_updates(objects, entry.program.updates)
+    return entry.plan.run([objects[slot] for slot in entry.program.input_slots])
 
 
 def _is_misuse(error: Exception) -> bool:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from minifuser.compilation import Compilation
 from minifuser.frontend.program import Program
-from minifuser.frontend.python.snapshot import Guards, Snapshot
+from minifuser.frontend.python.shortcut import Shortcut, write_shortcut
+from minifuser.frontend.python.snapshot import Guards, Outline, Snapshot
 from minifuser.runtime.plan import Plan
+from minifuser.runtime.specs import CompleteArgumentSpec
 
 # A plan is small and takes milliseconds to make again. Its kernels have a cache of their own.
 MAX_KEYS = 256
 # Entries under one key differ in their guards, and are tried one by one.
 MAX_ENTRIES_PER_KEY = 16
+# The entries that were found last have their shortcuts tried first. Each miss takes under 1 us.
+MAX_RECENT = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,19 +31,44 @@ class Entry:
     plan: Plan | None = None
 
 
+Found = tuple[Entry, list[Any]]  # With the objects of the call's snapshot.
+
+
+class Key(NamedTuple):
+    outline: Outline
+    keywords: tuple[str, ...]
+    spec: CompleteArgumentSpec
+
+
 class PlanCache:
     """It has no lock: if threads race to fill it, that costs a second trace and nothing worse."""
 
     def __init__(self) -> None:
-        self._entries: dict[Hashable, tuple[Entry, ...]] = {}
+        self._entries: dict[Key, tuple[Entry, ...]] = {}
+        self._shortcuts: WeakKeyDictionary[Entry, Shortcut] = WeakKeyDictionary()
+        self._recent: tuple[tuple[tuple[str, ...], Shortcut, Entry], ...] = ()
 
-    def find(self, key: Hashable, arguments: Snapshot) -> tuple[Entry, Snapshot] | None:
-        for entry in self._entries.get(key, ()):
-            if snapshot := entry.guards.check(arguments):
-                return entry, snapshot
+    def find_recent(self, call: tuple[Any, ...], keywords: tuple[str, ...]) -> Found | None:
+        for names, shortcut, entry in self._recent:
+            if names == keywords and (objects := shortcut(call)):
+                return entry, objects
         return None
 
-    def add(self, key: Hashable, entry: Entry) -> None:
+    def find(self, key: Key, arguments: Snapshot) -> Found | None:
+        for entry in self._entries.get(key, ()):
+            if snapshot := entry.guards.check(arguments):
+                if entry.program:  # It has come twice, so it will likely come again.
+                    self._make_recent(key, entry, snapshot)
+                return entry, snapshot.objects
+        return None
+
+    def _make_recent(self, key: Key, entry: Entry, snapshot: Snapshot) -> None:
+        if entry not in self._shortcuts:
+            self._shortcuts[entry] = write_shortcut(key.outline, entry.guards, snapshot)
+        others = (each for each in self._recent if each[2] is not entry)
+        self._recent = ((key.keywords, self._shortcuts[entry], entry), *others)[:MAX_RECENT]
+
+    def add(self, key: Key, entry: Entry) -> None:
         # A log that grows fails its guard on every call. Its stale entries need not pile up.
         fallback, older = entry.compilation.fallback, self._entries.get(key, ())
         kept = (each for each in older if not fallback or each.compilation.fallback != fallback)
@@ -47,6 +77,7 @@ class PlanCache:
             self._entries.pop(oldest, None)
 
     def discard(self, entry: Entry) -> None:
+        self._recent = ()
         for key, entries in list(self._entries.items()):
             if entry in entries:
                 self._entries[key] = tuple(each for each in entries if each is not entry)

@@ -40,6 +40,7 @@ def whole(x):
 
 DTYPES = "f4 f4 f4 f8 f2 i4 i8 i1 i2 u1 u2 u4 u8 ?".split()  # noqa: SIM905
 SIZES = (0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 16, 17, 35)
+WIDE_SIZES = (1, 2, 3, 3, 7, 16, 17, 20, 32, 35, 70, 131)  # Most fill a vector.
 MOST_ELEMENTS = 60_000
 
 # Where a zero that ties may have either sign, `+ 0` settles it.
@@ -105,18 +106,19 @@ def _namespace():
     return namespace
 
 
-def programs():
+def programs(sizes=SIZES):
     """Each line has a seed of its own, so Hypothesis shrinks a failure by dropping lines.
 
     Left to choose each op and size itself, it favours programs too plain to fuse wrongly.
     """
     seeds = st.integers(0, 2**32)
-    return st.builds(_program, seeds, st.lists(seeds, min_size=4, max_size=20, unique=True))
+    line_seeds = st.lists(seeds, min_size=4, max_size=20, unique=True)
+    return st.builds(_program, seeds, line_seeds, st.just(sizes))
 
 
-def _program(seed, line_seeds):
+def _program(seed, line_seeds, sizes):
     random = Random(seed + line_seeds[0])
-    shape = random.choices(SIZES, k=random.choice([0, 1, 2, 2, 2, 3, 3, 4]))
+    shape = random.choices(sizes, k=random.choice([0, 1, 2, 2, 2, 3, 3, 4]))
     while math.prod(filter(None, shape)) > MOST_ELEMENTS:
         shape.pop()
     dtypes = random.choices(DTYPES, k=2)

@@ -47,8 +47,8 @@ def time_engines(
         "fused": Jitted(jitted, jitted._device, strict=True, options=options),
     }
     # A function that updates its arguments would drift, perhaps into slow subnormal numbers.
-    entry, snapshot = jitted._specialised(args, {})
-    updated = [snapshot.objects[slot] for slot in (entry.program.updates if entry.program else ())]
+    entry, objects = jitted._specialised(args, {})
+    updated = [objects[slot] for slot in (entry.program.updates if entry.program else ())]
     originals = [array.copy() for array in updated]
 
     def seconds(engine: str) -> float:

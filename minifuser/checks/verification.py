@@ -20,8 +20,8 @@ from minifuser.checks.differences import Difference
 from minifuser.checks.tolerance import Tolerance
 from minifuser.errors import MinifuserError
 from minifuser.explain import as_jitted
-from minifuser.frontend.results import rebuild
-from minifuser.ir import Graph, Node, TensorType, Value
+from minifuser.frontend.results import Call, rebuild
+from minifuser.ir import Graph, Node, Value
 from minifuser.ir.memory import allocate, copy_in_layout, reinterpreted
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.interpreter import ResultTypeChanged, run_graph, run_node
@@ -62,8 +62,7 @@ class Verification:
     def __init__(self, program: Any, /, *args: Any, **kwargs: Any) -> None:
         jitted, args = as_jitted(program, args)
         self._plain = partial(jitted.__wrapped__, *args, **kwargs)
-        self._entry, snapshot = jitted._specialised(args, kwargs)
-        self._objects = snapshot.objects
+        self._entry, self._objects = jitted._specialised(args, kwargs)
         self.compilation = self._entry.compilation
 
     @property
@@ -88,8 +87,8 @@ class Verification:
         if plan is None or not self.can_launch:
             return ()
 
-        donors = {donor for each in self.compilation.kernels for donor in each.donors.values()}
-        donated: dict[Value, Any] = {}
+        donors = plan.donors
+        donated = {v: x for v, x in zip(plan.graph.inputs, self.inputs, strict=True) if v in donors}
 
         def run(node: Node, operands: Sequence[Any]) -> list[Any]:
             expected = run_node(node, operands)
@@ -107,8 +106,11 @@ class Verification:
     @cached_property
     def results(self) -> Named:
         """What the compiled program returns, and the arguments that it changes, as they end up."""
-        assert self._entry.plan is not None
-        return self._named(self._entry.plan.run(self.inputs))
+        plan = self._entry.plan
+        assert plan is not None
+        inputs = zip(plan.graph.inputs, self.inputs, strict=True)
+        spared = [copy_in_layout(x, v.type) if v in plan.donors else x for v, x in inputs]
+        return self._named(plan.run(spared))
 
     @cached_property
     def whole(self) -> Check:
@@ -188,7 +190,7 @@ class Verification:
         for slot, output in program.updates.items():
             objects[slot] = outputs[output]
             updated[names[slot].name if slot in names else f"array {slot}"] = outputs[output]
-        returned = dict(named_arrays("result", rebuild(program.result, outputs, objects)))
+        returned = dict(named_arrays("result", rebuild(program.result, Call(outputs, objects))))
         return returned | {f"{name} (updated)": array for name, array in updated.items()}
 
 
@@ -218,7 +220,7 @@ def _check_kernel(
 ) -> tuple[Difference, ...]:
     group = launch.kernel.group
     inputs = [
-        array if TensorType.of(array) == value.type else copy_in_layout(array, value.type)
+        array if value.type.describes(array) else copy_in_layout(array, value.type)
         for value, array in zip(group.inputs, operands, strict=True)
     ]
     outputs = [

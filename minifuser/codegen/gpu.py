@@ -1,4 +1,4 @@
-"""The GPU schedule: thousands of work items, each with one element at a time.
+"""The plain GPU schedule: thousands of work items, each with one element at a time.
 
 Neighbouring work items touch neighbouring elements, so that the hardware can serve a whole work
 group with a few wide memory accesses. This is called coalescing.
@@ -6,19 +6,20 @@ group with a few wide memory accesses. This is called coalescing.
 
 from __future__ import annotations
 
-from minifuser.codegen.loops import LoopNest
+from minifuser.codegen.loops import Loop, LoopNest
 from minifuser.codegen.rounds import Team, combine, must_keep_order, reduce_row
 from minifuser.codegen.schedule import Scheduled, ceiling_divide
 from minifuser.codegen.sections import Section
-from minifuser.codegen.statements import Body, Symbols
+from minifuser.codegen.statements import LOOP, Body, Symbols
 from minifuser.codegen.template import CodeTemplate
 from minifuser.ir import Node
+from minifuser.passes.options import Target
 
 # A few warps: enough to hide the wait for memory, and few enough for any GPU.
 GROUP_SIZE = 128
 
 _ITEM = CodeTemplate("""\
-const long item = task * $group_size + get_local_id(0);
+const long item = $task * $group_size + get_local_id(0);
 if (item < $count) {
     $indices
     $statements
@@ -34,48 +35,58 @@ for (int gap = $half; gap > 0; gap /= 2) {
 $name = $shared[0];""")
 
 
-def schedule_gpu(symbols: Symbols, section: Section, nest: LoopNest, group_limit: int) -> Scheduled:
-    group_size = min(GROUP_SIZE, 1 << (group_limit.bit_length() - 1))  # `_POOL` halves it.
+def schedule_gpu(symbols: Symbols, section: Section, nest: LoopNest, target: Target) -> Scheduled:
     if nest.reduces_innermost and not must_keep_order(section.reductions):
-        return _group_per_row(symbols, section, nest, group_size)
-
+        body = Body(symbols, section, nest, nest.reduced[-1], lanes=1)
+        return group_per_row(body, work_group(body, group_size_for(target)))
     body = Body(symbols, section, nest, nest.kept[-1], lanes=1)
+    return item_per_row(body, Team(), group_size_for(target))
+
+
+def group_size_for(target: Target) -> int:
+    """A power of two, since `_POOL` halves it."""
+    return min(GROUP_SIZE, 1 << (target.max_work_group_size.bit_length() - 1))
+
+
+def item_per_row(body: Body, team: Team, group_size: int, task: str = "task") -> Scheduled:
+    """Where nothing is reduced, a row is one element."""
+    section, nest = body.section, body.nest
     if section.reductions:
-        summary = "Each work item reduces one row. Neighbouring rows are neighbours in memory."
-        statements = reduce_row(body, Team())
+        summary, statements = "Each work item reduces one row.", reduce_row(body, team)
     else:
         summary = "Each work item computes one element."
         statements = body.define(body.values, set()) + body.stores(section.stores)
     text = _ITEM.format(
+        task=task,
         group_size=str(group_size),
         count=body.number("items", nest.kept_size),
         indices=body.unpack("item", nest.kept),
         statements=statements,
     )
     tasks = ceiling_divide(nest.kept_size, group_size)
-    return Scheduled(summary, [*body.layout_lines(), text], tasks, group_size)
+    return Scheduled(summary, [text], tasks, group_size)
 
 
-def _group_per_row(
-    symbols: Symbols, section: Section, nest: LoopNest, group_size: int
-) -> Scheduled:
-    body = Body(symbols, section, nest, nest.reduced[-1], lanes=1)
+def group_per_row(body: Body, team: Team, task: str = "task") -> Scheduled:
+    lines = ["const int worker = get_local_id(0);", *body.unpack(task, body.nest.kept)]
+    lines += reduce_row(body, team)
+    local_memory = tuple(
+        f"__local {body.type(node.output)} {body.name(node.output)}_shared[{team.size}];"
+        for node in body.section.reductions
+    )
+    summary = f"Each group of {team.size} work items reduces one row, and pools in local memory."
+    return Scheduled(summary, lines, body.nest.kept_size, team.size, local_memory)
 
+
+def work_group(body: Body, size: int) -> Team:
     def pool(body: Body, node: Node, name: str) -> list[str]:
         shared = f"{name}_shared"
         combined = combine(body, node, f"{shared}[worker]", f"{shared}[worker + gap]")
-        return [
-            _POOL.format(shared=shared, name=name, half=str(group_size // 2), combined=combined)
-        ]
+        return [_POOL.format(shared=shared, name=name, half=str(size // 2), combined=combined)]
 
-    team = Team(group_size, first="worker", pool=pool, leader_only="if (worker == 0) $store")
-    lines = ["const int worker = get_local_id(0);", *body.unpack("task", nest.kept)]
-    lines += reduce_row(body, team)
-    local_memory = tuple(
-        f"__local {body.type(node.output)} {body.name(node.output)}_shared[{group_size}];"
-        for node in section.reductions
-    )
-    summary = f"Each group of {group_size} work items reduces one row, and pools in local memory."
-    return Scheduled(
-        summary, [*body.layout_lines(), *lines], nest.kept_size, group_size, local_memory
-    )
+    def walk(loop: Loop, start: str, stop: str, statements: list[str]) -> str:
+        first = f"{start} + worker".removeprefix("0 + ")
+        index, step = body.index[loop], f" += {size}"
+        return LOOP.format(index=index, start=first, stop=stop, step=step, body=statements)
+
+    return Team(size, pool, walk, leader=("worker == 0",))

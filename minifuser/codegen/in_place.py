@@ -1,12 +1,16 @@
-"""Let a kernel write an output over a temporary that nothing needs afterwards.
+"""Let a kernel write an output over an array that nothing needs afterwards.
 
 NumPy does so in `x @ w + b`, and of course in `y[3] = row`. In the graph that assignment is
 `concatenate(y[:3], row, y[4:])`, and written over `y`, its first and last pieces are already in
 place. So the kernel leaves their stores out.
+
+An argument that the function updates is written over in the same way, but only by a kernel that
+ends the program. Until then, something may still fail, and NumPy must find the argument unchanged.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from minifuser.codegen.sections import Section, Store, split_into_sections
@@ -15,8 +19,7 @@ from minifuser.ir.memory import may_overlap
 from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, role_of
-from minifuser.passes.rewriter import view_of
-from minifuser.passes.view_chains import Chain, Window, window
+from minifuser.passes.view_chains import Window, chain_to, window
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,15 @@ class InPlace:
     needless: set[Store] = field(default_factory=set)
 
 
-def plan_in_place(graph: Graph) -> dict[Node, InPlace]:
-    """For each fusion group of a fused graph."""
+def plan_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, InPlace]:
+    """For each fusion group. `updates` says which input an output replaces, by positions."""
     shows = _memory_shown(graph)
     last_reader: dict[Value, Node | None] = {
         array: node for node in graph.nodes for value in node.inputs for array in shows[value]
     }
     last_reader |= {array: None for value in graph.outputs for array in shows[value]}
+
+    updated = {graph.outputs[new]: graph.inputs[old] for new, old in updates.items()}
 
     plans = {}
     for group in (node for node in graph.nodes if node.kind is FUSION_GROUP):
@@ -43,7 +48,13 @@ def plan_in_place(graph: Graph) -> dict[Node, InPlace]:
             for base in dict.fromkeys(bases.values())
             if last_reader.get(base) is group and base not in hidden and _is_ours(graph, base)
         ]
-        plans[group] = _plan_group(graph, group, dying) if dying else InPlace()
+        arguments = {
+            new: old
+            for new, old in (updated.items() if group is graph.nodes[-1] else ())
+            if new.type == old.type and old not in hidden and last_reader.get(old, group)
+        }
+        has_donors = dying or arguments
+        plans[group] = _plan_group(graph, group, dying, arguments) if has_donors else InPlace()
     return plans
 
 
@@ -69,12 +80,14 @@ def _is_ours(graph: Graph, array: Value) -> bool:
     return is_alone and array.type.is_dense and array.type.size > 1
 
 
-def _plan_group(graph: Graph, group: Node, dying: list[Value]) -> InPlace:
+def _plan_group(
+    graph: Graph, group: Node, dying: list[Value], arguments: dict[Value, Value]
+) -> InPlace:
     sections = split_into_sections(group.subgraph)
     plan = InPlace()
     for output in group.outputs:
         stores = [each for section in sections for each in section.stores if each.output is output]
-        for base in dying:
+        for base in [arguments[output], *dying] if output in arguments else dying:
             if (base.type.dtype, base.type.size) != (output.type.dtype, output.type.size):
                 continue
             reads = _windows_on(graph, base, group.inputs)
@@ -82,21 +95,19 @@ def _plan_group(graph: Graph, group: Node, dying: list[Value]) -> InPlace:
             if moving and not any(_races(section, reads, moving) for section in sections):
                 plan.donors[output] = base
                 plan.needless.update(set(stores).difference(moving))
-                dying.remove(base)
+                dying = [each for each in dying if each is not base]
                 break
     return plan
 
 
 def _windows_on(graph: Graph, base: Value, values: tuple[Value, ...]) -> dict[Value, Window]:
     """Which elements of `base` each of the values shows, for those that are views of it."""
-    windows = {}
-    for value in values:
-        chain, source = Chain(), value
-        while (node := graph.producers.get(source)) and role_of(node) is Role.VIEW:
-            chain, source = (view_of(node), *chain), node.inputs[0]
-        if source is base:
-            windows[value] = window(base.type, chain)
-    return windows
+    chains = {value: chain_to(graph, value) for value in values}
+    return {
+        value: window(base.type, chain)
+        for value, (source, chain) in chains.items()
+        if source is base
+    }
 
 
 def _target(store: Store) -> Window:

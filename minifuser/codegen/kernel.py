@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
-from minifuser.codegen.cpu import schedule_cpu
-from minifuser.codegen.gpu import schedule_gpu
 from minifuser.codegen.helpers import helpers_for
 from minifuser.codegen.in_place import InPlace
-from minifuser.codegen.loops import loop_nest
-from minifuser.codegen.schedule import Scheduled
+from minifuser.codegen.schedule import Scheduled, Variant
 from minifuser.codegen.sections import split_into_sections
 from minifuser.codegen.spelling import memory_type
 from minifuser.codegen.statements import Symbols
 from minifuser.codegen.template import CodeTemplate
+from minifuser.codegen.tuned.choice import schedule_section
 from minifuser.ir import Graph, Node, Value
 from minifuser.passes.options import Target
 
@@ -61,11 +59,22 @@ class Kernel:
     group: Node
     source: str
     summary: str  # How the work is divided.
+    variants: tuple[Variant, ...]  # Why it is divided so. Sections may differ.
     layout: tuple[int, ...]  # It starts with an offset for each pointer, set at the launch.
     work_groups: int
     group_size: int
-    donors: Mapping[Value, Value]  # The outputs that must be given a dying temporary's memory.
+    phases: int  # How many launches it takes. If several, they share scratch memory.
+    donors: Mapping[Value, Value]  # The outputs that must be given a dying array's memory.
     _symbols: Symbols
+
+    @property
+    def by_value(self) -> set[Value]:
+        """The inputs that it takes as numbers, and not as pointers."""
+        return self._symbols.by_value
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self._symbols.scratch_bytes
 
     @cached_property
     def line_values(self) -> tuple[str | None, ...]:
@@ -90,16 +99,18 @@ class Kernel:
 
 def generate_kernel(group: Node, target: Target, in_place: InPlace) -> Kernel:
     graph = group.subgraph
-    symbols = Symbols.of(graph)
-    arrays = [name for v, name in symbols.parameters.items() if v.type.rank or v in graph.producers]
+    symbols = Symbols.of(graph, target)
+    arrays = [name for value, name in symbols.parameters.items() if value not in symbols.by_value]
     offsets = [f"{array} += {symbols.entry(0)};" for array in arrays]
 
-    sections = [
-        schedule_cpu(symbols, section, loop_nest(section))
-        if target.schedule == "cpu"
-        else schedule_gpu(symbols, section, loop_nest(section), target.max_work_group_size)
-        for section in split_into_sections(graph, leave_out=in_place.needless)
-    ]
+    sections: list[Scheduled] = []
+    variants: dict[str, Variant] = {}
+    unscheduled = split_into_sections(graph, leave_out=in_place.needless)
+    share = replace(target, local_memory_bytes=target.local_memory_bytes // len(unscheduled))
+    for section in unscheduled:
+        scheduled, variant = schedule_section(symbols, section, share, bool(in_place.donors))
+        sections.append(replace(scheduled, lines=symbols.end_section() + scheduled.lines))
+        variants.setdefault(variant.name, variant)
     code = _dispatch(symbols, sections)
     group_size = sections[0].group_size
     attributes = f"reqd_work_group_size({group_size}, 1, 1)"
@@ -109,36 +120,42 @@ def generate_kernel(group: Node, target: Target, in_place: InPlace) -> Kernel:
     uses_double = "double" in "".join([*parameters, code])
     source = _KERNEL.format(
         extensions=["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] * uses_double,
-        helpers="\n\n".join(helpers_for(code)),
+        helpers="\n\n".join(helpers_for(code, target.is_tuned)),
         attributes=f"__attribute__(({attributes}))",
         name=ENTRY_POINT,
         parameters=parameters,
-        preamble=[*sections[0].local_memory, *offsets],
+        preamble=[
+            *dict.fromkeys(line for each in sections for line in each.local_memory),
+            *offsets,
+        ],
         sections=code,
     )
     return Kernel(
         group,
         _tidied(source),
         summary=sections[0].summary,
+        variants=tuple(variants.values()),
         layout=tuple(symbols.table),
         work_groups=sum(section.tasks for section in sections),
         group_size=group_size,
+        phases=sections[0].phases,
         donors=in_place.donors,
         _symbols=symbols,
     )
 
 
 def _parameters(graph: Graph, symbols: Symbols) -> list[str]:
-    """A single number comes by value, and needs no buffer."""
     lines = []
     for value, name in symbols.parameters.items():
         element = memory_type(value.type.dtype)
         if value in graph.producers:
             lines.append(f"__global {element} *{name},")
+        elif value in symbols.by_value:
+            lines.append(f"{element} {name},")
         else:
-            lines.append(
-                f"__global const {element} *{name}," if value.type.rank else f"{element} {name},"
-            )
+            lines.append(f"__global const {element} *{name},")
+    if symbols.scratch_bytes:
+        lines += ["__global uchar *scratch,", "int phase,"]
     return lines
 
 

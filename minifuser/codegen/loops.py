@@ -12,9 +12,13 @@ from dataclasses import dataclass
 
 from minifuser.codegen.sections import Section, Store
 from minifuser.ir import Value
-from minifuser.ir.types import Shape, padded
+from minifuser.ir.types import DType, Shape, padded
 
 Operand = Value | Store  # A value is loaded, or is an `iota`, which only counts.
+
+
+def dtype_of(operand: Operand) -> DType:
+    return (operand.value if isinstance(operand, Store) else operand).type.dtype
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,10 @@ class LoopNest:
     @property
     def kept_size(self) -> int:
         return math.prod(loop.size for loop in self.kept)
+
+    @property
+    def row_size(self) -> int:
+        return math.prod(loop.size for loop in self.reduced)
 
 
 def loop_nest(section: Section) -> LoopNest:

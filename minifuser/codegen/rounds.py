@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from minifuser.codegen.loops import Loop
 from minifuser.codegen.sections import Section, Store
 from minifuser.codegen.spelling import literal
 from minifuser.codegen.statements import Body
@@ -23,14 +24,9 @@ from minifuser.ops.table import lookup
 # and then adds that block to the total with compensation.
 BLOCK = 16
 
-_LOOP = CodeTemplate("""\
-for (long $index = $first; $index < $stop; $index += $step) {
-    $body
-}""")
-
 BLOCKED_LOOP = CodeTemplate("""\
-for (long block = 0; block < $size; block += $block_size) {
-    const long stop = min(block + $block_size, $size);
+for (long block = $start; block < $stop; block += $block_size) {
+    const long block_stop = min(block + $block_size, $stop);
     $body
 }""")
 
@@ -39,6 +35,7 @@ for (long block = 0; block < $size; block += $block_size) {
 class Sweep:
     """One walk along the row."""
 
+    number: int
     reductions: list[Node]
     stores: list[Store]
 
@@ -67,6 +64,7 @@ def plan_sweeps(section: Section) -> tuple[list[Sweep], list[Store]]:
     storing_round = max([last - 1, *(rounds[store.value] for store in element_stores)])
     sweeps = [
         Sweep(
+            number,
             [node for node in section.reductions if rounds[node.output] == number + 1],
             element_stores if number == storing_round else [],
         )
@@ -80,12 +78,14 @@ class Team:
     """Who shares a row: the lanes of a vector, the items of a work group, or one worker alone."""
 
     size: int = 1
-    first: str = "0"  # Where this worker starts in the row.
-    in_lanes: bool = False
     # Statements that leave every member with the whole row's result in the given variable.
     pool: Callable[[Body, Node, str], list[str]] = lambda body, node, variable: []
-    # Wraps a store so that one member does it.
-    leader_only: str = "$store"
+    walk: Callable[[Loop, str, str, list[str]], str] | None = None  # If not the body's own.
+    leader: tuple[str, ...] = ()  # The conditions that pick one member to store a row's result.
+    compensates: bool = True  # A member with no more than a block of terms has no need to.
+    # The tuned schedules add statements to each step of a sweep, and wrap the whole of it.
+    extend: Callable[[Sweep], list[str]] = lambda sweep: []
+    wrap: Callable[[Sweep, list[str]], list[str]] = lambda sweep, lines: lines
 
 
 def reduce_row(body: Body, team: Team) -> list[str]:
@@ -95,49 +95,42 @@ def reduce_row(body: Body, team: Team) -> list[str]:
     for sweep in sweeps:
         lines += body.hoist(sweep.wanted, known, out_of=body.nest.reduced)
         statements = body.define(sweep.wanted, set(known)) + body.stores(sweep.stores)
-        lines += ["", sweep.heading(body), *_sweep(body, team, statements, sweep.reductions)]
+        walked = _sweep(body, team, statements + team.extend(sweep), sweep.reductions)
+        lines += ["", sweep.heading(body), *team.wrap(sweep, walked)]
         known.update(node.output for node in sweep.reductions)
     lines += body.define([store.value for store in row_stores], known)
-    return lines + [
-        CodeTemplate(team.leader_only).format(store=statement)
-        for statement in body.stores(row_stores, lanes="1")
-    ]
+    return lines + only_if(team.leader, body.stores(row_stores))
+
+
+def only_if(conditions: tuple[str, ...], statements: list[str]) -> list[str]:
+    test = f"if ({' && '.join(conditions)}) " if conditions else ""
+    return [test + statement for statement in statements]
 
 
 def _sweep(body: Body, team: Team, statements: list[str], reductions: list[Node]) -> list[str]:
+    *outer, inner = body.nest.reduced
     before, start_block, end_block, after = [], [], [], []
     for node in reductions:
         name, type, start = body.name(node.output), body.type(node.output), identity(body, node)
         before.append(f"{type} {name} = {start};")
         accumulator = name
-        if is_float_sum(node):
+        if is_float_sum(node) and team.compensates:
             accumulator = f"{name}_block"
             before.append(f"{type} {name}_lost = {start};")
             start_block.append(f"{type} {accumulator} = {start};")
             end_block.append(f"add_compensated_{type}(&{name}, &{name}_lost, {accumulator});")
-        term = body.name(node.inputs[0])
-        if team.in_lanes:
-            term = f"first_lanes_{type}({term}, lanes, {start})"
-        statements.append(f"{accumulator} = {combine(body, node, accumulator, term)};")
+        combined = combine(body, node, accumulator, body.counted(node, start))
+        statements.append(f"{accumulator} = {combined};")
         after += team.pool(body, node, name)
-    return [*before, _loops(body, team, statements, start_block, end_block), *after]
 
-
-def _loops(
-    body: Body, team: Team, statements: list[str], start_block: list[str], end_block: list[str]
-) -> str:
-    *outer, inner = body.nest.reduced
-    index, size = body.index[inner], body.size(inner)
-    first, stop = team.first, size
+    walk, (first, stop) = team.walk or body.walk, body.bounds_of(inner)
     if start_block:
-        first, stop = f"block + {first}".removesuffix(" + 0"), "stop"
-    if team.in_lanes:
-        statements = [f"const int lanes = min({stop} - {index}, {team.size}L);", *statements]
-    text = _LOOP.format(index=index, first=first, stop=stop, step=str(team.size), body=statements)
-    if start_block:
-        block = [*start_block, text, *end_block]
-        text = BLOCKED_LOOP.format(size=size, block_size=str(BLOCK * team.size), body=block)
-    return body.inside(outer, text)
+        block = [*start_block, walk(inner, "block", "block_stop", statements), *end_block]
+        size = str(BLOCK * team.size)
+        text = BLOCKED_LOOP.format(start=first, stop=stop, block_size=size, body=block)
+    else:
+        text = walk(inner, first, stop, statements)
+    return [*before, *body.inside(outer, [text]), *after]
 
 
 def combine(body: Body, reduction: Node, left: str, right: str) -> str:

@@ -45,6 +45,9 @@ def type_names(scalar: str, lanes: int) -> TemplateEnv:
         U=vector_type(f"u{signed}", lanes),
         W=vector_type("ulong" if signed == "long" else "uint", lanes),
         BITS=str(8 * next(size for size, name in _INTEGERS.items() if name == signed)),
+        FRACTION="52" if scalar == "double" else "23",
+        BIAS="1023" if scalar == "double" else "127",
+        F="" if scalar == "double" else "f",
     )
 
 

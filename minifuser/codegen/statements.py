@@ -9,13 +9,13 @@ A schedule decides which loops go round these, and how many lanes wide they are.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from minifuser.codegen.helpers import replaces_op
-from minifuser.codegen.loops import Loop, LoopNest, Operand
+from minifuser.codegen.loops import Loop, LoopNest, Operand, dtype_of
 from minifuser.codegen.sections import Section, Store
 from minifuser.codegen.spelling import literal, memory_type, scalar_type, type_names, vector_type
 from minifuser.codegen.template import CodeTemplate
@@ -23,9 +23,10 @@ from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import DType
 from minifuser.ops.table import lookup, working_dtype
+from minifuser.passes.options import Target
 
-_PLAIN_LOOP = CodeTemplate("""\
-for (long $index = 0; $index < $size; $index++) {
+LOOP = CodeTemplate("""\
+for (long $index = $start; $index < $stop; $index$step) {
     $body
 }""")
 
@@ -36,10 +37,14 @@ class Symbols:
 
     parameters: dict[Value, str]
     variables: dict[Value, str]
+    by_value: set[Value]  # The single numbers that come as they are, and need no buffer.
+    is_tuned: bool
     table: list[int] = field(default_factory=list)
+    numbers: dict[str, str] = field(default_factory=dict)  # This section's names for entries.
+    scratch_bytes: int = 0  # For what one phase of the kernel leaves to the next.
 
     @staticmethod
-    def of(group: Graph) -> Symbols:
+    def of(group: Graph, target: Target) -> Symbols:
         """Values are named after their ops, since the user's own names must stay out."""
         parameters = {value: f"in_{number}" for number, value in enumerate(group.inputs)}
         parameters |= {value: f"out_{number}" for number, value in enumerate(group.outputs)}
@@ -47,11 +52,18 @@ class Symbols:
             n.output: n.kind.lower() for n in group.nodes
         }
         variables = {value: f"{stem}_{n}" for n, (value, stem) in enumerate(stems.items())}
-        return Symbols(parameters, variables)
+        scalars = {value for value in group.inputs if not value.type.rank}
+        by_value = set() if target.is_resident else scalars  # The host may never see them.
+        return Symbols(parameters, variables, by_value, target.is_tuned)
 
     def entry(self, number: int) -> str:
         self.table.append(number)
         return f"layout[{len(self.table) - 1}]"
+
+    def end_section(self) -> list[str]:
+        """Declare the numbers that a section has named. The next may use the names again."""
+        numbers, self.numbers = self.numbers, {}
+        return [f"const long {name} = {entry};" for name, entry in numbers.items()]
 
 
 class Body:
@@ -66,21 +78,22 @@ class Body:
         self.index |= {loop: f"r{depth}" for depth, loop in enumerate(nest.reduced)}
         self.producers = {node.output: node for node in section.nodes}
         self.values = [*section.loads, *self.producers]
-        self._layout: dict[str, str] = {}
+        self.varying_loads = [value for value in section.loads if along.strides[value]]
+        # The tuned schedules fill these: the stretch of a loop that is this work item's, and
+        # values that need not be computed, because they were put by.
+        self.bounds: dict[Loop, tuple[str, str]] = {}
+        self.recalled: dict[Value, str] = {}
 
     # Sizes and strides.
 
     def number(self, name: str, number: int) -> str:
         """Name a number that is an argument, and not in the source, so that other sizes fit too."""
-        if name not in self._layout:
-            self._layout[name] = self.symbols.entry(number)
+        if name not in self.symbols.numbers:
+            self.symbols.numbers[name] = self.symbols.entry(number)
         return name
 
     def size(self, loop: Loop) -> str:
         return self.number(f"size_{self.index[loop]}", loop.size)
-
-    def layout_lines(self) -> list[str]:
-        return [f"const long {name} = {entry};" for name, entry in self._layout.items()]
 
     def unpack(self, counter: str, loops: Sequence[Loop]) -> list[str]:
         """Split one counter into an index for each of these loops."""
@@ -92,11 +105,31 @@ class Body:
                 counter += f" / {self.size(loop)}"
         return lines[::-1]
 
-    def inside(self, loops: Sequence[Loop], text: str) -> str:
-        """Put plain loops round some statements."""
+    # Loops.
+
+    def bounds_of(self, loop: Loop) -> tuple[str, str]:
+        return self.bounds.get(loop) or ("0", self.size(loop))
+
+    def inside(self, loops: Sequence[Loop], statements: list[str]) -> list[str]:
+        """Put these loops round some statements."""
         for loop in reversed(loops):
-            text = _PLAIN_LOOP.format(index=self.index[loop], size=self.size(loop), body=text)
-        return text
+            statements = [self.walk(loop, *self.bounds_of(loop), statements)]
+        return statements
+
+    def walk(self, loop: Loop, start: str, stop: str, statements: list[str]) -> str:
+        """One loop. Along the lanes, its last vector may not be full."""
+        index, step = self.index[loop], "++"
+        if loop is self.along and self.lanes > 1:
+            step = f" += {self.lanes}"
+            statements = [f"const int lanes = min({stop} - {index}, {self.lanes}L);", *statements]
+        return LOOP.format(index=index, start=start, stop=stop, step=step, body=statements)
+
+    def counted(self, reduction: Node, identity: str) -> str:
+        """What a reduction takes in at each step. The spare lanes of a row must not count."""
+        term = self.name(reduction.inputs[0])
+        if self.lanes > 1 and self.along in self.nest.reduced:
+            return f"first_lanes_{self.type(reduction.output)}({term}, lanes, {identity})"
+        return term
 
     # Which values to compute where.
 
@@ -104,20 +137,23 @@ class Body:
         self, wanted: Iterable[Value], known: set[Value], out_of: Sequence[Loop]
     ) -> list[str]:
         """Like `define`, but only for the values that stay the same inside these loops."""
+        return self.define(self.needed(wanted, known) - self.varying(out_of), known)
+
+    def varying(self, loops: Sequence[Loop]) -> set[Value]:
         varying = {
             operand
-            for loop in out_of
+            for loop in loops
             for operand, stride in loop.strides.items()
             if stride and isinstance(operand, Value)
         }
         for node in self.section.nodes:
             if node not in self.section.reductions and not varying.isdisjoint(node.inputs):
                 varying.add(node.output)
-        return self.define(self._needed(wanted, known) - varying, known)
+        return varying
 
     def define(self, wanted: Iterable[Value], known: set[Value]) -> list[str]:
         """Statements for `wanted` and whatever else that needs. They are added to `known`."""
-        needed = self._needed(wanted, known)
+        needed = self.needed(wanted, known)
         known |= needed
         return [
             f"const {self.type(value)} {self.name(value)} = {self._expression(value)};"
@@ -125,10 +161,10 @@ class Body:
             if value in needed
         ]
 
-    def _needed(self, wanted: Iterable[Value], known: set[Value]) -> set[Value]:
+    def needed(self, wanted: Iterable[Value], known: set[Value]) -> set[Value]:
         needed = set(wanted) - known
         for node in reversed(self.section.nodes):
-            if node.output in needed:
+            if node.output in needed and node.output not in self.recalled:
                 needed.update(value for value in node.inputs if value not in known)
         return needed
 
@@ -142,35 +178,23 @@ class Body:
 
     def apply(self, kind: str, dtype: DType, *operands: str) -> str:
         """An elementwise op's expression, from the op table."""
-        is_replaced = replaces_op(kind, scalar_type(dtype), self.lanes)
+        is_replaced = replaces_op(kind, scalar_type(dtype), self.lanes, self.symbols.is_tuned)
         expression = f"{kind}_$T($a)" if is_replaced else lookup(kind).expression(dtype)
         template = CodeTemplate(expression or "")
         holes = dict(zip("abc", operands, strict=False))
         return template.format(type_names(scalar_type(dtype), self.lanes), **holes)
 
-    def stores(self, stores: Iterable[Store], lanes: str = "lanes") -> list[str]:
-        return [self._store(store, lanes) for store in stores]
-
-    def _store(self, store: Store, lanes: str) -> str:
-        dtype, value = store.value.type.dtype, self.name(store.value)
-        if dtype == np.float16:
-            value = f"half_from_{self.type(store.value)}({value})"
-        array, position = self.symbols.parameters[store.output], self._position(store)
-        if self.lanes == 1:
-            return f"{array}[{position}] = {value};"
-        stored = vector_type(memory_type(dtype), self.lanes)
-        stride = self._stride(store, self.along)
-        return f"store_{stored}({value}, {array} + {position}, {stride}, {lanes});"
-
     def _expression(self, value: Value) -> str:
+        if value in self.recalled:
+            return self.recalled[value]
         node = self.producers.get(value)
         if node is None:
             return self._load(value)
         if node.kind is CONSTANT:
             return f"({self.type(value)})({literal(node.attributes['value'], value.type.dtype)})"
         if node.kind == "iota":
-            spread = f" + lane_numbers_{self.type(value)}() * {self._stride(value, self.along)}"
-            return self._position(value) + (spread if self.lanes > 1 else "")
+            spread = f" + lane_numbers_{self.type(value)}() * {self.stride(value, self.along)}"
+            return self.position(value) + (spread if self.lanes > 1 else "")
         operands = [self.name(operand) for operand in node.inputs]
         expression = self._small_power(node) or self.apply(
             node.kind, working_dtype(node), *operands
@@ -202,43 +226,70 @@ class Body:
             expression = f"convert_{result}({expression})"
         return f"round_to_half_{result}({expression})" if dtype == np.float16 else expression
 
+    # Loads and stores.
+
+    def stores(self, stores: Iterable[Store]) -> list[str]:
+        return [self._store(store) for store in stores]
+
+    def _store(self, store: Store) -> str:
+        value = self.name(store.value)
+        if store.value.type.dtype == np.float16:
+            value = f"half_from_{self.type(store.value)}({value})"
+        if self.lanes > 1 and self.along.strides[store]:
+            return self.write_vector(store, value)
+        one = f"{value}.s0" if self.lanes > 1 else value  # A row's result is in every lane.
+        return f"{self.array(store)}[{self.position(store)}] = {one};"
+
     def _load(self, value: Value) -> str:
-        dtype, array = value.type.dtype, self.symbols.parameters[value]
-        stored = vector_type(memory_type(dtype), self.lanes)
-        if self.lanes > 1 and value.type.rank and self.along.strides[value]:
-            stride = self._stride(value, self.along)
-            loaded = f"load_{stored}({array} + {self._position(value)}, {stride}, lanes)"
+        dtype, array, stored = value.type.dtype, self.array(value), self.stored_type(value)
+        if self.lanes > 1 and value in self.varying_loads:
+            loaded = self.read_vector(value)
         else:
-            loaded = f"{array}[{self._position(value)}]" if value.type.rank else array
+            loaded = array if value in self.symbols.by_value else self.read_element(value)
             loaded = f"({stored})({loaded})" if self.lanes > 1 else loaded
         if dtype.kind == "b":  # Any byte but 0 is True.
             return f"min({loaded}, ({stored})1)"
         return f"half_to_{self.type(value)}({loaded})" if dtype == np.float16 else loaded
 
-    def _position(self, operand: Operand) -> str:
+    def read_element(self, value: Value) -> str:
+        return f"{self.array(value)}[{self.position(value)}]"
+
+    def read_vector(self, value: Value) -> str:
+        stride = self.stride(value, self.along)
+        return f"load_{self.stored_type(value)}({self.address(value)}, {stride}, lanes)"
+
+    def write_vector(self, store: Store, vector: str) -> str:
+        stride = self.stride(store, self.along)
+        return f"store_{self.stored_type(store)}({vector}, {self.address(store)}, {stride}, lanes);"
+
+    def stored_type(self, operand: Operand) -> str:
+        return vector_type(memory_type(dtype_of(operand)), self.lanes)
+
+    def array(self, operand: Operand) -> str:
+        return self.symbols.parameters[operand.output if isinstance(operand, Store) else operand]
+
+    def address(self, operand: Operand) -> str:
+        return f"{self.array(operand)} + {self.position(operand)}"
+
+    def position(self, operand: Operand, without: Container[Loop] = ()) -> str:
         terms = []
         if isinstance(operand, Store) and operand.value is not operand.output:
-            terms.append(self.number(f"{self._label(operand)}_start", operand.offset))
+            terms.append(self.number(f"{self.label(operand)}_start", operand.offset))
         for loop, index in self.index.items():
-            stride = self._stride(operand, loop)
-            if stride != "0":
+            if loop not in without and (stride := self.stride(operand, loop)) != "0":
                 terms.append(index if stride == "1" else f"{index} * {stride}")
         return " + ".join(terms) or "0"
 
-    def _stride(self, operand: Operand, loop: Loop) -> str:
+    def stride(self, operand: Operand, loop: Loop) -> str:
         """Only a broadcast, and neighbours along the lanes, are written into the source."""
         stride = loop.strides[operand]
         if stride == 0 or (stride == 1 and loop is self.along):
             return str(stride)
-        return self.number(f"{self._label(operand)}_stride_{self.index[loop]}", stride)
+        return self.number(f"{self.label(operand)}_stride_{self.index[loop]}", stride)
 
-    def _label(self, operand: Operand) -> str:
-        if isinstance(operand, Value):
-            return (
-                self.name(operand)
-                if operand in self.producers
-                else self.symbols.parameters[operand]
-            )
-        if operand.value is operand.output:
-            return self.symbols.parameters[operand.output]
-        return f"piece_{self.section.stores.index(operand)}"
+    def label(self, operand: Operand) -> str:
+        if isinstance(operand, Store) and operand.value is not operand.output:
+            return f"piece_{self.section.stores.index(operand)}"
+        if isinstance(operand, Value) and operand in self.producers:  # An `iota` has no array.
+            return self.name(operand)
+        return self.array(operand)

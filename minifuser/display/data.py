@@ -45,5 +45,6 @@ def kernel_data(kernel: Kernel) -> dict[str, Any]:
         "inputs": [value.name for value in kernel.group.inputs],
         "outputs": [value.name for value in kernel.group.outputs],
         "summary": kernel.summary,
+        "variants": [{"name": each.name, "reason": each.reason} for each in kernel.variants],
         "source": kernel.source,
     }

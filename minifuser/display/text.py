@@ -147,6 +147,7 @@ def _kernels(compilation: Compilation) -> Iterator[str]:
         ops = [node for node in group.subgraph.nodes if node.kind is not CONSTANT]
         yield f"Kernel {number}: {counted(len(ops), 'op')}, {compilation.schedule} schedule"
         yield _labelled("work", [kernel.summary])
+        yield from (_labelled("variant", [str(variant)]) for variant in kernel.variants)
         yield _labelled("reads", [_declared(value) for value in group.inputs])
         yield _labelled("computes", [node.kind for node in ops])
         yield _labelled("writes", [_written(value, kernel) for value in group.outputs])

@@ -13,7 +13,7 @@ from minifuser.frontend.dispatch import dispatch
 from minifuser.frontend.python.sandbox import Sandbox
 from minifuser.frontend.python.snapshot import Guards, Outline, Snapshot, fixed_value
 from minifuser.frontend.results import Recipe, ResultCollector
-from minifuser.frontend.trace import Fallback, Trace, Untraceable
+from minifuser.frontend.trace import Fallback, Fetch, Trace, Untraceable
 from minifuser.ir import Graph, Origin
 from minifuser.ops.emitter import renamed
 from minifuser.ops.specialize import argument_types, specialize
@@ -28,23 +28,23 @@ class Program:
     updates: dict[int, int]  # For each array that is changed in place, the output to copy into it.
     result: Recipe
 
-
-def snapshot_call(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Snapshot, Outline]:
-    snapshot = Snapshot()
-    return snapshot, snapshot.add((function, *args, *kwargs.values()))
+    @property
+    def updated_inputs(self) -> dict[int, int]:
+        """The same by positions: for an output of the graph, the input that it replaces."""
+        positions = {slot: at for at, slot in enumerate(self.input_slots)}
+        return {new: positions[slot] for slot, new in self.updates.items() if slot in positions}
 
 
 def trace_call(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], fetch: Fetch
 ) -> tuple[Program | Fallback, Guards, Snapshot]:
     """The outcome holds for every call that has the same outline and passes the guards.
 
     Nothing that the user can see changes. If the function raises, so does this.
     """
-    snapshot, outline = snapshot_call(function, args, kwargs)
-    trace = Trace(dispatch, definition_of(function))
+    snapshot = Snapshot()
+    outline = snapshot.add((function, *args, *kwargs.values()))
+    trace = Trace(dispatch, definition_of(function), fetch)
     sandbox = Sandbox(trace, snapshot, home=_package_of(function))
     outcome: Program | Fallback | None = None
     with trace.active():

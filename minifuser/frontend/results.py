@@ -7,10 +7,10 @@ memory with just what it would in NumPy.
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,36 +38,39 @@ class Recipe:
     parts: tuple[Recipe, ...] = ()
 
 
-def rebuild(recipe: Recipe, outputs: Sequence[Any], objects: Sequence[Any]) -> Any:
-    """`objects` is the call's snapshot. What was returned twice comes back as one object."""
+class Call(NamedTuple):
+    """What a recipe is followed with."""
+
+    outputs: Sequence[Any]
+    objects: Sequence[Any]  # The call's snapshot.
+    view: Callable[[View, Any], Any] = View.of_array
+
+
+def rebuild(recipe: Recipe, call: Call) -> Any:
+    """What was returned twice comes back as one object."""
     if recipe.how == "output":
-        return outputs[recipe.detail]
-    return _made(recipe, {}, outputs, objects)
+        return call.outputs[recipe.detail]
+    return _made(recipe, {}, call)
 
 
-def _made(
-    recipe: Recipe, made: dict[Recipe, Any], outputs: Sequence[Any], objects: Sequence[Any]
-) -> Any:
+def _made(recipe: Recipe, made: dict[Recipe, Any], call: Call) -> Any:
     if recipe not in made:
-        parts = [_made(part, made, outputs, objects) for part in recipe.parts]
-        made[recipe] = _follow(recipe, parts, outputs, objects)
+        made[recipe] = _follow(recipe, [_made(part, made, call) for part in recipe.parts], call)
     return made[recipe]
 
 
-def _follow(
-    recipe: Recipe, parts: list[Any], outputs: Sequence[Any], objects: Sequence[Any]
-) -> Any:
+def _follow(recipe: Recipe, parts: list[Any], call: Call) -> Any:
     match recipe.how, recipe.detail:
         case "output", index:
-            return outputs[index]
+            return call.outputs[index]
         case "scalar", index:
-            return outputs[index][()]
+            return call.outputs[index][()]
         case "given", slot:
-            return objects[slot]
+            return call.objects[slot]
         case "views", views:
             array = parts[0]
             for view in views:
-                array = view.of_array(array)
+                array = call.view(view, array)
             return array
         case "library view", (function, arguments, index):
             return flatten_results(function(*parts, **arguments, read_only=False))[index]
@@ -153,6 +156,9 @@ class ResultCollector:
 
     def _library_view(self, view: LibraryView, base: Recipe) -> Recipe:
         call = view.call
+        if self.sandbox.trace.has_device_arrays:
+            cause = f"the function returns a view that only {call.kind.unqualified} can make"
+            refuse(f"{cause}, and its arrays are on a device", "Return a copy", call.origin)
         parts = [
             base if position == view.operand else Recipe("output", self._output(value))
             for position, value in enumerate(call.inputs)

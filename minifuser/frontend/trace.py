@@ -15,12 +15,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from minifuser.ir import Attributes, Graph, Node, Origin, TensorType, Value
+from minifuser.ir.memory import is_device_array
 from minifuser.ops.callers import origin_of, user_frame
 from minifuser.ops.emitter import Emitter
 from minifuser.ops.interpreter import run_graph
 
 # This many take several seconds to compile. A Python loop over elements would never finish.
 MAX_NODES = 20_000
+
+Fetch = Callable[[Any], Any]  # Copies an array from a device to the host.
 
 _ADVICE = {
     "a branch": "Use np.where or np.maximum in its place, or return the array and branch outside",
@@ -61,14 +64,15 @@ def refuse(cause: str, advice: str, origin: Origin | None = None) -> NoReturn:
 
 
 class Trace(Emitter):
-    def __init__(self, call: Callable[..., Any], definition: Origin) -> None:
+    def __init__(self, call: Callable[..., Any], definition: Origin, fetch: Fetch) -> None:
         super().__init__()
-        self._call, self.definition = call, definition
+        self._call, self.definition, self._fetch = call, definition, fetch
         self._caller = id(user_frame())
         self.inputs: list[Value] = []
         self.debug_names: dict[Value, str] = {}
         self.pinned: set[Value] = set()  # Scalar inputs whose values Python has looked at.
         self._settled: set[Node] = set()  # What computes the values that it has looked at.
+        self.has_device_arrays = False
         self.fallback: Fallback | None = None
         self.error: Exception | None = None  # The first that an op raised.
         self._known: dict[Value, Any] = {}  # What some values are in this call.
@@ -113,7 +117,8 @@ class Trace(Emitter):
         self.inputs.append(value)
         self.remember(value, data)
         self._from_inputs.add(value)
-        if isinstance(data, np.ndarray):
+        self.has_device_arrays |= is_device_array(data)
+        if isinstance(data, np.ndarray) or is_device_array(data):
             self._from_data.add(value)
         return value
 
@@ -153,9 +158,11 @@ class Trace(Emitter):
         """What a value is in this call, by NumPy. The graph must not come to depend on that."""
         if value not in self._known:
             leaves, nodes = self._behind(value, stop_at=self._known.__contains__)
-            data = [self._known[leaf] for leaf in leaves]
+            data = [self.evaluate(leaf) for leaf in leaves]
             arrays = [np.asarray(each) if isinstance(each, np.generic) else each for each in data]
             (self._known[value],) = run_graph(Graph(leaves, nodes, (value,)), arrays)
+        elif is_device_array(self._known[value]):
+            self._known[value] = self._fetch(self._known[value])
         return self._known[value]
 
     def pin(self, value: Value, use: str) -> Any:

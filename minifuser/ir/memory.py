@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -35,12 +36,11 @@ def allocate(type: TensorType) -> Array:
     """An array with exactly these strides, not yet filled."""
     if type.is_contiguous:
         return np.empty(type.shape, type.dtype)
-    strides = [step * type.dtype.itemsize for step in type.strides]
     if type.is_dense:
-        return np.ndarray(type.shape, type.dtype, strides=strides)
+        return np.ndarray(type.shape, type.dtype, strides=type.byte_strides)
     extent = Extent.of(type)
     memory = np.empty(extent.high - extent.low, np.uint8)
-    return np.ndarray(type.shape, type.dtype, memory, -extent.low, strides)
+    return np.ndarray(type.shape, type.dtype, memory, -extent.low, type.byte_strides)
 
 
 def copy_in_layout(array: Array, type: TensorType) -> Array:
@@ -51,10 +51,9 @@ def copy_in_layout(array: Array, type: TensorType) -> Array:
 
 def reinterpreted(array: Array, type: TensorType) -> Array:
     """The memory of one dense array, as another of the same size."""
-    if TensorType.of(array) == type:
+    if type.describes(array):
         return array
-    strides = [step * type.dtype.itemsize for step in type.strides]
-    return np.ndarray(type.shape, type.dtype, array.ravel("K"), strides=strides)
+    return np.ndarray(type.shape, type.dtype, array.ravel("K"), strides=type.byte_strides)
 
 
 def may_overlap(offset: int, type: TensorType, other_offset: int, other: TensorType) -> bool:
@@ -66,6 +65,11 @@ def may_overlap(offset: int, type: TensorType, other_offset: int, other: TensorT
 
     one, two = phantom(offset, type), phantom(other_offset, other)
     return bool(np.may_share_memory(one, two, OVERLAP_EFFORT))
+
+
+def is_device_array(item: Any) -> bool:
+    """If nobody has imported pyopencl's arrays, none can exist."""
+    return isinstance(item, getattr(sys.modules.get("pyopencl.array"), "Array", ()))
 
 
 def address(array: Array) -> int:

@@ -93,6 +93,15 @@ class TensorType:
         """Whether it fills its memory, with its axes in any order, as a new array does."""
         return self.strides == self.packed().strides
 
+    @cached_property
+    def byte_strides(self) -> Shape:
+        return tuple(step * self.dtype.itemsize for step in self.strides)
+
+    def describes(self, array: Array) -> bool:
+        """The first test is quick, and settles it unless an axis has size 1."""
+        is_alike = (array.strides, array.shape) == (self.byte_strides, self.shape)
+        return (is_alike and array.dtype == self.dtype) or TensorType.of(array) == self
+
     def packed(self, dtype: DTypeLike | None = None) -> TensorType:
         """The type of a copy that keeps the order of the axes in memory (NumPy's order "K")."""
         return TensorType.dense(self.dtype if dtype is None else dtype, self.shape, self.axis_order)

@@ -10,6 +10,7 @@ from minifuser.passes.groups import Candidate, Grouping
 from minifuser.passes.options import Options, Target
 
 ARGUMENT_BYTES = 8  # A pointer, or the widest scalar.
+OWN_ARGUMENTS = 3  # The table of sizes, and for a split reduction its scratch memory and phase.
 
 
 def why_illegal(
@@ -101,7 +102,7 @@ def _misfit_with_reduction(candidate: Candidate) -> Refusal | None:
 
 def _too_many_arguments(candidate: Candidate, target: Target) -> Refusal | None:
     count = len(candidate.merged.inputs) + len(candidate.merged.outputs)
-    limit = target.max_parameter_bytes // ARGUMENT_BYTES - 1  # One is the table of sizes.
+    limit = target.max_parameter_bytes // ARGUMENT_BYTES - OWN_ARGUMENTS
     if count <= limit:
         return None
     return Refusal(

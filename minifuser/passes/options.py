@@ -8,14 +8,15 @@ from dataclasses import dataclass, field
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph
 
-SCHEDULES = ("cpu", "gpu")
+SCHEDULES = ("cpu", "gpu", "plain")
 
 
 @dataclass(frozen=True)
 class Options:
     """Changes to how one function is compiled.
 
-    schedule: "cpu" or "gpu", in place of the one that suits the device.
+    schedule: "cpu" or "gpu", in place of the one that suits the device. Or "plain", for that one
+              with no tuning, which is the easiest to read.
     skip:     names of passes to leave out. Without "fuse", each op is a kernel of its own.
     forbid:   pairs of values, named as `explain` prints them, that must not share a kernel.
     replace:  for the name of a pass, a function from graph to graph to run in its place.
@@ -28,7 +29,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.schedule not in (None, *SCHEDULES):
-            raise MinifuserError(f"the schedule is 'cpu' or 'gpu', not {self.schedule!r}")
+            raise MinifuserError(f"the schedule is 'cpu', 'gpu' or 'plain', not {self.schedule!r}")
         if any(isinstance(pair, str) or len(pair) != 2 for pair in self.forbid):
             raise MinifuserError("forbid takes pairs of names, as in forbid=[('mul', 'tanh')]")
         skip = (self.skip,) if isinstance(self.skip, str) else tuple(self.skip)
@@ -46,3 +47,7 @@ class Target:
     max_parameter_bytes: int = 1024  # The least that OpenCL allows.
     max_work_group_size: int = 256
     has_float64: bool = True
+    local_memory_bytes: int = 32 << 10  # Also the least.
+    has_cache_hints: bool = False  # Whether its compiler has Clang's prefetch and streaming store.
+    is_tuned: bool = True
+    is_resident: bool = False  # Whether values stay in the device's memory between kernels.

@@ -6,8 +6,10 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from minifuser.ir import TensorType, Value
+from minifuser.ir import Graph, TensorType, Value
 from minifuser.ir.types import Shape, padded
+from minifuser.ops.record import Role
+from minifuser.ops.table import role_of
 from minifuser.ops.views import (
     View,
     broadcasting,
@@ -16,6 +18,7 @@ from minifuser.ops.views import (
     reshaping,
     slicing,
 )
+from minifuser.passes.rewriter import view_of
 
 Chain = tuple[View, ...]
 
@@ -37,6 +40,15 @@ def window(source: TensorType, chain: Chain) -> Window:
             )
         source = view.type_from(source)
     return Window(offset, source)
+
+
+def chain_to(graph: Graph, value: Value) -> tuple[Value, Chain]:
+    """The array whose memory a value shows, and the views that lead from there to the value."""
+    views = []
+    while (node := graph.producers.get(value)) and role_of(node) is Role.VIEW:
+        views.append(view_of(node))
+        value = node.inputs[0]
+    return value, tuple(reversed(views))
 
 
 def joined(first: Chain, second: Chain) -> Chain:

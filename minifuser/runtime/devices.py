@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ class Device:
     platform: str
     kind: str  # "cpu", "gpu" or "other".
     _handle: Any = field(repr=False)
+    _users_context: Any = field(default=None, repr=False)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.platform})"
@@ -38,11 +40,19 @@ class Device:
     @cached_property
     def _context(self) -> Any:
         with signal_handlers_kept():
-            return opencl().Context([self._handle])
+            return self._users_context or opencl().Context([self._handle])
 
     @cached_property
     def _queue(self) -> Any:
-        return opencl().CommandQueue(self._context)
+        return opencl().CommandQueue(self._context, self._handle)
+
+    @cached_property
+    def _takes_pointers(self) -> bool:
+        """Whether a kernel can use any memory of the process, which OpenCL 2 made possible."""
+        cl = opencl()
+        if cl.get_cl_header_version() < (2, 0) or self._handle.version.startswith("OpenCL 1."):
+            return False
+        return bool(self._handle.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
 
 
 DeviceChoice = Device | str | int | None
@@ -66,10 +76,14 @@ def _list_devices() -> tuple[Device, ...]:
     with signal_handlers_kept():
         for platform in _or_none(cl.get_platforms):
             for handle in _or_none(platform.get_devices):
-                is_cpu, is_gpu = (handle.type & t for t in (cl.device_type.CPU, cl.device_type.GPU))
-                kind = "cpu" if is_cpu else "gpu" if is_gpu else "other"
-                found.append(Device(len(found), handle.name.strip(), platform.name, kind, handle))
+                found.append(_described(len(found), handle))
     return tuple(found)
+
+
+def _described(index: int, handle: Any, context: Any = None) -> Device:
+    types = opencl().device_type
+    kind = "cpu" if handle.type & types.CPU else "gpu" if handle.type & types.GPU else "other"
+    return Device(index, handle.name.strip(), handle.platform.name, kind, handle, context)
 
 
 def _or_none(listing: Any) -> list[Any]:
@@ -119,6 +133,24 @@ def choose_device(choice: DeviceChoice = None) -> Device:
     raise DeviceError(f"{source}{wanted!r} matches no OpenCL device. The devices are: {known}")
 
 
+def device_holding(arrays: Sequence[Any]) -> Device:
+    """Where some `pyopencl.array.Array`s are. Kernels for them are built in their own context."""
+    first = arrays[0]
+    if any(array.context != first.context for array in arrays):
+        raise DeviceError(
+            "the arrays are in different OpenCL contexts, so no kernel can read them all"
+        )
+    return _in_context(
+        first.context, first.queue.device if first.queue else first.context.devices[0]
+    )
+
+
+@lru_cache(maxsize=16)
+def _in_context(context: Any, handle: Any) -> Device:
+    index = next((each.index for each in listed_devices() if each._handle == handle), -1)
+    return _described(index, handle, context)
+
+
 def _matches(device: Device, wanted: str) -> bool:
     if wanted.isdecimal():
         return int(wanted) == device.index
@@ -152,8 +184,20 @@ def target_for(device: Device | None, options: Options) -> Target:
             handle.max_parameter_size,
             min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
             has_float64="cl_khr_fp64" in handle.extensions,
+            local_memory_bytes=handle.local_mem_size,
+            has_cache_hints=device.kind == "cpu" and _is_clang_based(device),
+            is_resident=device.kind != "cpu" or device._users_context is not None,
         )
-    schedule = options.schedule or os.environ.get("MINIFUSER_SCHEDULE") or target.schedule
-    if schedule not in SCHEDULES:
-        raise MinifuserError(f"MINIFUSER_SCHEDULE is 'cpu' or 'gpu', not {schedule!r}")
-    return replace(target, schedule=schedule)
+    for schedule in (os.environ.get("MINIFUSER_SCHEDULE") or None, options.schedule):
+        if schedule not in (None, *SCHEDULES):
+            raise MinifuserError(f"MINIFUSER_SCHEDULE is 'cpu', 'gpu' or 'plain', not {schedule!r}")
+        if schedule == "plain":
+            target = replace(target, is_tuned=False)
+        elif schedule:
+            target = replace(target, schedule=schedule, is_tuned=True)
+    return target
+
+
+def _is_clang_based(device: Device) -> bool:
+    """A kernel cannot ask for itself: Oclgrind's compiler has the hints, but cannot run them."""
+    return any(name in _platform_names(device) for name in ("intel", "pocl"))

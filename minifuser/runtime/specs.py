@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph
+from minifuser.ir.memory import is_device_array
 from minifuser.ir.types import DType, Shape
 
 HOST = "host"
@@ -53,9 +53,7 @@ def _describe(argument: Any, with_grad: bool) -> ArgumentInfo:
         argument, requires_grad = argument.array, with_grad
     device: Any = HOST
     if not isinstance(argument, np.ndarray):
-        # If nobody has imported the module, none of its arrays can exist.
-        device_arrays = sys.modules.get("pyopencl.array")
-        if device_arrays is None or not isinstance(argument, device_arrays.Array):
+        if not is_device_array(argument):
             return _UNDEFINED if argument is None else _NOT_AN_ARRAY
         device = argument.queue.device if argument.queue else argument.context.devices[0]
     shape = argument.shape

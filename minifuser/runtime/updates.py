@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from minifuser.errors import MinifuserError
 from minifuser.ir import TensorType
-from minifuser.ir.memory import OVERLAP_EFFORT
+from minifuser.ir.memory import OVERLAP_EFFORT, is_device_array, raw_bytes
 
 
 class UnsafeUpdate(MinifuserError):
@@ -22,6 +23,8 @@ class UnsafeUpdate(MinifuserError):
 
 def check_updates(objects: Sequence[Any], written: Iterable[int]) -> None:
     """The trace took every array that it saw to have memory of its own."""
+    buffers: dict[Any, int] = {}
+    objects = [_footprint(each, buffers) if is_device_array(each) else each for each in objects]
     arrays = [each for each in objects if isinstance(each, np.ndarray)]
     for array in (objects[slot] for slot in written):
         if not array.flags.writeable:
@@ -30,6 +33,13 @@ def check_updates(objects: Sequence[Any], written: Iterable[int]) -> None:
             raise UnsafeUpdate("an array whose elements overlap")
         if any(other is not array and _overlap(array, other) for other in arrays):
             raise UnsafeUpdate("an array that overlaps another")
+
+
+def _footprint(array: Any, buffers: dict[Any, int]) -> Any:
+    """A NumPy array at a made-up address, that overlaps what this device array does."""
+    first = (1 << 62) + (buffers.setdefault(array.base_data, len(buffers)) << 44) + array.offset
+    element = raw_bytes(first, first + array.dtype.itemsize).view(array.dtype)
+    return as_strided(element, array.shape, array.strides)
 
 
 def _overlap(one: Any, other: Any) -> bool:

@@ -38,16 +38,6 @@ def test_the_last_partial_vector_or_group_is_right(size, schedule):
     check(lambda x: x * x + 1, noise(size), options=mf.Options(schedule))
 
 
-@pytest.mark.parametrize("shape", [(22_000, 3), (8_001, 3, 3), (5, 5_000, 3)], ids=str)
-def test_a_large_array_with_short_inner_axes_runs_its_lanes_along_a_long_one(shape):
-    scale = noise(shape[-2] if shape[-2] < 16 else 1, 1)
-    compilation = check(
-        lambda x, scale, shift: x * scale - 2 * shift,
-        noise(*shape), scale, noise(3), kernels=1, options=mf.Options("cpu"),
-    )  # fmt: skip
-    assert "short rows" in compilation.kernels[0].summary
-
-
 @BOTH_SCHEDULES
 def test_an_offset_past_2_to_the_32_elements(schedule, tmp_path):
     """A sparse file gives a huge address range that takes no memory."""

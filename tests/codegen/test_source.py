@@ -15,7 +15,7 @@ def kernel_of(function, *args, schedule="cpu"):
 
 
 def secret_function(secret_argument):
-    secret_variable = np.log(secret_argument)
+    secret_variable = np.sqrt(secret_argument)
     return secret_variable * 2
 
 
@@ -23,14 +23,14 @@ def secret_function(secret_argument):
 def test_values_are_named_after_their_ops_and_not_by_the_user(schedule):
     kernel = kernel_of(secret_function, noise(4), schedule=schedule)
     assert "secret" not in kernel.source and "test_source" not in kernel.source
-    assert "log_1 = log(load_0);" in kernel.source
+    assert "sqrt_1 = sqrt(load_0);" in kernel.source
 
 
 @BOTH_SCHEDULES
 def test_a_line_knows_the_value_that_it_computes(schedule):
     kernel = kernel_of(secret_function, noise(4), schedule=schedule)
     owners = dict(zip(kernel.source.splitlines(), kernel.line_values, strict=True))
-    assert [name for line, name in owners.items() if "= log(" in line] == ["secret_variable"]
+    assert [name for line, name in owners.items() if "= sqrt(" in line] == ["secret_variable"]
 
 
 def test_only_the_helpers_that_it_uses_are_there():

@@ -10,20 +10,21 @@ import pytest
 from hypothesis import HealthCheck, given, seed, settings
 
 import minifuser as mf
-from compare import assert_same, counting, sharing
+from compare import assert_same, counting, fallbacks_allowed, sharing
 from minifuser.checks.verification import Verification
 from minifuser.ops import lint
-from random_programs import programs
+from on_device import to_device, to_host
+from random_programs import SIZES, WIDE_SIZES, programs
 
 PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "60"))
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
 
 
-def fuzzed(count):
+def fuzzed(count, sizes=SIZES):
     limits = settings(
         max_examples=count, deadline=None, database=None, suppress_health_check=list(HealthCheck)
     )
-    return lambda test: seed(SEED)(limits(given(program=programs())(test)))
+    return lambda test: seed(SEED)(limits(given(program=programs(sizes))(test)))
 
 
 @fuzzed(5 * PROGRAMS)  # These build no kernel, so they are cheap.
@@ -42,6 +43,31 @@ def test_every_step_lints_prints_and_gives_numpys_answer(program):
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 @fuzzed(PROGRAMS)
 def test_kernels_give_numpys_answer(schedule, program):
+    check_kernels(schedule, program)
+
+
+@pytest.mark.kernel
+@pytest.mark.usefixtures("all_arrays_are_large")
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+@fuzzed(PROGRAMS // 2, WIDE_SIZES)
+def test_tuned_kernels_give_numpys_answer(schedule, program):
+    check_kernels(schedule, program)
+
+
+@pytest.mark.kernel
+@fuzzed(PROGRAMS // 3)
+def test_arrays_on_a_device_give_numpys_answer(program):
+    function, arguments = program.load()
+    ours, theirs = to_device(arguments), program.load()[1]
+    with fallbacks_allowed():  # A view that only NumPy can make is no result for a device.
+        got = mf.jit(function)(*ours)
+    on_host = mf.jit(function, strict=True)(*theirs)
+    assert_same(
+        to_host((got, ours)), to_host((on_host, theirs)), ulps=8 * (not program.is_exact), scale=1
+    )
+
+
+def check_kernels(schedule, program):
     function, ours = program.load()
     _, theirs = program.load()
     jitted = mf.jit(function, strict=True, options=mf.Options(schedule=schedule))

@@ -143,7 +143,7 @@ class TestOptions:
         ("arguments", "message"),
         [
             ({"skip": ["fusion"]}, "no pass 'fusion'; they are .*fuse"),
-            ({"schedule": "tpu"}, "'cpu' or 'gpu', not 'tpu'"),
+            ({"schedule": "tpu"}, "'gpu' or 'plain', not 'tpu'"),
             ({"forbid": ["ab"]}, "pairs of names"),
             ({"forbid": [("product", "nope")]}, "cannot forbid 'nope'"),
             ({"replace": {"simplify": lambda graph: None}}, "'simplify' returned NoneType"),

@@ -36,12 +36,14 @@ def test_the_environment_picks_a_schedule_unless_the_options_do(monkeypatch):
     assert mf.explain(square, X).schedule == "gpu"
     assert mf.explain(mf.jit(square, options=mf.Options("cpu")), X).schedule == "cpu"
     monkeypatch.setenv("MINIFUSER_SCHEDULE", "fast")
-    with pytest.raises(mf.MinifuserError, match="MINIFUSER_SCHEDULE is 'cpu' or 'gpu', not 'fast'"):
+    with pytest.raises(
+        mf.MinifuserError, match="MINIFUSER_SCHEDULE is 'cpu', 'gpu' or 'plain', not 'fast'"
+    ):
         mf.jit(square)(X)
 
 
 def test_without_float64_on_the_device_numpy_does_those_ops():
     graph = mf.explain(lambda x, y: (x * x + 1, np.exp(y)), X, X.astype("f8")).steps[0].graph
-    compilation = compile_graph("mixed", graph, Target(has_float64=False), mf.Options())
+    compilation = compile_graph("mixed", graph, Target(has_float64=False), mf.Options(), {})
     assert [node.kind for node in compilation.library_calls] == ["exp"]
     assert ["double" in kernel.source for kernel in compilation.kernels] == [False]

@@ -33,6 +33,7 @@ def _command(*examples: str) -> Callable[[Callable[..., None]], Callable[..., No
 class Schedule(StrEnum):
     cpu = "cpu"
     gpu = "gpu"
+    plain = "plain"
 
 
 def _complete_program(incomplete: str) -> list[str]:

@@ -112,13 +112,13 @@ $T sign_$T($T a) {
 //: minimum f
 // A NaN in either operand wins.
 $T minimum_$T($T a, $T b) {
-    return ((a < b) | (a != a)) ? a : b;
+    return a != a ? a : a < b ? a : b;
 }
 
 //: maximum f
 // A NaN in either operand wins.
 $T maximum_$T($T a, $T b) {
-    return ((a > b) | (a != a)) ? a : b;
+    return a != a ? a : a > b ? a : b;
 }
 
 //: minimum iu

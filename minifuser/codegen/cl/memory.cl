@@ -1,9 +1,15 @@
 // Moving values between memory and registers. helpers.py explains the headings and the holes.
 
 //: load
-// Read up to $N elements that lie `stride` apart. Spare lanes repeat the last element.
+// Read up to $N elements that lie `stride` apart.
 $T load_$T(__global const $E *from, long stride, int lanes) {
-    if (stride == 1 && lanes == $N) return vload$N(0, from);
+    return stride == 1 && lanes == $N ? vload$N(0, from) : load_singly_$T(from, stride, lanes);
+}
+
+//: load_singly
+// Spare lanes repeat the last element. Kept out of line, this slows neither the loop nor the build.
+__attribute__((noinline, cold))
+$T load_singly_$T(__global const $E *from, long stride, int lanes) {
     $E elements[$N];
     for (int lane = 0; lane < $N; lane++) elements[lane] = from[min(lane, lanes - 1) * stride];
     return vload$N(0, elements);
@@ -12,13 +18,16 @@ $T load_$T(__global const $E *from, long stride, int lanes) {
 //: store
 // Write the first `lanes` elements, `stride` apart.
 void store_$T($T value, __global $E *to, long stride, int lanes) {
-    if (stride == 1 && lanes == $N) {
-        vstore$N(value, 0, to);
-    } else {
-        $E elements[$N];
-        vstore$N(value, 0, elements);
-        for (int lane = 0; lane < lanes; lane++) to[lane * stride] = elements[lane];
-    }
+    if (stride == 1 && lanes == $N) vstore$N(value, 0, to);
+    else store_singly_$T(value, to, stride, lanes);
+}
+
+//: store_singly
+__attribute__((noinline, cold))
+void store_singly_$T($T value, __global $E *to, long stride, int lanes) {
+    $E elements[$N];
+    vstore$N(value, 0, elements);
+    for (int lane = 0; lane < lanes; lane++) to[lane * stride] = elements[lane];
 }
 
 //: lane_numbers

@@ -22,6 +22,7 @@ import numpy as np
 from minifuser.frontend.library_calls import LibraryFunction
 from minifuser.frontend.python.readers import Absent
 from minifuser.frontend.python.trusted import as_they_are, is_fixed, is_plain_value_class
+from minifuser.ir.memory import is_device_array
 from minifuser.ir.types import DTYPE_NAMES, PLAIN_ARRAYS
 
 # Every call walks what it can see. Past this, plain NumPy is surely faster.
@@ -73,6 +74,8 @@ class Snapshot:
         self._slots[id(item)] = slot  # From here on, `is` and mutation can tell two apart.
         if kind in PLAIN_ARRAYS and item.dtype in DTYPE_NAMES and _is_aligned(item):
             return slot, Sort.ARRAY, kind, ()
+        if is_device_array(item) and item.dtype in DTYPE_NAMES and _is_aligned_on_device(item):
+            return slot, Sort.ARRAY, (kind, item.context), ()
         is_container = kind in _CONTAINERS or (
             issubclass(kind, tuple) and is_plain_value_class(kind)
         )
@@ -82,8 +85,12 @@ class Snapshot:
                 return slot, Sort.CONTAINER, (kind, keys), tuple(map(self.add, items_of(item)))
         return slot, Sort.OBJECT, _identity(item), ()
 
+    def distinct_slots(self) -> list[int]:
+        """Those that hold objects with an identity, no two of which are the same."""
+        return list(self._slots.values())
+
     def layouts_from(self, slot: int) -> list[Any]:
-        arrays = (item for item in self.objects[slot:] if isinstance(item, np.ndarray))
+        arrays = (x for x in self.objects[slot:] if isinstance(x, np.ndarray) or is_device_array(x))
         return [(array.dtype, array.shape, array.strides) for array in arrays]
 
 
@@ -131,6 +138,10 @@ def _is_aligned(array: Any) -> bool:
     return bool(array.flags.aligned) and (
         array.dtype.alignment == itemsize or not any(step % itemsize for step in array.strides)
     )
+
+
+def _is_aligned_on_device(array: Any) -> bool:
+    return not any(bytes % array.dtype.itemsize for bytes in (array.offset, *array.strides))
 
 
 def _identity(item: Any) -> Any:

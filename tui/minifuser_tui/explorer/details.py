@@ -149,7 +149,9 @@ def _box(loaded: Loaded, row: Row) -> Iterator[Text]:
     if row.block is None:
         return
     if row.block.kernel is not None:
-        yield Text(loaded.compilation.kernels[row.block.kernel].summary)
+        kernel = loaded.compilation.kernels[row.block.kernel]
+        yield Text(kernel.summary)
+        yield from (coloured_ir(f"Variant {variant}") for variant in kernel.variants)
         if check := loaded.checks.get(f"kernel {row.block.kernel}"):
             yield _errors(check)
     yield Text(f"Enter {'opens' if row.part == 'closed' else 'closes'} this box.", "dim")

@@ -1,0 +1,73 @@
+"""The results of versus_peers.py, as a table and a chart."""
+
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from engines import OURS, RIVALS
+from workloads import WORKLOADS
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    bytes: int  # Of its arguments and results: the least that any engine can move.
+    seconds: dict[str, float]  # For each engine that ran it.
+
+    def speed_up(self, engine):
+        """Over the fastest rival, or None if either side did not run."""
+        rivals = [self.seconds[each] for each in RIVALS if each in self.seconds]
+        return min(rivals) / self.seconds[engine] if rivals and engine in self.seconds else None
+
+    def __str__(self):
+        times = (f"{engine} {1000 * seconds:.2f}" for engine, seconds in self.seconds.items())
+        return f"{self.name:<24} {', '.join(times)} ms"
+
+
+def table(rows, bandwidth):
+    engines = list(dict.fromkeys(engine for row in rows for engine in row.seconds))
+    ours = [engine for engine in OURS if rows[0].speed_up(engine)]
+    headings = ["workload", *engines, *(f"{engine}, x" for engine in ours), "of bandwidth"]
+    lines = [headings, ["---", *["--:"] * (len(headings) - 1)]]
+    for group in _groups(rows):
+        for row in group:
+            times = [f"{1000 * row.seconds[e]:.2f}" if e in row.seconds else "" for e in engines]
+            ratios = [f"{row.speed_up(engine):.2f}" for engine in ours]
+            share = row.bytes / row.seconds[engines[0]] / bandwidth
+            lines.append([f"`{row.name}`", *times, *ratios, f"{share:.0%}"])
+        means = [geometric_mean(row.speed_up(engine) for row in group) for engine in ours]
+        lines.append(
+            ["**geometric mean**", *[""] * len(engines), *map("**{:.2f}**".format, means), ""]
+        )
+    text = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+    return (
+        f"{text}\nTimes are in ms. The last column is for {engines[0]}, "
+        f"and the bandwidth was {bandwidth / 1e9:.1f} GB/s.\n"
+    )
+
+
+def _groups(rows):
+    standard = [row for row in rows if row.name in WORKLOADS]
+    return [group for group in (standard, [row for row in rows if row not in standard]) if group]
+
+
+def chart(rows, path):
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.5, 1.2 + 0.22 * len(rows)), layout="constrained")
+    axes = figure.add_subplot()
+    for engine, marker, colour in zip(OURS, "oD", ("#0072b2", "#e69f00"), strict=True):
+        if rows[0].speed_up(engine):
+            ratios = [row.speed_up(engine) for row in rows]
+            axes.scatter(ratios, [row.name for row in rows], 28, colour, marker, label=engine)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.axhline(len(_groups(rows)[0]) - 0.5, color="grey", linewidth=0.7)
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.set_xlabel("minifuser's speed, over the fastest of NumPy, JAX and torch.compile")
+    axes.set_axisbelow(True)
+    axes.grid(color="#e4e4e4")
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "minifuser"}):
+        figure.savefig(path, metadata={"Date": None})

@@ -1,0 +1,131 @@
+"""Time the workloads under every engine, and write a table and a chart. Use an idle machine."""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from awkward_workloads import AWKWARD
+from engines import ENGINES, OURS, as_tuple
+from results import Row, chart, table
+from workloads import WORKLOADS
+
+ALL_WORKLOADS = WORKLOADS | AWKWARD
+ALLOCATORS = {
+    "keeping": {
+        "MALLOC_MMAP_MAX_": "0",
+        "MALLOC_TRIM_THRESHOLD_": str(1 << 34),
+        "MALLOC_ARENA_MAX": "1",
+    },
+    "default": {},
+}
+CALLS = 5  # In each round, after one more that warms the caches and wakes the threads.
+PAUSE = 0.03  # Seconds. An engine's threads spin for a while, and would slow the next engine.
+
+
+# These three run in an engine's own process.
+
+_call = None
+
+
+def prepare(engine, name):
+    """Compile, and check the result. Returns the bytes that must be moved, or None."""
+    global _call
+    function, make_arguments = ALL_WORKLOADS[name]
+    arguments = make_arguments()
+    _call = ENGINES[engine](name, function, arguments)
+    if _call is None:
+        return None
+    expected = as_tuple(function(np, *arguments))
+    # NumPy adds columns up one by one, and less accurately than the others.
+    precise = as_tuple(function(np, *(each.astype(np.float64) for each in arguments)))
+    for got, like, values in zip(as_tuple(_call()), expected, precise, strict=True):
+        got = np.asarray(got)
+        assert (got.dtype, got.shape) == (like.dtype, like.shape), (engine, name)
+        np.testing.assert_allclose(got, values, rtol=1e-3, atol=1e-4, err_msg=f"{engine}, {name}")
+    return sum(each.nbytes for each in (*arguments, *expected))
+
+
+def one_round(call=None):
+    times = []
+    for _ in range(1 + CALLS):
+        start = time.perf_counter()
+        (call or _call)()
+        times.append(time.perf_counter() - start)
+    time.sleep(PAUSE)
+    return times[1:]
+
+
+def memory_bandwidth():
+    """Bytes read and written in a second, as every core copies an array far larger than a cache."""
+    sources = [np.ones(256 << 20, np.uint8) for _ in range(os.cpu_count())]
+    targets = [np.ones_like(each) for each in sources]
+    with ThreadPoolExecutor(len(sources)) as threads:
+        seconds = statistics.median(
+            one_round(lambda: list(threads.map(np.copyto, targets, sources)))
+        )
+    return 2 * sum(each.nbytes for each in sources) / seconds
+
+
+def start_process(environment):
+    process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    with mock.patch.dict(os.environ, environment):
+        process.submit(os.getpid).result()
+    return process
+
+
+def measure(processes, name, rounds):
+    moved = {
+        engine: each.submit(prepare, engine, name).result() for engine, each in processes.items()
+    }
+    times = {engine: [] for engine in processes if moved[engine]}
+    for _ in range(rounds):  # The engines take turns, so that drift in the machine hits them all.
+        for engine, samples in times.items():
+            samples += processes[engine].submit(one_round).result()
+    medians = {engine: statistics.median(samples) for engine, samples in times.items()}
+    return Row(name, max(filter(None, moved.values())), medians)
+
+
+def run(allocator, options):
+    with ExitStack() as stack:
+        start = partial(start_process, ALLOCATORS[allocator])
+        processes = {engine: stack.enter_context(start()) for engine in options.engines}
+        bandwidths, rows = [memory_bandwidth()], []
+        for name in options.workloads or ALL_WORKLOADS:
+            rows.append(measure(processes, name, options.rounds))
+            print(rows[-1], flush=True)
+        bandwidths.append(memory_bandwidth())
+    return rows, statistics.mean(bandwidths)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help="the default is all of them")
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--allocators", nargs="+", choices=ALLOCATORS, default=list(ALLOCATORS))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--output", type=Path, default=Path("build"), help="a folder")
+    options = parser.parse_args()
+    if unknown := set(options.workloads) - set(ALL_WORKLOADS):
+        parser.error(f"no workload {', '.join(unknown)}; they are {', '.join(ALL_WORKLOADS)}")
+
+    options.output.mkdir(parents=True, exist_ok=True)
+    for allocator in options.allocators:
+        rows, bandwidth = run(allocator, options)
+        text = table(rows, bandwidth)
+        print(f"\nWith the {allocator} allocator:\n\n{text}")
+        (options.output / f"speed_{allocator}.md").write_text(text)
+        if any(row.speed_up(engine) for row in rows for engine in OURS):
+            chart(rows, options.output / f"speed_{allocator}.svg")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""Pick a schedule for a section, from its loops alone, and say why.
+
+A small array gets the plain schedule, whose one kernel serves every size. A large one earns a
+variant, at the price of one more build.
+"""
+
+from __future__ import annotations
+
+import math
+
+from minifuser.codegen.cpu import schedule_cpu
+from minifuser.codegen.gpu import schedule_gpu
+from minifuser.codegen.loops import loop_nest
+from minifuser.codegen.schedule import Scheduled, Variant
+from minifuser.codegen.sections import Section
+from minifuser.codegen.statements import Symbols
+from minifuser.codegen.tuned.cpu_choice import tuned_for_cpu
+from minifuser.codegen.tuned.gpu_choice import tuned_for_gpu
+from minifuser.passes.options import Target
+
+# Below this many elements, a kernel takes little longer than its launch, however it is written.
+LARGE = 1 << 17
+
+
+def schedule_section(
+    symbols: Symbols, section: Section, target: Target, in_place: bool
+) -> tuple[Scheduled, Variant]:
+    nest, elements = loop_nest(section), math.prod(section.shape)
+    if not target.is_tuned:
+        reason = "It was asked for."
+    elif elements < LARGE:
+        reason = f"Under {LARGE:,} elements, tuning would not repay one more build."
+    else:
+        tune = tuned_for_cpu if target.schedule == "cpu" else tuned_for_gpu
+        if tuned := tune(symbols, section, nest, target, in_place):
+            return tuned
+        reason = "No tuned variant would do better on these loops."
+    if target.schedule == "cpu":
+        return schedule_cpu(symbols, section, nest), Variant("plain", reason)
+    return schedule_gpu(symbols, section, nest, target), Variant("plain", reason)
