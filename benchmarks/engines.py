@@ -28,8 +28,8 @@ def jax(name, function, arguments):
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    orders = [_memory_order(each) for each in arguments]
-    result_orders = [_memory_order(each) for each in as_tuple(function(np, *arguments))]
+    orders = [memory_order(each) for each in arguments]
+    result_orders = [memory_order(each) for each in as_tuple(function(np, *arguments))]
 
     @jax.jit
     def on_stored_arrays(*stored):
@@ -38,15 +38,22 @@ def jax(name, function, arguments):
         return [x.transpose(order) for x, order in zip(results, result_orders, strict=True)]
 
     stored = [jax.numpy.array(x.transpose(o)) for x, o in zip(arguments, orders, strict=True)]
-
-    def call():
-        results = zip(jax.block_until_ready(on_stored_arrays(*stored)), result_orders, strict=True)
-        return [np.asarray(x).transpose(np.argsort(order)) for x, order in results]  # Only views.
-
-    return call
+    return lambda: jax.block_until_ready(on_stored_arrays(*stored))
 
 
-def _memory_order(array):
+def check_results(results, function, arguments, as_stored):
+    """Returns the bytes that must be moved. With `as_stored`, axes come in their memory order."""
+    expected = as_tuple(function(np, *arguments))
+    # NumPy adds columns up one by one, and less accurately than the others.
+    precise = as_tuple(function(np, *(each.astype(np.float64) for each in arguments)))
+    for got, like, values in zip(map(np.asarray, results), expected, precise, strict=True):
+        seen = got.transpose(np.argsort(memory_order(like))) if as_stored else got
+        assert (seen.dtype, seen.shape) == (like.dtype, like.shape)
+        np.testing.assert_allclose(seen, values, rtol=1e-3, atol=1e-4)
+    return sum(each.nbytes for each in (*arguments, *expected))
+
+
+def memory_order(array):
     axes = range(array.ndim)
     return list(axes if array.flags.c_contiguous else sorted(axes, key=lambda a: -array.strides[a]))
 

@@ -11,52 +11,25 @@ import sys
 import time
 import timeit
 import tracemalloc
-from functools import partial
+from collections import defaultdict
+from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
 
-import workloads
 from engines import as_tuple
 from versus_peers import ALL_WORKLOADS, ALLOCATORS, start_process
+from workloads import WORKLOADS, normal, softmax
 
 NO_DISK_CACHE = {"PYOPENCL_NO_CACHE": "1", "POCL_KERNEL_CACHE": "0"}
 ROUNDS = 15
+CALLS = 2000
+STEPS = (25, 250, 2500)
 FROM_THE_START = """
 import numpy as np, {module}
 x = {convert}(np.ones((2, 3), np.float32))
 np.asarray({module}.jit(lambda a, b: (a + b) * b)(x, x))
 """
-
-
-def seconds(call):
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
-# These run in an engine's own process.
-
-
-def jitted(engine, make_function):
-    """Gives a function from NumPy arguments to a call, so that converting them is not timed."""
-    if engine == "minifuser":
-        import minifuser as mf
-
-        function = mf.jit(make_function(np), strict=True)
-        return lambda arguments: partial(function, *arguments)
-    import jax
-
-    jax.config.update("jax_enable_x64", True)
-    function = jax.jit(make_function(jax.numpy))
-
-    def bound(arguments):
-        converted = jax.block_until_ready([jax.numpy.array(each) for each in arguments])
-        if isinstance(jax.eval_shape(make_function(jax.numpy), *converted), tuple):
-            return lambda: jax.block_until_ready(function(*converted))
-        return lambda: function(*converted).block_until_ready()
-
-    return bound
 
 
 def simple(xp):
@@ -68,43 +41,6 @@ def closure(xp):
     return lambda a, b: xp.tanh(a * scale + shift) * b / steps + math.pi
 
 
-_calls = {}
-
-
-def cached_call(engine, make_function):
-    if make_function not in _calls:
-        _calls[make_function] = jitted(engine, make_function)(workloads.normal((2, 3), (2, 3)))
-        _calls[make_function]()
-    return timeit.timeit(_calls[make_function], number=2000) / 2000
-
-
-def first_call(engine, name):
-    function, make_arguments = ALL_WORKLOADS[name]
-    return seconds(jitted(engine, lambda xp: partial(function, xp))(make_arguments()))
-
-
-def new_shapes(engine, name):
-    """The arrays are small, so that the time is the compiler's."""
-    function, make_arguments = ALL_WORKLOADS[name]
-    bind, arguments = jitted(engine, lambda xp: partial(function, xp)), make_arguments()
-    cut = [[x[:rows].copy() if x.ndim > 1 else x for x in arguments] for rows in range(2, 12)]
-    return statistics.median([seconds(bind(each)) for each in cut][1:])
-
-
-def memory_share(name):
-    import minifuser as mf
-
-    function, make_arguments = ALL_WORKLOADS[name]
-    arguments, fused = make_arguments(), mf.jit(function, strict=True)
-    needed = sum(each.nbytes for each in (*arguments, *as_tuple(fused(np, *arguments))))
-    scratch = sum(kernel.scratch_bytes for kernel in mf.explain(fused, np, *arguments).kernels)
-    tracemalloc.start()
-    fused(np, *arguments)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return (sum(each.nbytes for each in arguments) + peak + scratch) / needed
-
-
 def chain(x, w, steps):
     for _ in range(steps):
         x = np.tanh(x * w + 1) - x
@@ -112,8 +48,8 @@ def chain(x, w, steps):
 
 
 def layers(x, w, steps):
-    for _ in range(steps // 3):
-        x = workloads.softmax(np, x @ w + x[0]) * 2
+    for _ in range(steps // 2):
+        x = softmax(np, x @ w + x[0])
     return x
 
 
@@ -121,34 +57,112 @@ def branches(x, w, steps):
     return sum(np.exp(x * (step + 2)) * w for step in range(steps))
 
 
-def compile_seconds(function, steps):
+# These run in an engine's own process.
+
+
+def seconds(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+@cache
+def jitted(engine, program):
+    """`program` is a workload's name, or makes a function from an array module."""
+    make = program if callable(program) else partial(partial, ALL_WORKLOADS[program][0])
+    if engine == "minifuser":
+        import minifuser as mf
+
+        return mf.jit(make(np), strict=True)
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    return jax.jit(make(jax.numpy))
+
+
+def bound(engine, program, arguments):
+    """A call, with the arguments already converted."""
+    function = jitted(engine, program)
+    if engine == "minifuser":
+        return lambda: function(*arguments)
+    import jax
+
+    converted = jax.block_until_ready([jax.numpy.array(each) for each in arguments])
+    if callable(program):  # It has one result, and this is the quickest way to wait for that.
+        return lambda: function(*converted).block_until_ready()
+    return lambda: jax.block_until_ready(function(*converted))
+
+
+def cached_call(engine, program):
+    call = bound(engine, program, normal((2, 3), (2, 3)))
+    call()
+    return timeit.timeit(call, number=CALLS) / CALLS
+
+
+def first_call(engine, name):
+    return seconds(bound(engine, name, ALL_WORKLOADS[name][1]()))
+
+
+def first_rows(arguments, count):
+    """A vector beside a matrix is one row, and stays whole."""
+    rank = max(x.ndim for x in arguments)
+    return [x[:count].copy("K") if x.ndim == rank else x for x in arguments]
+
+
+@cache
+def few_rows(name):
+    return first_rows(ALL_WORKLOADS[name][1](), 4 + ROUNDS)
+
+
+def new_shape(engine, name, rows):
+    """The arrays are small, so that the time is the compiler's."""
+    return seconds(bound(engine, name, first_rows(few_rows(name), rows)))
+
+
+def memory_share(name):
+    import minifuser as mf
+
+    arguments, function = ALL_WORKLOADS[name][1](), jitted("minifuser", name)
+    needed = sum(each.nbytes for each in (*arguments, *as_tuple(function(*arguments))))
+    # The driver allocates this, so Python cannot see it.
+    scratch = sum(kernel.scratch_bytes for kernel in mf.explain(function, *arguments).kernels)
+    tracemalloc.start()
+    function(*arguments)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return (sum(each.nbytes for each in arguments) + peak + scratch) / needed
+
+
+def compile_seconds(function):
     """From the trace to the kernels' source. The driver then builds each distinct kernel once."""
     import minifuser as mf
 
-    arguments = workloads.normal((64, 64), (64, 64))
-    return min(seconds(partial(mf.explain, function, *arguments, steps)) for _ in range(3))
+    compile = partial(mf.explain, function, *normal((64, 64), (64, 64)))
+    rounds = [[seconds(partial(compile, steps)) for steps in STEPS] for _ in range(5)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 # The rest runs in the first process.
 
 
-def from_the_start(engine):
+def from_the_start(engine, case):
     module, convert = ("jax", "jax.numpy.array") if engine == "JAX" else ("minifuser", "")
     command = [sys.executable, "-c", FROM_THE_START.format(module=module, convert=convert)]
     return seconds(partial(subprocess.run, command, env=os.environ | NO_DISK_CACHE, check=True))
 
 
 def compare(what, unit, measure, cases):
-    """The engines take turns. Prints the median time of each, and the median and worst ratio."""
-    pairs = [[measure(engine, case) for engine in ("minifuser", "JAX")] for case in cases]
-    ours, theirs = (statistics.median(side) for side in zip(*pairs, strict=True))
-    ratios = [one / other for one, other in pairs]
-    scale = {"us": 1e6, "ms": 1e3}[unit]
-    print(
-        f"| {what} | {ours * scale:.3g} {unit} | {theirs * scale:.3g} {unit} "
-        f"| {statistics.median(ratios):.2g} | {max(ratios):.2g} |",
-        flush=True,
-    )
+    """The engines take turns. A case starts with its program, whose repeats give one median."""
+    samples = defaultdict(list)
+    for case in cases:
+        samples[case[0]].append([measure(engine, *case) for engine in ("minifuser", "JAX")])
+    medians = {program: np.median(pairs, axis=0) for program, pairs in samples.items()}
+    ratios = {program: ours / theirs for program, (ours, theirs) in medians.items()}
+    ours, theirs = np.median([*medians.values()], axis=0) * {"us": 1e6, "ms": 1e3}[unit]
+    worst = max(ratios, key=ratios.get)
+    highest = f"{ratios[worst]:.2g} (`{worst}`)" if len(ratios) > 1 else ""
+    mean = statistics.geometric_mean(ratios.values())
+    print(f"| {what} | {ours:,.1f} {unit} | {theirs:,.1f} {unit} | {mean:.2g} | {highest} |")
 
 
 def main():
@@ -157,31 +171,25 @@ def main():
 
         def remotely(function):
             processes = {"minifuser": ours, "JAX": theirs}
-            return lambda engine, case: processes[engine].submit(function, engine, case).result()
+            return lambda engine, *case: processes[engine].submit(function, engine, *case).result()
 
-        print("| what | minifuser | JAX | median ratio | worst |\n|---|--:|--:|--:|--:|")
-        compare("a cached call on 2x3 arrays", "us", remotely(cached_call), [simple] * ROUNDS)
-        compare("the same, of a closure", "us", remotely(cached_call), [closure] * ROUNDS)
-        compare("a first call", "ms", remotely(first_call), workloads.WORKLOADS)
-        any_rows = (
-            "linear_mix",
-            "lstm_gates_sliced",
-            "bias_gelu",
-            "softmax",
-            "residual_layer_norm",
-        )
-        compare("a new shape", "ms", remotely(new_shapes), ("relu_tanh", "lstm_cell", *any_rows))
-        compare("from starting Python to a result", "ms", lambda e, _: from_the_start(e), range(5))
+        print("| what | minifuser | JAX | ratio | worst |\n|---|--:|--:|--:|--:|")
+        compare("a cached call on 2x3 arrays", "us", remotely(cached_call), [[simple]] * ROUNDS)
+        compare("the same, of a closure", "us", remotely(cached_call), [[closure]] * ROUNDS)
+        compare("a first call", "ms", remotely(first_call), [[name] for name in WORKLOADS])
+        shapes = [(name, 4 + more) for name in WORKLOADS for more in range(ROUNDS)]
+        compare("a new shape", "ms", remotely(new_shape), shapes)
+        compare("from starting Python to a first result", "ms", from_the_start, [[""]] * 5)
 
         shares = {name: ours.submit(memory_share, name).result() for name in ALL_WORKLOADS}
         worst = max(shares, key=shares.get)
         print(f"\nPeak memory over inputs and outputs: at most {shares[worst]:.3f}, in {worst}.\n")
 
-        print("| graph | 25 steps, ms | 250 steps | 2,500 steps |\n|---|--:|--:|--:|")
+        print("| graph | 25 steps | 250, over 25 | 2,500, over 250 |\n|---|--:|--:|--:|")
         for function in (chain, layers, branches):
-            times = [ours.submit(compile_seconds, function, n).result() for n in (25, 250, 2500)]
+            times = ours.submit(compile_seconds, function).result()
             growth = " | ".join(f"{after / before:.1f}x" for before, after in pairwise(times))
-            print(f"| `{function.__name__}` | {1000 * times[0]:.0f} | {growth} |", flush=True)
+            print(f"| `{function.__name__}` | {1000 * times[0]:.0f} ms | {growth} |")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 from awkward_workloads import AWKWARD
-from engines import ENGINES, OURS, as_tuple
+from engines import ENGINES, OURS, as_tuple, check_results
 from results import Row, chart, table
 from workloads import WORKLOADS
 
@@ -44,14 +44,7 @@ def prepare(engine, name):
     _call = ENGINES[engine](name, function, arguments)
     if _call is None:
         return None
-    expected = as_tuple(function(np, *arguments))
-    # NumPy adds columns up one by one, and less accurately than the others.
-    precise = as_tuple(function(np, *(each.astype(np.float64) for each in arguments)))
-    for got, like, values in zip(as_tuple(_call()), expected, precise, strict=True):
-        got = np.asarray(got)
-        assert (got.dtype, got.shape) == (like.dtype, like.shape), (engine, name)
-        np.testing.assert_allclose(got, values, rtol=1e-3, atol=1e-4, err_msg=f"{engine}, {name}")
-    return sum(each.nbytes for each in (*arguments, *expected))
+    return check_results(as_tuple(_call()), function, arguments, as_stored=engine == "JAX")
 
 
 def one_round(call=None):

@@ -27,7 +27,7 @@ from minifuser.frontend.program import (
 )
 from minifuser.frontend.python.objects import Inlined
 from minifuser.frontend.python.snapshot import Snapshot
-from minifuser.frontend.results import Call, rebuild
+from minifuser.frontend.results import rebuild
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Origin
 from minifuser.ir.memory import is_device_array
@@ -130,14 +130,20 @@ class Jitted(Inlined):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            entry, objects, outputs = self._compute(args, kwargs)
+            entry, objects = self._specialised(args, kwargs)
+            try:
+                outputs = _run(entry, objects)
+            except ResultTypeChanged:  # A shape depends on the data, so trace again with this data.
+                self._plans.discard(entry)
+                entry, objects = self._specialised(args, kwargs, reuse=False)
+                outputs = _run(entry, objects)
         except Exception as error:
             if _is_misuse(error):
                 raise
             fallback, is_certain = _fallback_for(error, definition_of(self.__wrapped__))
         else:
             if entry.program and entry.plan:
-                result = rebuild(entry.program.result, Call(outputs, objects, entry.plan.view))
+                result = rebuild(entry.program.result, outputs, objects, entry.plan.view)
                 for slot, output in entry.program.updates.items():
                     entry.plan.update(objects[slot], outputs[output])
                 return result
@@ -150,17 +156,6 @@ class Jitted(Inlined):
         if not is_certain:  # NumPy did not fail where we did, so this was a fallback after all.
             self._announce(fallback)
         return result
-
-    def _compute(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Entry, list[Any], list[Any]]:
-        entry, objects = self._specialised(args, kwargs)
-        try:
-            return entry, objects, _run(entry, objects)
-        except ResultTypeChanged:  # A shape depends on the data, so trace again with this data.
-            self._plans.discard(entry)
-            entry, objects = self._specialised(args, kwargs, reuse=False)
-            return entry, objects, _run(entry, objects)
 
     def _specialised(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], reuse: bool = True

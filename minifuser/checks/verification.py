@@ -20,7 +20,7 @@ from minifuser.checks.differences import Difference
 from minifuser.checks.tolerance import Tolerance
 from minifuser.errors import MinifuserError
 from minifuser.explain import as_jitted
-from minifuser.frontend.results import Call, rebuild
+from minifuser.frontend.results import rebuild
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.memory import allocate, copy_in_layout, reinterpreted
 from minifuser.ir.symbol import FUSION_GROUP
@@ -190,7 +190,7 @@ class Verification:
         for slot, output in program.updates.items():
             objects[slot] = outputs[output]
             updated[names[slot].name if slot in names else f"array {slot}"] = outputs[output]
-        returned = dict(named_arrays("result", rebuild(program.result, Call(outputs, objects))))
+        returned = dict(named_arrays("result", rebuild(program.result, outputs, objects)))
         return returned | {f"{name} (updated)": array for name, array in updated.items()}
 
 
@@ -229,6 +229,6 @@ def _check_kernel(
         else allocate(value.type)
         for value in group.outputs
     ]
-    launch(inputs, outputs)
+    launch.run([*inputs, *outputs])
     got = dict(zip(map(str, group.outputs), outputs, strict=True))
     return Tolerance(group.subgraph, operands).compare(got, expected)

@@ -15,7 +15,7 @@ The helpers are in cl/. Unless the schedule is "plain", those in tuned/ go befor
 from __future__ import annotations
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from itertools import product
 
@@ -26,7 +26,8 @@ _HEADING = re.compile(r"^//: ([\w,]+) ?([\w,]*)\n", re.MULTILINE)
 _CALL = re.compile(r"\b(\w+)_(u?(?:char|short|int|long)|float|double)(\d*)\(")
 
 
-def helpers_for(code: str, is_tuned: bool) -> list[str]:
+@lru_cache(maxsize=128)  # Each new shape asks again about the same code.
+def helpers_for(code: str, is_tuned: bool) -> tuple[str, ...]:
     """The definitions that `code` needs, each after those that it needs itself."""
     found: dict[str, str] = {}
 
@@ -39,7 +40,7 @@ def helpers_for(code: str, is_tuned: bool) -> list[str]:
                 found[name] = helper
 
     visit(code)
-    return list(found.values())
+    return tuple(found.values())
 
 
 def replaces_op(op: str, scalar: str, lanes: int, is_tuned: bool) -> bool:

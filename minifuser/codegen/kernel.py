@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 
 from minifuser.codegen.helpers import helpers_for
@@ -60,17 +61,15 @@ class Kernel:
     source: str
     summary: str  # How the work is divided.
     variants: tuple[Variant, ...]  # Why it is divided so. Sections may differ.
-    layout: tuple[int, ...]  # It starts with an offset for each pointer, set at the launch.
+    layout: tuple[
+        int, ...
+    ]  # A launch sets the first few, to the arrays' offsets, and any phase last.
+    elements: int  # How many it loops over.
     work_groups: int
     group_size: int
     phases: int  # How many launches it takes. If several, they share scratch memory.
     donors: Mapping[Value, Value]  # The outputs that must be given a dying array's memory.
     _symbols: Symbols
-
-    @property
-    def by_value(self) -> set[Value]:
-        """The inputs that it takes as numbers, and not as pointers."""
-        return self._symbols.by_value
 
     @property
     def scratch_bytes(self) -> int:
@@ -100,8 +99,7 @@ class Kernel:
 def generate_kernel(group: Node, target: Target, in_place: InPlace) -> Kernel:
     graph = group.subgraph
     symbols = Symbols.of(graph, target)
-    arrays = [name for value, name in symbols.parameters.items() if value not in symbols.by_value]
-    offsets = [f"{array} += {symbols.entry(0)};" for array in arrays]
+    offsets = [f"{array} += {symbols.entry(0)};" for array in symbols.parameters.values()]
 
     sections: list[Scheduled] = []
     variants: dict[str, Variant] = {}
@@ -112,6 +110,8 @@ def generate_kernel(group: Node, target: Target, in_place: InPlace) -> Kernel:
         sections.append(replace(scheduled, lines=symbols.end_section() + scheduled.lines))
         variants.setdefault(variant.name, variant)
     code = _dispatch(symbols, sections)
+    if sections[0].phases > 1:
+        offsets.append(f"const long phase = {symbols.entry(0)};")
     group_size = sections[0].group_size
     attributes = f"reqd_work_group_size({group_size}, 1, 1)"
     if target.schedule == "cpu":
@@ -136,6 +136,7 @@ def generate_kernel(group: Node, target: Target, in_place: InPlace) -> Kernel:
         summary=sections[0].summary,
         variants=tuple(variants.values()),
         layout=tuple(symbols.table),
+        elements=sum(math.prod(section.shape) for section in unscheduled),
         work_groups=sum(section.tasks for section in sections),
         group_size=group_size,
         phases=sections[0].phases,
@@ -145,18 +146,12 @@ def generate_kernel(group: Node, target: Target, in_place: InPlace) -> Kernel:
 
 
 def _parameters(graph: Graph, symbols: Symbols) -> list[str]:
+    """Even a single number comes by pointer, because another kernel may have left it on a GPU."""
     lines = []
     for value, name in symbols.parameters.items():
-        element = memory_type(value.type.dtype)
-        if value in graph.producers:
-            lines.append(f"__global {element} *{name},")
-        elif value in symbols.by_value:
-            lines.append(f"{element} {name},")
-        else:
-            lines.append(f"__global const {element} *{name},")
-    if symbols.scratch_bytes:
-        lines += ["__global uchar *scratch,", "int phase,"]
-    return lines
+        access = "__global" if value in graph.producers else "__global const"
+        lines.append(f"{access} {memory_type(value.type.dtype)} *{name},")
+    return lines + ["__global uchar *scratch,"] * bool(symbols.scratch_bytes)
 
 
 def _dispatch(symbols: Symbols, sections: list[Scheduled]) -> str:
@@ -176,6 +171,7 @@ def _dispatch(symbols: Symbols, sections: list[Scheduled]) -> str:
     )
 
 
+@lru_cache(maxsize=128)
 def _tidied(source: str) -> str:
     """A hole that was left empty leaves a blank line."""
     source = re.sub(r"[ ]+\n", "\n", source)

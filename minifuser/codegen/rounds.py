@@ -82,7 +82,7 @@ class Team:
     pool: Callable[[Body, Node, str], list[str]] = lambda body, node, variable: []
     walk: Callable[[Loop, str, str, list[str]], str] | None = None  # If not the body's own.
     leader: tuple[str, ...] = ()  # The conditions that pick one member to store a row's result.
-    compensates: bool = True  # A member with no more than a block of terms has no need to.
+    compensates: bool = True  # A member with only about a block of terms has no need to.
     # The tuned schedules add statements to each step of a sweep, and wrap the whole of it.
     extend: Callable[[Sweep], list[str]] = lambda sweep: []
     wrap: Callable[[Sweep, list[str]], list[str]] = lambda sweep, lines: lines

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -37,7 +38,6 @@ class Symbols:
 
     parameters: dict[Value, str]
     variables: dict[Value, str]
-    by_value: set[Value]  # The single numbers that come as they are, and need no buffer.
     is_tuned: bool
     table: list[int] = field(default_factory=list)
     numbers: dict[str, str] = field(default_factory=dict)  # This section's names for entries.
@@ -52,9 +52,7 @@ class Symbols:
             n.output: n.kind.lower() for n in group.nodes
         }
         variables = {value: f"{stem}_{n}" for n, (value, stem) in enumerate(stems.items())}
-        scalars = {value for value in group.inputs if not value.type.rank}
-        by_value = set() if target.is_resident else scalars  # The host may never see them.
-        return Symbols(parameters, variables, by_value, target.is_tuned)
+        return Symbols(parameters, variables, target.is_tuned)
 
     def entry(self, number: int) -> str:
         self.table.append(number)
@@ -64,6 +62,14 @@ class Symbols:
         """Declare the numbers that a section has named. The next may use the names again."""
         numbers, self.numbers = self.numbers, {}
         return [f"const long {name} = {entry};" for name, entry in numbers.items()]
+
+
+@lru_cache(maxsize=4096)
+def _applied(kind: str, dtype: DType, lanes: int, is_tuned: bool, operands: tuple[str, ...]) -> str:
+    is_replaced = replaces_op(kind, scalar_type(dtype), lanes, is_tuned)
+    expression = f"{kind}_$T($a)" if is_replaced else lookup(kind).expression(dtype)
+    holes = dict(zip("abc", operands, strict=False))
+    return CodeTemplate(expression or "").format(type_names(scalar_type(dtype), lanes), **holes)
 
 
 class Body:
@@ -178,11 +184,7 @@ class Body:
 
     def apply(self, kind: str, dtype: DType, *operands: str) -> str:
         """An elementwise op's expression, from the op table."""
-        is_replaced = replaces_op(kind, scalar_type(dtype), self.lanes, self.symbols.is_tuned)
-        expression = f"{kind}_$T($a)" if is_replaced else lookup(kind).expression(dtype)
-        template = CodeTemplate(expression or "")
-        holes = dict(zip("abc", operands, strict=False))
-        return template.format(type_names(scalar_type(dtype), self.lanes), **holes)
+        return _applied(kind, dtype, self.lanes, self.symbols.is_tuned, operands)
 
     def _expression(self, value: Value) -> str:
         if value in self.recalled:
@@ -241,11 +243,11 @@ class Body:
         return f"{self.array(store)}[{self.position(store)}] = {one};"
 
     def _load(self, value: Value) -> str:
-        dtype, array, stored = value.type.dtype, self.array(value), self.stored_type(value)
+        dtype, stored = value.type.dtype, self.stored_type(value)
         if self.lanes > 1 and value in self.varying_loads:
             loaded = self.read_vector(value)
         else:
-            loaded = array if value in self.symbols.by_value else self.read_element(value)
+            loaded = self.read_element(value)
             loaded = f"({stored})({loaded})" if self.lanes > 1 else loaded
         if dtype.kind == "b":  # Any byte but 0 is True.
             return f"min({loaded}, ({stored})1)"

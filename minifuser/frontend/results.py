@@ -38,28 +38,31 @@ class Recipe:
     parts: tuple[Recipe, ...] = ()
 
 
-class Call(NamedTuple):
-    """What a recipe is followed with."""
+Viewer = Callable[[View, Any], Any]
 
+
+class _Call(NamedTuple):
     outputs: Sequence[Any]
-    objects: Sequence[Any]  # The call's snapshot.
-    view: Callable[[View, Any], Any] = View.of_array
+    objects: Sequence[Any]
+    view: Viewer
 
 
-def rebuild(recipe: Recipe, call: Call) -> Any:
-    """What was returned twice comes back as one object."""
+def rebuild(
+    recipe: Recipe, outputs: Sequence[Any], objects: Sequence[Any], view: Viewer = View.of_array
+) -> Any:
+    """`objects` is the call's snapshot. What was returned twice comes back as one object."""
     if recipe.how == "output":
-        return call.outputs[recipe.detail]
-    return _made(recipe, {}, call)
+        return outputs[recipe.detail]
+    return _made(recipe, {}, _Call(outputs, objects, view))
 
 
-def _made(recipe: Recipe, made: dict[Recipe, Any], call: Call) -> Any:
+def _made(recipe: Recipe, made: dict[Recipe, Any], call: _Call) -> Any:
     if recipe not in made:
         made[recipe] = _follow(recipe, [_made(part, made, call) for part in recipe.parts], call)
     return made[recipe]
 
 
-def _follow(recipe: Recipe, parts: list[Any], call: Call) -> Any:
+def _follow(recipe: Recipe, parts: list[Any], call: _Call) -> Any:
     match recipe.how, recipe.detail:
         case "output", index:
             return call.outputs[index]

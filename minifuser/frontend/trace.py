@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -98,9 +98,9 @@ class Trace(Emitter):
         finally:
             self._fixed_origin = before
 
-    def here(self) -> Origin:
+    def here(self, frame: FrameType | None = None) -> Origin:
         """The line that is running, or the function's first if none of its own is."""
-        frame = user_frame()
+        frame = frame or user_frame()
         own = origin_of(frame) if id(frame) != self._caller else self.definition
         return self._fixed_origin or own
 
@@ -130,7 +130,8 @@ class Trace(Emitter):
                 f"the function does over {MAX_NODES:,} operations, as its loops are unrolled",
                 "Jit the body of the loop, or work on whole arrays",
             )
-        frame, self.origin = user_frame(), self.here()
+        frame = user_frame()
+        self.origin = self.here(frame)
         variable = _assignments(frame.f_code).get(frame.f_lasti)
         if variable and id(frame) != self._caller:
             # One Python operation may make several nodes. The last is what the variable holds.

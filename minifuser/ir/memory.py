@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -41,6 +43,13 @@ def allocate(type: TensorType) -> Array:
     extent = Extent.of(type)
     memory = np.empty(extent.high - extent.low, np.uint8)
     return np.ndarray(type.shape, type.dtype, memory, -extent.low, type.byte_strides)
+
+
+def allocator(type: TensorType) -> Callable[[], Array]:
+    """`allocate` for one type, with no Python in the way where that is possible."""
+    return (
+        partial(np.empty, type.shape, type.dtype) if type.is_contiguous else partial(allocate, type)
+    )
 
 
 def copy_in_layout(array: Array, type: TensorType) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from functools import cache
 from types import FrameType
 
 from minifuser.ir import Origin
@@ -18,8 +19,12 @@ def user_frame() -> FrameType:
 
 
 def is_plumbing(frame: FrameType) -> bool:
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return package in _PLUMBING
+    return _is_plumbing(str(frame.f_globals.get("__name__")))
+
+
+@cache
+def _is_plumbing(module: str) -> bool:
+    return module.partition(".")[0] in _PLUMBING
 
 
 def origin_of(frame: FrameType) -> Origin:

@@ -20,6 +20,8 @@ from minifuser.ops.views import View
 # kernel arguments that every OpenCL device offers.
 MAX_PIECES = 64
 
+_NOT_IN_A_NAME, _NUMBER = re.compile(r"[^\w.]"), re.compile(r"\.\d+$")
+
 
 class Names:
     """Hands out unique names: `add`, `add.1`, `add.2`."""
@@ -29,8 +31,8 @@ class Names:
         self._counts: dict[str, int] = {}
 
     def fresh(self, wanted: str) -> str:
-        name = re.sub(r"[^\w.]", "_", wanted) or "_"
-        stem = re.sub(r"\.\d+$", "", name)
+        name = _NOT_IN_A_NAME.sub("_", wanted) or "_"
+        stem = _stem(name)
         while name in self._taken:
             self._counts[stem] = self._counts.get(stem, 0) + 1
             name = f"{stem}.{self._counts[stem]}"
@@ -158,4 +160,4 @@ def renamed(graph: Graph, wanted: Mapping[Value, str]) -> Graph:
 
 
 def _stem(name: str) -> str:
-    return re.sub(r"\.\d+$", "", name)
+    return _NUMBER.sub("", name)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import difflib
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from minifuser.errors import LintError
-from minifuser.ir import AttributeKind, Node, TensorType, Value
+from minifuser.ir import AttributeKind, Graph, Node, TensorType, Value
 from minifuser.ir.symbol import CONSTANT, FUSED_CONCAT, FUSION_GROUP
 from minifuser.ir.types import DTYPES, DType
 from minifuser.ops.elementwise import ELEMENTWISE
@@ -75,6 +76,7 @@ _OTHERS = (
 # fmt: on
 
 OPS = {op.name: op for op in (*ELEMENTWISE, *REDUCTIONS, *VIEWS, *_OTHERS)}
+_roles: WeakKeyDictionary[Node, Role] = WeakKeyDictionary()  # Every pass asks, many times.
 
 
 def lookup(kind: str) -> Op:
@@ -87,6 +89,13 @@ def lookup(kind: str) -> Op:
 
 def role_of(node: Node) -> Role:
     """The op's role, except that an op with no OpenCL for these dtypes is a library call."""
+    role = _roles.get(node)
+    if role is None:
+        role = _roles[node] = _find_role(node)
+    return role
+
+
+def _find_role(node: Node) -> Role:
     op = lookup(node.kind)
     if op.role not in KERNEL_ROLES:
         return op.role
@@ -96,6 +105,10 @@ def role_of(node: Node) -> Role:
     # Kernels compute float16 in float32, whose neighbours are not float16's.
     needs_real_half = node.kind == "nextafter" and dtype == np.float16
     return Role.LIBRARY if is_complex or no_expression or needs_real_half else op.role
+
+
+def has_role(graph: Graph, role: Role) -> bool:
+    return any(role_of(node) is role for node in graph.nodes)
 
 
 def working_dtype(node: Node) -> DType:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
 
@@ -37,7 +37,7 @@ def bytes_moved(
     inputs: Iterable[Value], outputs: Iterable[Value], producers: Mapping[Value, Node]
 ) -> int:
     """What one kernel or library call reads and writes. Overlapping views are read once."""
-    read: Counter[Value] = Counter()
+    read: dict[Value, int] = defaultdict(int)
     for value in set(inputs):
         if not is_literal(producers.get(value)):
             read[base_of(value, producers)] += value.type.nbytes

@@ -24,4 +24,6 @@ def remove_dead_code(graph: Graph) -> PassResult:
         else:
             sentence = f"No result needs %{node.name}."
             decisions.append(Decision(Verdict.REWRITTEN, "unused", (node.name,), sentence))
-    return PassResult(Graph(graph.inputs, tuple(live[::-1]), graph.outputs), tuple(decisions[::-1]))
+    if decisions:
+        graph = Graph(graph.inputs, tuple(live[::-1]), graph.outputs)
+    return PassResult(graph, tuple(decisions[::-1]))

@@ -43,12 +43,15 @@ class Grouping:
         self._results = set(graph.outputs)
         self.group_of = {node: self._alone(node) for node in graph.nodes}
         self._position = {group: at for at, group in enumerate(self.group_of.values())}
+        self._bytes: dict[Group, int] = {}
 
     def in_order(self) -> list[Group]:
         return sorted(self._position, key=self._position.__getitem__)
 
     def bytes_moved(self, group: Group) -> int:
-        return bytes_moved(group.inputs, group.outputs, self.graph.producers)
+        if group not in self._bytes:
+            self._bytes[group] = bytes_moved(group.inputs, group.outputs, self.graph.producers)
+        return self._bytes[group]
 
     def candidate(self, one: Group, other: Group) -> Candidate:
         first, second = sorted((one, other), key=self._position.__getitem__)
@@ -84,6 +87,8 @@ class Grouping:
         # One place is left over. As late as possible keeps the results' memory short-lived.
         del places[len(before)]
         self._position.update(zip((*before, candidate.merged, *after), places, strict=True))
+        for group in (candidate.first, candidate.second):
+            self._bytes.pop(group, None)
         self.group_of.update(dict.fromkeys(candidate.merged.nodes, candidate.merged))
 
     def _neighbours(self, candidate: Candidate) -> tuple[set[Group], set[Group]]:

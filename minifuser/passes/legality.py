@@ -9,8 +9,8 @@ from minifuser.passes.decisions import Refusal
 from minifuser.passes.groups import Candidate, Grouping
 from minifuser.passes.options import Options, Target
 
-ARGUMENT_BYTES = 8  # A pointer, or the widest scalar.
-OWN_ARGUMENTS = 3  # The table of sizes, and for a split reduction its scratch memory and phase.
+ARGUMENT_BYTES = 8  # A pointer.
+OWN_ARGUMENTS = 2  # The table of sizes, and scratch memory for a reduction that is split.
 
 
 def why_illegal(

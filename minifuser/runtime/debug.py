@@ -56,7 +56,7 @@ def debug_launch_graph(
     arrays = {v: array.reshape(v.type.shape) for v, array in zip(stored, outputs, strict=True)}
     kernel = generate_kernel(_writing_to(group, arrays), target, InPlace())
     operands = [np.asarray(operand) for operand in run_graph(before, inputs)]
-    Launcher(kernel, device)(operands, [arrays[value] for value in group.outputs])
+    Launcher(kernel, device).run([*operands, *(arrays[value] for value in group.outputs)])
     return list(outputs)
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,11 +30,12 @@ def place_of(array: Any) -> Place:
 
 
 def device_array(like: Any, place: Place, type: TensorType) -> Any:
-    """An array on the same queue as `like`."""
+    """An array with the queue and the allocator of `like`."""
     return importlib.import_module("pyopencl.array").Array(
         like.queue or like.context,
         type.shape,
         type.dtype,
+        allocator=like.allocator,
         data=place.buffer,
         offset=place.offset,
         strides=None if type.is_contiguous else type.byte_strides,
@@ -47,10 +49,11 @@ def wait_for(array: Any) -> None:
         array.queue.finish()
 
 
-def new_place(context: Any, type: TensorType) -> Place:
+def new_place(context: Any, allocator: Any, type: TensorType) -> Place:
+    """`allocator` is None, or the user's own, such as a `pyopencl.tools.MemoryPool`."""
     cl, extent = opencl(), Extent.of(type)
-    size = extent.high - extent.low
-    return Place(cl.Buffer(context, cl.mem_flags.READ_WRITE, size) if size else None, -extent.low)
+    allocate = allocator or partial(cl.Buffer, context, cl.mem_flags.READ_WRITE)
+    return Place(allocate(extent.high - extent.low) if type.size else None, -extent.low)
 
 
 def upload(context: Any, array: Array) -> Place:

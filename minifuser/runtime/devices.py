@@ -21,6 +21,7 @@ from minifuser.runtime.driver import (
 )
 
 _PROBE = "__kernel void probe(__global int *x) { x[get_global_id(0)] += 1; }"
+_THREAD_LOCAL_EXEC_ENABLE_INTEL = 1 << 31
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,13 @@ class Device:
     @cached_property
     def _queue(self) -> Any:
         return opencl().CommandQueue(self._context, self._handle)
+
+    @cached_property
+    def _immediate_queue(self) -> Any:
+        """One that runs a kernel at once on the calling thread, if the driver has such a thing."""
+        if "cl_intel_exec_by_local_thread" not in self._handle.extensions:
+            return None
+        return opencl().CommandQueue(self._context, self._handle, _THREAD_LOCAL_EXEC_ENABLE_INTEL)
 
     @cached_property
     def _takes_pointers(self) -> bool:

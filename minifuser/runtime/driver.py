@@ -24,36 +24,25 @@ from minifuser.errors import DeviceError
 # Held around every use of a driver. Setting a kernel's arguments is not thread-safe, and a kernel
 # keeps all the cores busy anyway.
 _lock = threading.RLock()
-_owner: int | None = None  # The process that loaded the drivers.
-_exiting = False
+_unavailable: str | None = None  # Why OpenCL can no longer be used, once it cannot.
 
 
 class DriverUnavailable(DeviceError):
     """This process cannot use OpenCL at all, whichever device was asked for."""
 
 
-def is_forked_child() -> bool:
-    return _owner is not None and _owner != os.getpid()
-
-
 def driver_lock() -> threading.RLock:
     """The lock to hold while calling OpenCL."""
-    if is_forked_child():
-        # The driver's threads do not survive a fork, so any call could wait for ever.
-        raise DriverUnavailable(
-            "this process was forked after OpenCL had started, and would hang if it used it; "
-            "start processes with multiprocessing's 'spawn' method"
-        )
-    if _exiting:
-        raise DriverUnavailable("Python is exiting")
+    if _unavailable:
+        raise DriverUnavailable(_unavailable)
     return _lock
 
 
 @cache
 def opencl() -> Any:
     """The pyopencl module, with the driver from pip made visible."""
-    global _owner
-    _owner = os.getpid()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_after_fork)
     _announce_intel_runtime()
     _keep_freed_pages()
     import pyopencl
@@ -104,11 +93,20 @@ def _keep_freed_pages() -> None:
         libc.free(ctypes.c_void_p(libc.malloc(ctypes.c_size_t(31 << 20))))
 
 
+def _after_fork() -> None:
+    """The driver's threads do not survive a fork, so any call could wait for ever."""
+    global _unavailable
+    _unavailable = (
+        "this process was forked after OpenCL had started, and would hang if it used it; "
+        "start processes with multiprocessing's 'spawn' method"
+    )
+
+
 def _wait_for_launches() -> None:
     """Exiting while a daemon thread is inside the driver aborts the process."""
-    global _exiting
-    if not is_forked_child():
-        _exiting = True
+    global _unavailable
+    if not _unavailable:
+        _unavailable = "Python is exiting"
         with _lock:
             pass
 

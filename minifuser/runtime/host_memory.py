@@ -18,15 +18,10 @@ from minifuser.runtime.devices import Device
 from minifuser.runtime.driver import opencl
 
 
-def as_pointer(array: Array, by_value: bool) -> Any:
-    """A kernel's argument for a device that takes pointers."""
-    if by_value:
-        return array.tobytes()
-    flags = array.flags
-    if not (flags.forc and flags.writeable):  # pyopencl asks for both, to learn the address.
-        first = address(array)
-        array = raw_bytes(first, first + 1)
-    return opencl().SVM(array)
+def first_byte(array: Array) -> Array:
+    """pyopencl takes the address only of an array that is contiguous and may be written."""
+    first = address(array)
+    return raw_bytes(first, first + 1)
 
 
 class Buffers(NamedTuple):
@@ -39,19 +34,13 @@ def as_buffers(
     device: Device,
     operands: Sequence[Array],
     types: Sequence[TensorType],
-    by_value: Sequence[bool],
     input_count: int,
 ) -> Buffers:
     cl = opencl()
-    # An empty array stays a null pointer.
-    arguments = [
-        x.tobytes() if is_number else None for x, is_number in zip(operands, by_value, strict=True)
-    ]
-    offsets = {at: 0 for at, is_number in enumerate(by_value) if not is_number}
+    arguments: list[Any] = [None] * len(operands)  # An empty array stays a null pointer.
+    offsets = [0] * len(operands)
     written = []
-    for memory, members in _stretches(
-        {at: operands[at] for at in offsets if types[at].size}, types
-    ):
+    for memory, members in _stretches({at: x for at, x in enumerate(operands) if x.size}, types):
         is_output = max(members) >= input_count
         # Intel's CPU runtime copies a READ_ONLY buffer unless it is aligned to 128 bytes, which
         # NumPy's arrays seldom are. The kernel's `const` keeps inputs unwritten anyway.
@@ -62,7 +51,7 @@ def as_buffers(
             arguments[at], offsets[at] = buffer, offset
         if is_output:
             written.append((memory, buffer))
-    return Buffers(arguments, tuple(offsets.values()), written)
+    return Buffers(arguments, tuple(offsets), written)
 
 
 def _stretches(

@@ -13,8 +13,10 @@ from minifuser.ir.types import Array
 from minifuser.runtime.counters import count
 from minifuser.runtime.devices import Device
 from minifuser.runtime.driver import driver_lock, opencl
-from minifuser.runtime.host_memory import as_buffers, as_pointer
+from minifuser.runtime.host_memory import as_buffers, first_byte
 from minifuser.runtime.kernel_cache import built_kernel, register_fusion
+
+TINY = 4096  # This many elements are done before another thread could be woken to help.
 
 
 class LaunchError(MinifuserError):
@@ -30,57 +32,71 @@ class Launcher:
     def __init__(self, kernel: Kernel, device: Device) -> None:
         self.kernel, self.device = kernel, device
         self._fusion = register_fusion(kernel.group)
-        operands = (*kernel.group.inputs, *kernel.group.outputs)
-        self._types = [value.type for value in operands]
-        self._by_value = [value in kernel.by_value for value in operands]
-        self._no_offsets = (0,) * self._by_value.count(False)
-        self._sizes = (kernel.work_groups * kernel.group_size,), (kernel.group_size,)
-        self._layout: tuple[tuple[int, ...], Any] | None = None  # The last, with its offsets.
+        self.operands = (*kernel.group.inputs, *kernel.group.outputs)
+        self._types = [value.type for value in self.operands]
+        self._is_tiny = kernel.elements <= TINY
+        # Without a local size, PoCL would compile again for each global size.
+        self._local_size = (kernel.group_size,)
+        self._global_size = (kernel.work_groups * kernel.group_size,)
+        self._offsets: tuple[int, ...] | None = None  # Those that `_tables` were made for.
+        self._tables: list[Any] = []
 
-    def __call__(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-        """Run it on NumPy arrays, without copying them.
+    def run(self, operands: Sequence[Array]) -> None:
+        """Run it on NumPy arrays, the inputs and then the outputs, without copying them.
 
         An output may be the very array that is also an input, but shares no other element.
         """
-        if not self.kernel.work_groups:
-            return
-        cl, operands = opencl(), [*inputs, *outputs]
+        cl, device = opencl(), self.device
         with driver_lock():
+            immediate = self._is_tiny and device._takes_pointers and device._immediate_queue
+            queue = immediate or device._queue
             try:
                 try:
-                    if self.device._takes_pointers:
-                        arguments = [*map(as_pointer, operands, self._by_value)]
-                        self.enqueue(arguments, self._no_offsets)
+                    if device._takes_pointers:
+                        pointers = [
+                            cl.SVM(x if x.flags.carray else first_byte(x)) for x in operands
+                        ]
+                        self.enqueue(queue, pointers, ())
                     else:
-                        self._through_buffers(operands, len(inputs))
+                        self._through_buffers(operands)
                 finally:
-                    self.device._queue.finish()  # Even after Ctrl-C, the arrays must outlive it.
+                    if not immediate:  # Even after Ctrl-C, the arrays must outlive the kernel.
+                        queue.finish()
             except cl.Error as error:
-                raise LaunchError(self.device, error) from error
+                raise LaunchError(device, error) from error
 
-    def _through_buffers(self, operands: list[Array], input_count: int) -> None:
-        wrapped = as_buffers(self.device, operands, self._types, self._by_value, input_count)
-        self.enqueue(wrapped.arguments, wrapped.offsets)
+    def _through_buffers(self, operands: Sequence[Array]) -> None:
+        wrapped = as_buffers(self.device, operands, self._types, len(self.kernel.group.inputs))
+        self.enqueue(self.device._queue, wrapped.arguments, wrapped.offsets)
         for memory, buffer in wrapped.written:  # Where the two are one, this copies nothing.
             opencl().enqueue_copy(self.device._queue, memory, buffer)
 
-    def enqueue(self, arguments: list[Any], offsets: tuple[int, ...]) -> None:
-        """`offsets` has one for each pointer, in elements. Hold the driver's lock."""
-        cl, kernel, context = opencl(), self.kernel, self.device._context
+    def enqueue(self, queue: Any, arguments: list[Any], offsets: tuple[int, ...]) -> None:
+        """Takes buffers with their offsets in elements, or pointers. Hold the driver's lock."""
+        cl, kernel = opencl(), self.kernel
+        if not kernel.work_groups:
+            return
         built = built_kernel(self._fusion, kernel.source, self.device)
-        if kernel.scratch_bytes:
-            scratch = cl.Buffer(context, cl.mem_flags.READ_WRITE, kernel.scratch_bytes)
-            arguments = [*arguments, scratch, np.int32(0)]
-        if self._layout is None or self._layout[0] != offsets:
-            table = np.array((*offsets, *kernel.layout[len(offsets) :]), np.int64)
-            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-            self._layout = offsets, cl.Buffer(context, flags, hostbuf=table)
+        if offsets != self._offsets:
+            self._tables = [self._table(offsets, phase) for phase in range(kernel.phases)]
+            self._offsets = offsets
+        if kernel.phases > 1:
+            scratch = cl.Buffer(self.device._context, cl.mem_flags.READ_WRITE, kernel.scratch_bytes)
+            arguments = [*arguments, scratch]
+        set_argument = built.set_arg
         for position, argument in enumerate(arguments):
-            built.set_arg(position, argument)
-        built.set_arg(len(arguments), self._layout[1])
-        for phase in range(kernel.phases):
-            if phase:
-                built.set_arg(len(arguments) - 1, np.int32(phase))
-            # Without a local size, PoCL would compile again for each global size.
-            cl.enqueue_nd_range_kernel(self.device._queue, built, *self._sizes)
+            set_argument(position, argument)
+        for table in self._tables:
+            set_argument(len(arguments), table)
+            cl.enqueue_nd_range_kernel(queue, built, self._global_size, self._local_size)
         count("launches")
+
+    def _table(self, offsets: tuple[int, ...], phase: int) -> Any:
+        """A buffer or a pointer, like the arrays: pyopencl is slow to go from one to the other."""
+        cl, table = opencl(), np.array(self.kernel.layout, np.int64)
+        table[: len(offsets)] = offsets
+        table[-1] += phase
+        if not offsets:
+            return cl.SVM(table)
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        return cl.Buffer(self.device._context, flags, hostbuf=table)

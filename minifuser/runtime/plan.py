@@ -1,6 +1,8 @@
 """Run a fused graph: kernels on the device, and everything else in NumPy between them.
 
 This plan is for a device that works in the host's own memory. resident.py has the other.
+A call on small arrays is nothing but overhead, so all that can be settled beforehand is: each node
+becomes an instruction, which finds its operands by their places in a list.
 """
 
 from __future__ import annotations
@@ -13,8 +15,7 @@ import numpy as np
 
 from minifuser.codegen.kernel import Kernel
 from minifuser.ir import Graph, Node, Value
-from minifuser.ir.memory import allocate, copy_in_layout, reinterpreted
-from minifuser.ir.types import DTYPES
+from minifuser.ir.memory import allocator, copy_in_layout, reinterpreted
 from minifuser.ops.interpreter import run_node
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, lookup, role_of
@@ -23,8 +24,10 @@ from minifuser.runtime.devices import Device
 from minifuser.runtime.driver import DriverUnavailable
 from minifuser.runtime.launch import Launcher
 
-Values = dict[Value, Any]
-Instruction = Callable[[Values], None]  # Runs one node, and adds its results to the values.
+Slots = dict[Value, int]
+Instruction = Callable[[list[Any]], None]
+
+_LARGEST_HALF = 65504  # No float dtype overflows below this.
 
 
 class Plan:
@@ -40,27 +43,32 @@ class Plan:
         }
         self.donors = {donor: k.group for k in kernels for donor in k.donors.values()}
         # A library call's result must be an array of its own if it is returned or overwritten.
-        self.must_be_new = {base_of(value, graph.producers) for value in graph.outputs}
-        self.must_be_new.update(self.donors)
-        dying = _dying_values(graph, self.donors)
-        self._instructions = [
-            (_instruction(node, self.launchers.get(node), self.must_be_new), dying[node])
-            for node in graph.nodes
+        self._must_be_new = {base_of(value, graph.producers) for value in graph.outputs}
+        self._must_be_new.update(self.donors)
+
+        slots = {value: at for at, value in enumerate((*graph.inputs, *graph.producers))}
+        self._blanks = [None] * len(graph.producers)
+        self._outputs = [slots[value] for value in graph.outputs]
+        # Kernels take any array as it is, but NumPy's scalars have no address, and its functions
+        # would hand on the class of a memory-mapped array.
+        self._instructions: list[Instruction] = [
+            partial(_as_array, slots[value])
+            for value in graph.inputs
+            if not value.type.weak and not (value.type.rank and self._only_kernels_read(value))
         ]
-        self._arrays = [value for value in graph.inputs if not value.type.weak]
+        for node, dying in _dying_values(graph, self.donors).items():
+            self._instructions.append(self._instruction(node, slots))
+            if dying:
+                self._instructions.append(partial(_forget, [slots[value] for value in dying]))
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         """The last kernel may write an argument's update straight into it."""
         if self.problem:
             raise DriverUnavailable(self.problem)
-        values = dict(zip(self.graph.inputs, arguments, strict=True))
-        for value in self._arrays:
-            values[value] = np.asarray(values[value])
-        for instruction, dying in self._instructions:
+        values = [*arguments, *self._blanks]
+        for instruction in self._instructions:
             instruction(values)
-            for value in dying:
-                del values[value]
-        return [values[value] for value in self.graph.outputs]
+        return [values[at] for at in self._outputs]
 
     def update(self, argument: Any, new: Any) -> None:
         np.copyto(argument, new)  # NumPy sees at once if they are the same elements.
@@ -68,56 +76,78 @@ class Plan:
     def view(self, view: View, array: Any) -> Any:
         return view.of_array(array)
 
+    def call_numpy(self, node: Node, operands: list[Any]) -> list[Any]:
+        """Kernels trust the strides in the types, and callers that their results are new arrays."""
+        results = run_node(node, operands)
+        for at, (output, result) in enumerate(zip(node.outputs, results, strict=True)):
+            if not output.type.weak:
+                is_foreign = output in self._must_be_new and _is_foreign(node, result, operands)
+                if is_foreign or not result.flags.aligned or not output.type.describes(result):
+                    results[at] = copy_in_layout(result, output.type)
+        return results
 
-def _instruction(node: Node, launcher: Launcher | None, must_be_new: set[Value]) -> Instruction:
-    """Whatever can be settled now is, because a call on small arrays is nothing but overhead."""
-    if launcher:
-        return partial(_launch, launcher)
-    if role_of(node) is Role.VIEW:
-        return partial(_look, node, partial(lookup(node.kind).numpy, **node.attributes.as_dict()))
-    if node.kind == "from_python":
-        return partial(_from_python, node, DTYPES[node.attributes["dtype"]])
-    if node.kind == "count":
-        return partial(_count, node.output, run_node(node, [])[0])
-    return partial(call_numpy, node, must_be_new)
+    def _only_kernels_read(self, value: Value) -> bool:
+        is_returned = value in self._must_be_new
+        return not is_returned and all(node in self.launchers for node in self.graph.users[value])
+
+    def _instruction(self, node: Node, slots: Slots) -> Instruction:
+        inputs, outputs = ([slots[v] for v in side] for side in (node.inputs, node.outputs))
+        if node in self.launchers:
+            return _launch(self.launchers[node], slots)
+        if role_of(node) is Role.VIEW:
+            view = partial(lookup(node.kind).numpy, **node.attributes.as_dict())
+            return partial(_apply, view, inputs[0], outputs[0])
+        if node.kind == "from_python":
+            return partial(_from_python, node.output.type.dtype, inputs[0], outputs[0])
+        if node.kind == "count":
+            return partial(_put, run_node(node, [])[0], outputs[0])
+        return partial(_call, partial(self.call_numpy, node), inputs, outputs)
 
 
-def _launch(launcher: Launcher, values: Values) -> None:
+def _launch(launcher: Launcher, slots: Slots) -> Instruction:
     group, donors = launcher.kernel.group, launcher.kernel.donors
-    outputs = []
-    for output in group.outputs:
-        donor = donors.get(output)
-        array = reinterpreted(values[donor], output.type) if donor else allocate(output.type)
-        values[output] = array
-        outputs.append(array)
-    launcher([values[value] for value in group.inputs], outputs)
+    fresh = [(slots[v], allocator(v.type)) for v in group.outputs if v not in donors]
+    reused = [(slots[value], slots[donor], value.type) for value, donor in donors.items()]
+    operands = [slots[value] for value in launcher.operands]
+
+    def launch(values: list[Any]) -> None:
+        for at, allocate in fresh:
+            values[at] = allocate()
+        for at, donor, type in reused:
+            values[at] = reinterpreted(values[donor], type)
+        launcher.run([values[at] for at in operands])
+
+    return launch
 
 
-def _look(node: Node, view: Callable[[Any], Any], values: Values) -> None:
-    values[node.outputs[0]] = view(values[node.inputs[0]])
+def _as_array(at: int, values: list[Any]) -> None:
+    values[at] = np.asarray(values[at])
 
 
-def _from_python(node: Node, dtype: Any, values: Values) -> None:
-    number = values[node.inputs[0]]
-    if abs(number) < 65504:  # No float dtype overflows here, so NumPy has no warning to silence.
-        values[node.outputs[0]] = np.array(number, dtype)
+def _apply(view: Callable[[Any], Any], source: int, at: int, values: list[Any]) -> None:
+    values[at] = view(values[source])
+
+
+def _from_python(dtype: Any, source: int, at: int, values: list[Any]) -> None:
+    if abs(values[source]) < _LARGEST_HALF:  # Silencing a warning takes longer than this test.
+        values[at] = np.array(values[source], dtype)
     else:
-        (values[node.outputs[0]],) = run_node(node, [number])
+        with np.errstate(all="ignore"):
+            values[at] = np.array(values[source], dtype)
 
 
-def _count(output: Value, number: Any, values: Values) -> None:
-    values[output] = number
+def _put(number: Any, at: int, values: list[Any]) -> None:
+    values[at] = number.copy()
 
 
-def call_numpy(node: Node, must_be_new: set[Value], values: Values) -> None:
-    """Kernels trust the strides in the types, and callers that their results are new arrays."""
-    operands = [values[value] for value in node.inputs]
-    for output, result in zip(node.outputs, run_node(node, operands), strict=True):
-        if not output.type.weak:
-            is_foreign = output in must_be_new and _is_foreign(node, result, operands)
-            if is_foreign or not result.flags.aligned or not output.type.describes(result):
-                result = copy_in_layout(result, output.type)
-        values[output] = result
+def _call(function: Any, inputs: list[int], outputs: list[int], values: list[Any]) -> None:
+    for at, result in zip(outputs, function([values[at] for at in inputs]), strict=True):
+        values[at] = result
+
+
+def _forget(dead: list[int], values: list[Any]) -> None:
+    for at in dead:
+        values[at] = None
 
 
 def _is_foreign(node: Node, result: Any, operands: list[Any]) -> bool:
@@ -131,5 +161,7 @@ def _dying_values(graph: Graph, donors: dict[Value, Node]) -> dict[Node, list[Va
     dying: dict[Node, list[Value]] = {node: [] for node in graph.nodes}
     for node, values in graph.last_uses.items():
         for value in values:
-            dying[donors.get(value, node)].append(value)
+            # An argument lives on anyway, and after the last node everything goes.
+            if value in graph.producers and donors.get(value, node) is not graph.nodes[-1]:
+                dying[donors.get(value, node)].append(value)
     return dying

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,7 @@ from minifuser.runtime.device_arrays import (
 from minifuser.runtime.devices import Device
 from minifuser.runtime.driver import driver_lock, opencl
 from minifuser.runtime.launch import Launcher, LaunchError
-from minifuser.runtime.plan import Plan, call_numpy
+from minifuser.runtime.plan import Plan
 
 
 class ResidentPlan(Plan):
@@ -64,8 +64,8 @@ class ResidentPlan(Plan):
             self._dying[node].append(base)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
-        memory = _Memory(self)
         given = [each for each in arguments if is_device_array(each)]
+        memory = _Memory(self, given[0].allocator if given else None)
         with self._driving():
             for value, argument in zip(self.graph.inputs, arguments, strict=True):
                 memory.add(value, argument)
@@ -75,9 +75,8 @@ class ResidentPlan(Plan):
                     memory.launch(self.launchers[node])
             else:
                 with self._driving(wait=False):
-                    values = {value: memory.on_host(value) for value in node.inputs}
-                call_numpy(node, self.must_be_new, values)
-                memory.host |= {value: values[value] for value in node.outputs}
+                    operands = [memory.on_host(value) for value in node.inputs]
+                memory.host.update(zip(node.outputs, self.call_numpy(node, operands), strict=True))
             for base in self._dying[node]:
                 memory.forget(base)
         with self._driving():
@@ -92,7 +91,7 @@ class ResidentPlan(Plan):
         if value.type.rank or self.chains[value][0] not in self.graph.inputs:
             return result
         # `x[0]` is a number of its own in NumPy, and stays as it is when `x` changes.
-        place, size = new_place(self.device._context, value.type), value.type.nbytes
+        place, size = memory.new_place(value.type), value.type.nbytes
         opencl().enqueue_copy(
             self.device._queue,
             place.buffer,
@@ -133,8 +132,9 @@ class ResidentPlan(Plan):
 class _Memory:
     """Where the arrays of one run are just now. One may be on both sides."""
 
-    def __init__(self, plan: ResidentPlan) -> None:
+    def __init__(self, plan: ResidentPlan, allocator: Any) -> None:
         self.plan = plan
+        self.new_place = partial(new_place, plan.device._context, allocator)
         self.host: dict[Value, Any] = {}
         self.device: dict[Value, Place] = {}
 
@@ -168,19 +168,15 @@ class _Memory:
     def launch(self, launcher: Launcher) -> None:
         group, donors = launcher.kernel.group, launcher.kernel.donors
         for output in group.outputs:
-            donor, context = donors.get(output), self.plan.device._context
-            self.device[output] = (
-                self.on_device(donor) if donor else new_place(context, output.type)
-            )
-        launch_at(launcher, [self.on_device(value) for value in (*group.inputs, *group.outputs)])
+            donor = donors.get(output)
+            self.device[output] = self.on_device(donor) if donor else self.new_place(output.type)
+        launch_at(launcher, [self.on_device(value) for value in launcher.operands])
 
 
 def launch_at(launcher: Launcher, places: Sequence[Place]) -> None:
-    group = launcher.kernel.group
-    if launcher.kernel.work_groups:
-        operands = zip(places, (*group.inputs, *group.outputs), strict=True)
-        offsets = tuple(place.offset // value.type.dtype.itemsize for place, value in operands)
-        launcher.enqueue([place.buffer for place in places], offsets)
+    operands = zip(places, launcher.operands, strict=True)
+    offsets = tuple(place.offset // value.type.dtype.itemsize for place, value in operands)
+    launcher.enqueue(launcher.device._queue, [place.buffer for place in places], offsets)
 
 
 @lru_cache(maxsize=64)

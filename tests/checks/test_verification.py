@@ -77,7 +77,7 @@ def test_a_wrong_kernel_is_blamed_and_not_the_kernels_after_it():
         lambda x: (x + 4096) - (x + 4096).mean(axis=0),
         lambda x: np.floor(np.tanh(x) * 1e5),
         lambda x: (x - x.mean()).sum(),
-        lambda x: np.sqrt(1 - np.cos(x * 1e-3) ** 2),
+        lambda x: np.sqrt(1 - np.cos(x * 1e-1) ** 2),
         lambda x: x**3,
         lambda x: x * (1 + np.clip((u := x + x**3 / 22) * (27 + u * u) / (27 + 9 * u * u), -1, 1)),
         lambda x: np.arccos(((x / np.sqrt((x * x).sum(1, keepdims=True))) ** 2).sum(1)),

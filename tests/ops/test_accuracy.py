@@ -48,7 +48,8 @@ def precisely(op, operands):
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(code) for code in ("f2", "f4", "f8")], ids=str)
-def test_every_inexact_op_is_within_its_bound(dtype):
+@pytest.mark.parametrize("schedule", [None, "plain"])
+def test_every_inexact_op_is_within_its_bound(dtype, schedule):
     x, y = whole_range(dtype, 0), whole_range(dtype, 1)
     y[-200:] = np.random.default_rng(2).permutation(y[-200:])
     functions = [op.numpy for op in INEXACT]
@@ -58,7 +59,7 @@ def test_every_inexact_op_is_within_its_bound(dtype):
         return [f(*(x, y)[:arity]) for f, arity in zip(functions, arities, strict=True)]
 
     with counting() as grown:
-        results = mf.jit(all_of_them, strict=True)(x, y)
+        results = mf.jit(all_of_them, strict=True, options=mf.Options(schedule))(x, y)
     assert grown.launches == 1
 
     too_far = {}

@@ -12,7 +12,8 @@ SLACK = 100_000  # Python's own objects. The arrays here take 1 MB each.
 
 
 def peak_bytes(function, *args):
-    function(*args)
+    for _ in range(2):  # The first call compiles, and the second writes a shortcut.
+        function(*args)
     tracemalloc.start()
     try:
         function(*args)
@@ -25,7 +26,7 @@ def test_one_kernel_allocates_only_its_output_whatever_the_strides():
     x, y = noise(1000, 500)[::-2], noise(500, 500).T
     with counting() as grown:
         peak = peak_bytes(mf.jit(lambda x, y: np.tanh(x * y) + x[0]), x, y)
-    assert x.nbytes <= peak < x.nbytes + SLACK and grown.launches == 2
+    assert x.nbytes <= peak < x.nbytes + SLACK and grown.launches == 3
 
 
 def layers(x, w):
@@ -94,6 +95,30 @@ def test_an_updated_argument_costs_at_most_one_copy():
 
     x = noise(500, 500)
     assert peak_bytes(mf.jit(update), x) <= peak_bytes(update, x) + x.nbytes + SLACK
+
+
+def test_an_update_that_ends_the_program_needs_no_copy():
+    def step(weights, mean, gradient):
+        mean *= 0.9
+        mean += 0.1 * gradient
+        weights -= 0.01 * mean
+
+    args = [noise(500, 500, seed=seed) for seed in range(3)]
+    with counting() as grown:
+        assert peak_bytes(mf.jit(step), *args) < SLACK
+    assert grown.launches == 3
+
+
+def test_an_argument_is_untouched_if_something_after_its_update_fails():
+    def update(x, places):
+        x += 1
+        return x[places]
+
+    jitted, x = mf.jit(update), np.zeros(5)
+    jitted(x, np.array([0]))
+    with pytest.raises(IndexError):
+        jitted(x, np.array([9]))
+    assert_same(x, np.full(5, 2.0))  # NumPy adds 1 before it raises, and that is all.
 
 
 def test_read_only_and_memory_mapped_inputs_are_read_in_place(tmp_path):

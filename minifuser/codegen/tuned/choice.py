@@ -20,16 +20,19 @@ from minifuser.passes.options import Target
 
 # Below this many elements, a kernel takes little longer than its launch, however it is written.
 LARGE = 1 << 17
+# Unless they lie in this many rows: the plain schedule takes about 0.1 us to end each.
+MANY_ROWS = 2048
 
 
 def schedule_section(
     symbols: Symbols, section: Section, target: Target, in_place: bool
 ) -> tuple[Scheduled, Variant]:
     nest, elements = loop_nest(section), math.prod(section.shape)
+    innermost = (nest.reduced if nest.reduces_innermost else nest.kept)[-1]
     if not target.is_tuned:
         reason = "It was asked for."
-    elif elements < LARGE:
-        reason = f"Under {LARGE:,} elements, tuning would not repay one more build."
+    elif elements < LARGE and elements < MANY_ROWS * max(innermost.size, 1):
+        reason = "The arrays are so small that tuning would not repay one more build."
     else:
         tune = tuned_for_cpu if target.schedule == "cpu" else tuned_for_gpu
         if tuned := tune(symbols, section, nest, target, in_place):

@@ -22,7 +22,7 @@ void scatter_$T($T value, __global $E *to, long stride, int lanes) {
     $E elements[$N];
     vstore$N(value, 0, elements);
     #pragma unroll
-    for (int lane = 0; lane < lanes; lane++) to[lane * stride] = elements[lane];
+    for (int lane = 0; lane < $N; lane++) if (lane < lanes) to[lane * stride] = elements[lane];
 }
 
 //: store_fresh

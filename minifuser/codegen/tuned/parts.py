@@ -16,6 +16,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from minifuser.codegen.loops import Loop
 from minifuser.codegen.rounds import (
     Sweep,
     Team,
@@ -97,14 +98,17 @@ def parts_wanted(body: Body, tasks: int, enough_tasks: int, shortest: int) -> in
     """As many as give the device enough tasks, unless that leaves a part under `shortest`."""
     if must_keep_order(body.section.reductions):
         return 1
-    loop = max(body.nest.reduced, key=lambda loop: loop.size)
-    count = max(min(enough_tasks // tasks, body.nest.row_size // shortest, loop.size), 1)
-    return block_count(body, loop, even_length(body, loop, count))
+    count = max(min(enough_tasks // tasks, body.nest.row_size // shortest), 1)
+    return max(_parts_of(body, loop, count) for loop in body.nest.reduced)
+
+
+def _parts_of(body: Body, loop: Loop, wanted: int) -> int:
+    return block_count(body, loop, even_length(body, loop, wanted))
 
 
 def split_rows(body: Body, count: int, tasks: int, owners: int) -> Parts:
     """One part takes `tasks` work groups, and leaves `owners` results for each reduction."""
-    loop = max(body.nest.reduced, key=lambda loop: loop.size)
+    loop = max(body.nest.reduced, key=lambda loop: _parts_of(body, loop, count))
     lines = [
         f"const long part = task / {body.number('tasks_per_part', tasks)};",
         "const long row_task = task % tasks_per_part;",

@@ -19,7 +19,7 @@ from minifuser.ir import Node, Value
 from minifuser.passes.options import Target
 
 # A stride or a size up to this is written into the source, where the compiler can make use of it.
-SHORT = 16
+SHORT = 24
 # Far enough ahead to cover the wait for memory, near enough to be in the first cache when needed.
 PREFETCH_BYTES = 1024
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
+from itertools import repeat
 from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -19,6 +20,7 @@ class Absent(Enum):
 
 
 ABSENT = Absent.ABSENT
+_ALWAYS_ABSENT = repeat(ABSENT)
 _TupleField: Any = type(dis.Positions.lineno)
 
 
@@ -56,20 +58,13 @@ def _instructions(
 
 def read_environment(names: tuple[str, ...], function: FunctionType) -> tuple[Any, ...]:
     """Its globals of these names, its closure, its defaults and its keyword defaults."""
-    found = function.__globals__
-    return (
-        *[found.get(name, ABSENT) for name in names],
-        *map(_contents, function.__closure__ or ()),
-        function.__defaults__,
-        function.__kwdefaults__,
-    )
-
-
-def _contents(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return ABSENT
+    found = [*map(function.__globals__.get, names, _ALWAYS_ABSENT)]
+    for cell in function.__closure__ or ():
+        try:
+            found.append(cell.cell_contents)
+        except ValueError:
+            found.append(ABSENT)
+    return (*found, function.__defaults__, function.__kwdefaults__)
 
 
 def read_attribute(name: str, owner: Any) -> tuple[Any, Any]:

@@ -1,0 +1,164 @@
+"""Each tuned variant is chosen where it should be, and gives NumPy's bits.
+
+Most cases shrink the tuning constants, so that small arrays reach every edge of a block.
+"""
+
+import numpy as np
+import pytest
+
+import minifuser as mf
+from compare import assert_same, check, counting, noise
+from minifuser.runtime.devices import choose_device, target_for
+
+pytestmark = pytest.mark.kernel
+
+DTYPES = ["f2", "f4", "f8", "i1", "u2", "i8", "?"]
+
+
+def whole(*shape, dtype="f4", seed=0):
+    """They add up exactly in any order."""
+    return np.random.default_rng(seed).integers(-3, 4, shape).astype(dtype)
+
+
+def turned(*shape, dtype="f4"):
+    return whole(*shape[::-1], dtype=dtype, seed=1).T
+
+
+def mix(a, b):
+    return a * b + a
+
+
+def two_rounds(axis):
+    def program(x):
+        lowered = (x - x.max(axis, keepdims=True)) / 4  # A division is dear enough to keep.
+        total = lowered.sum(axis, keepdims=True)
+        return lowered * total, total
+
+    return program
+
+
+def in_place(program):
+    def update(x, *rest):
+        result = program(x, *rest)
+        x[...] = result[0] if isinstance(result, tuple) else result
+
+    return update
+
+
+# A program, a function from a scale to its arguments, and the variant on a CPU and on a GPU.
+CASES = {
+    "one run": (mix, lambda n: (whole(131 * n), whole(131 * n, seed=1)), "runs", "plain"),
+    "rows of 17": (mix, lambda n: (whole(9 * n, 17), whole(17)), "runs", "plain"),
+    "steps": (mix, lambda n: (whole(5 * n, 35), whole(5 * n, 70)[::-1, ::-2]), "runs", "plain"),
+    "colours": (mix, lambda n: (whole(53 * n, 3), whole(3)), "flat rows", "plain"),
+    "weights": (mix, lambda n: (whole(53 * n, 7), whole(53 * n, 1)), "flat rows", "plain"),
+    "blocks": (mix, lambda n: (whole(37 * n, 3, 3), whole(37 * n, 1, 3)), "flat rows", "plain"),
+    "transposed": (mix, lambda n: (whole(21 * n, 47), turned(21 * n, 47)), "tiles", "tiles"),
+    "batch": (mix, lambda n: (whole(19, 2 * n, 33), turned(19, 2 * n, 33)), "tiles", "tiles"),
+    "rows": (two_rounds(1), lambda n: (whole(9 * n, 37),), "rows", "plain"),
+    "rows of 3": (two_rounds(1), lambda n: (whole(53 * n, 3),), "short rows", "short rows"),
+    "3 long columns": (two_rounds(0), lambda n: (whole(3, 653 * n),), "short rows", "plain"),
+    "everything": (two_rounds(None), lambda n: (whole(301 * n),), *["rows in parts"] * 2),
+    "two axes": (two_rounds((0, 2)), lambda n: (whole(15 * n, 2, 19),), *["rows in parts"] * 2),
+    "columns": (two_rounds(0), lambda n: (whole(23 * n, 53),), "bands in parts", "rows in parts"),
+    "3 columns": (two_rounds(0), lambda n: (whole(261 * n, 3),), "bands in parts", "rows in parts"),
+    "middle": (two_rounds(1), lambda n: (whole(33 * n, 17, 18),), "bands", "plain"),
+}
+
+
+def variants(compilation):
+    return [variant.name for kernel in compilation.kernels for variant in kernel.variants]
+
+
+def check_case(name, schedule, scale, wrap=lambda program: program):
+    program, make_arguments, *expected = CASES[name]
+    compilation = check(
+        wrap(program), *make_arguments(scale), kernels=1, options=mf.Options(schedule)
+    )
+    assert variants(compilation) == [expected[schedule == "gpu"]]
+    return compilation
+
+
+@pytest.mark.small
+@pytest.mark.usefixtures("all_arrays_are_large")
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+@pytest.mark.parametrize("name", CASES)
+def test_the_edges_of_each_variant(name, schedule):
+    check_case(name, schedule, scale=1)
+
+
+@pytest.mark.small
+@pytest.mark.usefixtures("all_arrays_are_large")
+@pytest.mark.parametrize("name", CASES)
+def test_in_place_the_elements_that_are_computed_twice_are_stored_once(name):
+    assert check_case(name, "cpu", scale=1, wrap=in_place).kernels[0].donors
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+@pytest.mark.parametrize("name", CASES)
+def test_each_variant_at_its_real_size(name, schedule):
+    check_case(name, schedule, scale=1009)
+
+
+@pytest.mark.usefixtures("all_arrays_are_large")
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_width_of_element(dtype):
+    def program(a, b, c, d):
+        return a * b + a, c * c[0] + c[:, :1], d * d
+
+    a, c = whole(21, 47, dtype=dtype), whole(53, 3, dtype=dtype)
+    arguments = a, turned(21, 47, dtype=dtype), c, whole(2048, dtype=dtype)
+    compilation = check(program, *arguments, options=mf.Options("cpu"))
+    assert set(variants(compilation)) == {"tiles", "flat rows", "runs"}
+
+
+@pytest.mark.parametrize("offset", [0, 4, 16, 64, 80, 208, 2048])
+def test_streamed_stores_land_wherever_the_arrays_lie(offset):
+    memory = noise((1 << 22) + 2048)
+    jitted, options = mf.jit(mix, strict=True), mf.Options("cpu")
+    start = (jitted(memory, memory).ctypes.data - offset - memory.ctypes.data) % 4096 // 4
+    x = memory[start : start + (1 << 22) + 5]
+    (kernel,) = check(mix, x, memory[: len(x)], options=options).kernels
+    has_hints = target_for(choose_device(), options).has_cache_hints
+    assert ("nontemporal" in kernel.source) == has_hints
+
+
+def test_softmax_computes_each_exponential_once():
+    def softmax(x):
+        e = np.exp(x - x.max(-1, keepdims=True))
+        return e / e.sum(-1, keepdims=True)
+
+    def exponentials(*shape):
+        compilation = check(softmax, noise(*shape), options=mf.Options("cpu"), ulps=8, scale=1e-3)
+        return compilation.kernels[0].source.count("= exp_float16(")
+
+    assert [exponentials(200, 1000), exponentials(20_000, 10)] == [1, 1]
+    assert exponentials(40, 100_000) == 2  # That row would not fit.
+
+
+def test_large_arrays_of_new_sizes_build_nothing():
+    jitted = mf.jit(lambda x, b: mix(x, b) - x.max(-1, keepdims=True), options=mf.Options("cpu"))
+    jitted(whole(500, 700), whole(700))
+    with counting() as grown:
+        for rows, columns in [(1009, 331), (64, 9001), (2000, 1000)]:
+            x, b = whole(rows, columns), whole(columns)
+            assert_same(jitted(x, b), mix(x, b) - x.max(-1, keepdims=True))
+    assert (grown.builds, grown.launches) == (0, 3)
+
+
+def test_many_short_rows_are_worth_tuning_even_in_a_small_array():
+    compilation = check(mix, whole(3000, 3), whole(3), options=mf.Options("cpu"))
+    assert variants(compilation) == ["flat rows"]
+
+
+def test_the_plain_schedule_has_no_tuning_at_any_size():
+    x, options = noise(600, 700), mf.Options("plain")
+    large, small = (check(np.tanh, each, options=options, ulps=4) for each in (x, x[0]))
+    assert large.kernels[0].source == small.kernels[0].source
+    assert "= tanh(load_0);" in large.kernels[0].source
+    assert "plain: It was asked for." in str(large)
+
+
+def test_explain_names_the_variant_and_the_reason():
+    report = str(mf.explain(lambda a, b: a + b.T, noise(600, 700), noise(700, 600)))
+    assert "variant   tiles: %transpose lies the other way round" in report
