@@ -3,6 +3,7 @@
 python benchmarks/overheads.py
 """
 
+import gc
 import math
 import os
 import statistics
@@ -137,8 +138,13 @@ def compile_seconds(function):
     """From the trace to the kernels' source. The driver then builds each distinct kernel once."""
     import minifuser as mf
 
-    compile = partial(mf.explain, function, *normal((64, 64), (64, 64)))
-    rounds = [[seconds(partial(compile, steps)) for steps in STEPS] for _ in range(5)]
+    arguments = normal((64, 64), (64, 64))
+
+    def once(steps):
+        gc.collect()  # Or it would be charged for clearing up after the last one.
+        return seconds(partial(mf.explain, function, *arguments, steps))
+
+    rounds = [[*map(once, STEPS)] for _ in range(5)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 

@@ -49,11 +49,12 @@ def test_the_public_names_are_those_listed():
         )
 
 
-def test_quoted_ir_and_opencl_are_what_the_compiler_writes():
+def test_quoted_ir_and_opencl_are_what_the_compiler_writes(monkeypatch):
+    monkeypatch.setenv("MINIFUSER_SCHEDULE", "cpu")
     (text,) = blocks("docs/ir.md", "")
     assert str(mf.parse(text)) == text.strip()
     call = Request("lstm_cell").load()
-    compilation = mf.explain(mf.jit(call.jitted, options=mf.Options("cpu")), *call.args)
+    compilation = mf.explain(mf.jit(call.jitted, options=mf.Options("plain")), *call.args)
     written = "\n".join([*(str(s.graph) for s in compilation.steps), compilation.kernels[0].source])
     quoted = "".join(blocks("docs/map.md", "") + blocks("docs/map.md", "c")).splitlines()
     assert {line.strip() for line in quoted if line not in written} == {"..."}

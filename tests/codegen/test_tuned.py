@@ -53,16 +53,16 @@ CASES = {
     "colours": (mix, lambda n: (whole(53 * n, 3), whole(3)), "flat rows", "plain"),
     "weights": (mix, lambda n: (whole(53 * n, 7), whole(53 * n, 1)), "flat rows", "plain"),
     "blocks": (mix, lambda n: (whole(37 * n, 3, 3), whole(37 * n, 1, 3)), "flat rows", "plain"),
-    "transposed": (mix, lambda n: (whole(21 * n, 47), turned(21 * n, 47)), "tiles", "tiles"),
+    "transposed": (mix, lambda n: (whole(29 * n, 47), turned(29 * n, 47)), "tiles", "tiles"),
     "batch": (mix, lambda n: (whole(19, 2 * n, 33), turned(19, 2 * n, 33)), "tiles", "tiles"),
     "rows": (two_rounds(1), lambda n: (whole(9 * n, 37),), "rows", "plain"),
     "rows of 3": (two_rounds(1), lambda n: (whole(53 * n, 3),), "short rows", "short rows"),
     "3 long columns": (two_rounds(0), lambda n: (whole(3, 653 * n),), "short rows", "plain"),
     "everything": (two_rounds(None), lambda n: (whole(301 * n),), *["rows in parts"] * 2),
     "two axes": (two_rounds((0, 2)), lambda n: (whole(15 * n, 2, 19),), *["rows in parts"] * 2),
-    "columns": (two_rounds(0), lambda n: (whole(23 * n, 53),), "bands in parts", "rows in parts"),
+    "columns": (two_rounds(0), lambda n: (whole(27 * n, 53),), "bands in parts", "rows in parts"),
     "3 columns": (two_rounds(0), lambda n: (whole(261 * n, 3),), "bands in parts", "rows in parts"),
-    "middle": (two_rounds(1), lambda n: (whole(33 * n, 17, 18),), "bands", "plain"),
+    "middle": (two_rounds(1), lambda n: (whole(33 * n, 25, 18),), "bands", "plain"),
 }
 
 
@@ -106,8 +106,8 @@ def test_every_width_of_element(dtype):
     def program(a, b, c, d):
         return a * b + a, c * c[0] + c[:, :1], d * d
 
-    a, c = whole(21, 47, dtype=dtype), whole(53, 3, dtype=dtype)
-    arguments = a, turned(21, 47, dtype=dtype), c, whole(2048, dtype=dtype)
+    a, c = whole(29, 47, dtype=dtype), whole(53, 3, dtype=dtype)
+    arguments = a, turned(29, 47, dtype=dtype), c, whole(2048, dtype=dtype)
     compilation = check(program, *arguments, options=mf.Options("cpu"))
     assert set(variants(compilation)) == {"tiles", "flat rows", "runs"}
 

@@ -54,7 +54,8 @@ Device = Annotated[
 ]
 Seed = Annotated[int, typer.Option(metavar="N", min=0, help="The seed of made-up inputs.")]
 ScheduleOption = Annotated[
-    Schedule | None, typer.Option("--schedule", help="In place of the one that suits the device.")
+    Schedule | None,
+    typer.Option("--schedule", help="Not the device's own. plain is untuned."),
 ]
 Skip = Annotated[
     list[str] | None, typer.Option(metavar="PASS", help="Leave out a pass. May be repeated.")
