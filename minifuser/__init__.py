@@ -15,6 +15,7 @@ from minifuser.ops.lint import parse
 from minifuser.passes.options import Options
 from minifuser.runtime.counters import stats
 from minifuser.runtime.devices import devices
+from minifuser.script import from_torchscript, script
 
 __all__ = [
     "Compilation",
@@ -25,12 +26,14 @@ __all__ = [
     "devices",
     "erf",
     "explain",
+    "from_torchscript",
     "interpret",
     "jit",
     "library_call",
     "parse",
     "relu",
     "rsqrt",
+    "script",
     "sigmoid",
     "stats",
 ]

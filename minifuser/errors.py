@@ -9,6 +9,14 @@ class ParseError(MinifuserError):
     """IR text is malformed."""
 
 
+class ScriptError(MinifuserError):
+    """TorchScript is malformed or unsupported, or it failed as it ran."""
+
+
+class FileFormatError(MinifuserError):
+    """A .mfz file is damaged, or cannot be made."""
+
+
 class LintError(MinifuserError):
     """A graph breaks a rule of the IR."""
 

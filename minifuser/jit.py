@@ -34,6 +34,7 @@ from minifuser.ir.memory import is_device_array
 from minifuser.ops.callers import is_plumbing
 from minifuser.ops.interpreter import ResultTypeChanged, interpret
 from minifuser.ops.lint import lint
+from minifuser.ops.table import called_function
 from minifuser.passes.options import Options
 from minifuser.passes.pipeline import check_options
 from minifuser.plan_cache import Entry, Found, Key, PlanCache
@@ -75,7 +76,7 @@ def jit(
     strict: bool = False,
     options: Options | None = None,
 ) -> Any:
-    """Compile a NumPy function, a method or a `Graph` to fused OpenCL kernels.
+    """Compile a NumPy function, a method, a `Graph` or a script to fused OpenCL kernels.
 
     The result is called like the original, and returns what that returns. A call that cannot be
     compiled runs as plain NumPy with a `FallbackWarning`, or with `strict` raises an error.
@@ -105,6 +106,8 @@ class Jitted(Inlined):
             program = program._program
         if isinstance(program, Graph):
             lint(program)
+            program = called_function(program) or program
+        if isinstance(program, Graph):
             self.__name__, self.__wrapped__ = "graph", partial(interpret, program)
         elif callable(program):
             self.__name__ = type(program).__name__

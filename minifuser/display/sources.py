@@ -19,7 +19,7 @@ class Excerpt:
 
     @property
     def language(self) -> str:
-        return "text" if self.file.endswith(".ir") else "python"
+        return "text" if self.file.endswith(".ir") or self.file.startswith("<graph") else "python"
 
     @property
     def origins(self) -> list[Origin]:

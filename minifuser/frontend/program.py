@@ -10,6 +10,7 @@ from typing import Any
 
 from minifuser.errors import MinifuserError
 from minifuser.frontend.dispatch import dispatch
+from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.frontend.python.sandbox import Sandbox
 from minifuser.frontend.python.snapshot import Guards, Outline, Snapshot, fixed_value
 from minifuser.frontend.results import Recipe, ResultCollector
@@ -111,13 +112,15 @@ def _innermost(function: Any) -> Any:
 
 
 def definition_of(function: Any) -> Origin:
+    if isinstance(function, Interpreted):
+        return function.origin
     code = getattr(_innermost(function), "__code__", None)
     return Origin(code.co_filename, code.co_firstlineno) if code else Origin("<built-in>", 1)
 
 
 def _package_of(function: Any) -> str:
     package = str(getattr(_innermost(function), "__module__", "")).partition(".")[0]
-    return "" if package == "numpy" else package
+    return "" if package in ("numpy", "minifuser") else package
 
 
 def argument_names(function: Callable[..., Any], args: tuple[Any, ...]) -> list[str]:

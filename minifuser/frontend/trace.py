@@ -56,6 +56,10 @@ def current_trace() -> Trace:
     return _current.get()
 
 
+def is_tracing() -> bool:
+    return _current.get(None) is not None
+
+
 def refuse(cause: str, advice: str, origin: Origin | None = None) -> NoReturn:
     """Give up on compiling this call. The trace remembers, in case a bare `except` catches this."""
     trace = current_trace()

@@ -69,3 +69,4 @@ _TABLE = SymbolTable()
 CONSTANT = Symbol("Constant")
 FUSION_GROUP = Symbol("FusionGroup")
 FUSED_CONCAT = Symbol("FusedConcat")
+CALL_FUNCTION = Symbol("prim::CallFunction")  # A whole script, until a call gives it types.

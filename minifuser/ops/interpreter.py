@@ -12,7 +12,7 @@ from minifuser.ir import Graph, Node, TensorType, Value
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.lint import lint
 from minifuser.ops.specialize import argument_types, specialize
-from minifuser.ops.table import lookup
+from minifuser.ops.table import called_function, lookup
 
 NodeRunner = Callable[[Node, Sequence[Any]], list[Any]]
 
@@ -24,6 +24,8 @@ class ResultTypeChanged(MinifuserError):
 def interpret(graph: Graph, *args: Any) -> Any:
     """Run a graph, from any step, in NumPy. Gives its result, or a tuple if there are several."""
     lint(graph)
+    if function := called_function(graph):
+        return function(*args)
     results = run_graph(specialize(graph, argument_types(graph, args)), args)
     return results[0] if len(results) == 1 else tuple(results)
 

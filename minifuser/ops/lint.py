@@ -5,7 +5,7 @@ from __future__ import annotations
 from minifuser.errors import LintError, MinifuserError
 from minifuser.ir import AttributeKind, Attributes, Graph, Node, Value
 from minifuser.ir.parser import parse_unchecked
-from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
+from minifuser.ir.symbol import CALL_FUNCTION, CONSTANT, FUSION_GROUP
 from minifuser.ir.types import DTYPE_NAMES
 from minifuser.ops.library import read_arguments
 from minifuser.ops.promotion import promotion_kind
@@ -72,6 +72,8 @@ def _check_node(node: Node) -> None:
     check_signature(op, len(node.inputs), node.attributes)
     if node.kind is FUSION_GROUP:
         _check_group(node)
+    elif node.kind is CALL_FUNCTION:
+        pass  # Only running it gives its results their types.
     elif op.infer is None:
         read_arguments(node.attributes["arguments"], node.inputs)
         if not node.outputs or not all(value.known_type for value in node.outputs):

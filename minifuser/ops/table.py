@@ -11,7 +11,7 @@ import numpy as np
 
 from minifuser.errors import LintError
 from minifuser.ir import AttributeKind, Graph, Node, TensorType, Value
-from minifuser.ir.symbol import CONSTANT, FUSED_CONCAT, FUSION_GROUP
+from minifuser.ir.symbol import CALL_FUNCTION, CONSTANT, FUSED_CONCAT, FUSION_GROUP
 from minifuser.ir.types import DTYPES, DType
 from minifuser.ops.elementwise import ELEMENTWISE
 from minifuser.ops.layouts import broadcast_shape, concatenation_type
@@ -66,6 +66,8 @@ _OTHERS = (
        {"subgraph": AttributeKind.GRAPH}),
     Op(CONSTANT, Role.CONSTANT, 0, lambda value: TensorType.of(value), lambda value: value,
        {"value": None}),
+    Op(CALL_FUNCTION, Role.LIBRARY, None, None, lambda *args, function: function(*args),
+       {"function": AttributeKind.FUNCTION}),
     Op("matmul", Role.LIBRARY, 2, _matmul_type, np.matmul),
     # Gives a Python number the dtype of the array that it is about to meet.
     Op("from_python", Role.HOST, 1, _scalar_type, _scalar, _DTYPE),
@@ -122,6 +124,12 @@ def may_raise(node: Node) -> bool:
     if node.kind == "pow":
         return node.output.type.dtype.kind == "i"
     return bool(node.kind.namespace) or node.kind == "from_python"
+
+
+def called_function(graph: Graph) -> Any:
+    """The script whose untyped graph this is, or None for any other graph."""
+    is_one_call = len(graph.nodes) == 1 and graph.nodes[0].kind is CALL_FUNCTION
+    return graph.nodes[0].attributes["function"] if is_one_call else None
 
 
 def is_literal(node: Node | None) -> bool:

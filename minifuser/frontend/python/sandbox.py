@@ -22,6 +22,7 @@ from minifuser.frontend.library_calls import LibraryFunction
 from minifuser.frontend.python.containers import watched_container
 from minifuser.frontend.python.conversions import Globals
 from minifuser.frontend.python.functions import Fixed, WatchedFunction
+from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.frontend.python.objects import Inlined, WatchedObject
 from minifuser.frontend.python.ownership import is_users, is_watchable
 from minifuser.frontend.python.proxies import Proxy, refuse_change, stored_on
@@ -151,6 +152,8 @@ class Sandbox:
         """For a function that may be called, how to get what is called in its place."""
         if isinstance(real, LibraryFunction):
             return lambda: real._record
+        if isinstance(real, Interpreted):
+            return lambda: partial(real.run, *self.read(slot, lambda p: (p.parameters,), ["self"]))
         if isinstance(real, FunctionType) and is_users(real.__globals__, self.home):
             return lambda: self._copy_of(slot, real)
         if isinstance(real, Inlined | MethodType | partial):

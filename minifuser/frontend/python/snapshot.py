@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minifuser.frontend.library_calls import LibraryFunction
+from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.frontend.python.readers import Absent
 from minifuser.frontend.python.trusted import as_they_are, is_fixed, is_plain_value_class
 from minifuser.ir.memory import is_device_array
@@ -151,7 +152,7 @@ def _identity(item: Any) -> Any:
         return item.__code__  # So a closure that is made anew for each call still finds its plan.
     if isinstance(item, LibraryFunction):
         return LibraryFunction, _Same(item._function)
-    if isinstance(item, type | ModuleType):
+    if isinstance(item, type | ModuleType | Interpreted):
         return _Same(item)
     return (type(item), item.__name__) if isinstance(item, BuiltinFunctionType) else type(item)
 

@@ -1,0 +1,213 @@
+"""Operators that work on each element."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from minifuser.frontend.torchscript.aten.table import op
+from minifuser.frontend.torchscript.aten.tensors import (
+    converted,
+    in_float32,
+    is_tensor,
+    numpy_call,
+    promoted,
+    result_type,
+)
+from minifuser.ops import functions
+
+# fmt: off
+_ON_FLOATS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in (
+        "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "reciprocal",
+        "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh",
+        "atanh", "arcsin", "arccos", "arctan",
+    )},
+    **{name: partial(numpy_call, getattr(functions, name)) for name in ("sigmoid", "erf", "rsqrt")},
+}
+_ON_ANY: dict[str, Callable[..., Any]] = {
+    "abs absolute": np.absolute, "neg negative": np.negative, "square": np.square,
+    "floor": np.floor, "ceil": np.ceil, "trunc fix": np.trunc, "bitwise_not": np.invert,
+    "logical_not": np.logical_not, "isnan": np.isnan, "isinf": np.isinf, "isfinite": np.isfinite,
+    "signbit": np.signbit,
+}
+_ON_PAIRS: dict[str, Callable[..., Any]] = {
+    "eq": np.equal, "ne not_equal": np.not_equal, "lt less": np.less, "gt greater": np.greater,
+    "le less_equal": np.less_equal, "ge greater_equal": np.greater_equal,
+    "maximum": np.maximum, "minimum": np.minimum, "fmax": np.fmax, "fmin": np.fmin,
+    "remainder": np.remainder, "fmod": np.fmod, "floor_divide floordiv": np.floor_divide,
+    "bitwise_and __and__": np.bitwise_and, "bitwise_or __or__": np.bitwise_or,
+    "bitwise_xor __xor__": np.bitwise_xor, "logical_and": np.logical_and,
+    "logical_or": np.logical_or, "logical_xor": np.logical_xor,
+    "bitwise_left_shift __lshift__": np.left_shift,
+    "bitwise_right_shift __rshift__": np.right_shift,
+}
+# fmt: on
+_ON_PAIRS_OF_FLOATS = {"atan2 arctan2": np.arctan2, "hypot": np.hypot, "copysign": np.copysign}
+
+
+def _unary(function: Callable[..., Any], to_float: bool) -> Callable[..., Any]:
+    return lambda input: function(*promoted(input, to_float=to_float))
+
+
+def _binary(function: Callable[..., Any], to_float: bool) -> Callable[..., Any]:
+    return lambda input, other: function(*promoted(input, other, to_float=to_float))
+
+
+def _enter_the_simple_ones() -> None:
+    for table, wrap, to_float in (
+        (_ON_FLOATS, _unary, True),
+        (_ON_ANY, _unary, False),
+        (_ON_PAIRS, _binary, False),
+        (_ON_PAIRS_OF_FLOATS, _binary, True),
+    ):
+        for names, function in table.items():
+            op(*names.split())(wrap(function, to_float))
+
+
+_enter_the_simple_ones()
+
+
+def scaled(tensor: Any, factor: Any) -> Any:
+    """A factor of 1 that is known when compiling adds no node."""
+    if type(factor) in (int, float, bool) and factor == 1:
+        return tensor
+    if result_type(tensor, factor) != tensor.dtype:
+        raise TypeError(f"the factor must be a whole number for tensors of {tensor.dtype}")
+    return tensor * converted(factor, tensor.dtype)
+
+
+@op()
+@in_float32
+def add(input: Any, other: Any, alpha: Any = 1) -> Any:
+    input, other = promoted(input, other)
+    return input + scaled(other, alpha)
+
+
+@op("sub", "subtract")
+@in_float32
+def sub(input: Any, other: Any, alpha: Any = 1) -> Any:
+    input, other = promoted(input, other)
+    return input - scaled(other, alpha)
+
+
+@op()
+def rsub(input: Any, other: Any, alpha: Any = 1) -> Any:
+    return sub(other, input, alpha)
+
+
+@op("mul", "multiply")
+@in_float32
+def mul(input: Any, other: Any) -> Any:
+    return np.multiply(*promoted(input, other))
+
+
+@op("div", "divide", "true_divide")
+@in_float32
+def div(input: Any, other: Any, rounding_mode: str | None = None) -> Any:
+    if rounding_mode not in (None, "floor", "trunc"):
+        raise ValueError(f"the rounding mode is None, 'floor' or 'trunc', not {rounding_mode!r}")
+    input, other = promoted(input, other, to_float=rounding_mode is None)
+    if rounding_mode is None:
+        return input / other
+    if rounding_mode == "floor":
+        return input // other
+    if input.dtype.kind == "f":
+        return np.trunc(input / other)
+    return (input - np.fmod(input, other)) // other
+
+
+@op("pow")
+@in_float32
+def power(input: Any, exponent: Any) -> Any:
+    if not is_tensor(exponent) and exponent in (2, 3, 0.5, -0.5, -1, -2):
+        base = converted(input, result_type(input, exponent))
+        if exponent in (2, 3):
+            return base * base * base if exponent == 3 else base * base
+        if base.dtype.kind == "f":  # PyTorch takes these shortcuts too.
+            root = (
+                np.sqrt(base) if abs(exponent) == 0.5 else base * base if exponent == -2 else base
+            )
+            return root if exponent > 0 else 1 / root
+    return np.power(*promoted(input, exponent))
+
+
+@op()
+@in_float32
+def addcmul(input: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Any:
+    input, tensor1, tensor2 = promoted(input, tensor1, tensor2)
+    return input + scaled(tensor1, value) * tensor2
+
+
+@op()
+@in_float32
+def addcdiv(input: Any, tensor1: Any, tensor2: Any, value: Any = 1) -> Any:
+    input, tensor1, tensor2 = promoted(input, tensor1, tensor2, to_float=True)
+    return input + scaled(tensor1, value) / tensor2
+
+
+@op()
+@in_float32
+def lerp(input: Any, end: Any, weight: Any) -> Any:
+    """It starts from the nearer end, so that a weight of 1 gives exactly `end`."""
+    start, end, weight = promoted(input, end, weight)
+    gap = end - start
+    return np.where(abs(weight) < 0.5, start + weight * gap, end - gap * (1 - weight))
+
+
+@op("clamp", "clip")
+def clamp(input: Any, min: Any = None, max: Any = None) -> Any:
+    bounds = [each for each in (min, max) if each is not None]
+    if not bounds:
+        raise TypeError("give min, max or both")
+    result, *bounds = promoted(input, *bounds)
+    if min is not None:
+        result = np.maximum(result, bounds[0])
+    return result if max is None else np.minimum(result, bounds[-1])
+
+
+@op()
+def clamp_min(input: Any, min: Any) -> Any:
+    return clamp(input, min=min)
+
+
+@op()
+def clamp_max(input: Any, max: Any) -> Any:
+    return clamp(input, max=max)
+
+
+@op()
+def where(condition: Any, input: Any, other: Any) -> Any:
+    return np.where(condition, *promoted(input, other))
+
+
+@op()
+def masked_fill(input: Any, mask: Any, value: Any) -> Any:
+    return np.where(mask, converted(value, input.dtype), input)
+
+
+@op("sign", "sgn")
+def sign(input: Any) -> Any:
+    """That of a NaN is 0."""
+    if input.dtype.kind == "b":
+        return input.copy()
+    return (input > 0).astype(input.dtype) - (input < 0).astype(input.dtype)
+
+
+@op("round")
+@in_float32
+def rounded(input: Any, decimals: int = 0) -> Any:
+    return np.round(input, decimals) if input.dtype.kind == "f" else input.copy()
+
+
+@op()
+def frac(input: Any) -> Any:
+    return input - np.trunc(input)
+
+
+@op()
+def nan_to_num(input: Any, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Any:
+    return np.nan_to_num(input, nan=0.0 if nan is None else nan, posinf=posinf, neginf=neginf)

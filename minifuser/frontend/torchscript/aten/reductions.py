@@ -1,0 +1,147 @@
+"""Operators that reduce along axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minifuser.frontend.torchscript.aten.table import apply, op
+from minifuser.frontend.torchscript.aten.tensors import (
+    LONG,
+    axis_of,
+    converted,
+    dtype_for,
+    floating,
+    in_float32,
+    is_tensor,
+    promoted,
+)
+
+
+class Extremes(NamedTuple):
+    values: Any
+    indices: Any
+
+
+def axes_of(dim: Any, tensor: Any) -> tuple[int, ...] | None:
+    """Naming no axis means all of them."""
+    listed = [] if dim is None else dim if isinstance(dim, list | tuple) else [dim]
+    axes = tuple(axis_of(each, tensor.ndim) for each in listed)
+    return axes if axes and tensor.ndim else None
+
+
+def _accumulated(input: Any, dtype: Any) -> Any:
+    return converted(input, dtype_for(dtype, input.dtype if input.dtype.kind == "f" else LONG))
+
+
+@op("sum")
+def total(input: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    terms = _accumulated(input, dtype)
+    return np.sum(terms, axes_of(dim, input), terms.dtype, keepdims=keepdim)
+
+
+@op()
+def prod(input: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    factors = _accumulated(input, dtype)
+    return np.prod(factors, axes_of(dim, input), factors.dtype, keepdims=keepdim)
+
+
+@op()
+@in_float32
+def cumsum(input: Any, dim: int, dtype: Any = None) -> Any:
+    terms = _accumulated(input, dtype)
+    return np.cumsum(terms, axis_of(dim, input.ndim), terms.dtype).reshape(input.shape)
+
+
+@op()
+def mean(input: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    terms = floating(converted(input, dtype_for(dtype, input.dtype)))
+    return np.mean(terms, axes_of(dim, input), keepdims=keepdim)
+
+
+@op()
+@in_float32
+def var(
+    input: Any, dim: Any = None, unbiased: Any = None, keepdim: bool = False, correction: Any = None
+) -> Any:
+    """It divides by n - 1 unless told otherwise. In `x.var(False)`, the bool is `unbiased`."""
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    ddof = next((+each for each in (correction, unbiased) if each is not None), 1)
+    return np.var(floating(input), axes_of(dim, input), ddof=ddof, keepdims=keepdim)
+
+
+@op()
+@in_float32
+def std(input: Any, *args: Any, **kwargs: Any) -> Any:
+    return np.sqrt(var(input, *args, **kwargs))
+
+
+@op()
+def var_mean(
+    input: Any, dim: Any = None, unbiased: Any = None, keepdim: bool = False, correction: Any = None
+) -> Any:
+    average = mean(input, None if isinstance(dim, bool) else dim, keepdim)
+    return var(input, dim, unbiased, keepdim, correction), average
+
+
+def _enter_extreme(name: str, extreme: Callable[..., Any], place: Callable[..., Any]) -> None:
+    @op(f"a{name}")
+    def values(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
+        return extreme(input, axes_of(dim, input), keepdims=keepdim)
+
+    @op(f"arg{name}")
+    def indices(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
+        axes = axes_of(dim, input)
+        return place(input, axes and axes[0], keepdims=keepdim)
+
+    @op(name)
+    def either(input: Any, dim: Any = None, keepdim: bool = False, other: Any = None) -> Any:
+        """Of everything, of two tensors, or along an axis and with the indices."""
+        if is_tensor(dim) or other is not None:
+            return apply(f"{name}imum", input, dim if other is None else other)
+        if dim is None:
+            return values(input)
+        return Extremes(values(input, dim, keepdim), indices(input, dim, keepdim))
+
+
+_enter_extreme("max", np.max, np.argmax)
+_enter_extreme("min", np.min, np.argmin)
+
+
+def _enter_test(function: Callable[..., Any]) -> None:
+    @op(function.__name__)
+    def test(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
+        result = function(input, axes_of(dim, input), keepdims=keepdim)
+        return result.astype(np.uint8) if input.dtype == np.uint8 else result
+
+
+_enter_test(np.any)
+_enter_test(np.all)
+
+
+@op()
+@in_float32
+def logsumexp(input: Any, dim: Any, keepdim: bool = False) -> Any:
+    (x,), axes = promoted(input, to_float=True), axes_of(dim, input)
+    top = np.max(x, axes, keepdims=True)
+    top = np.where(np.isinf(top), 0, top)
+    result = np.log(np.sum(np.exp(x - top), axes, keepdims=True)) + top
+    return result if keepdim else np.squeeze(result, axes)
+
+
+@op("norm")
+@in_float32
+def norm(input: Any, p: Any = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    x = floating(converted(input, dtype_for(dtype, input.dtype)))
+    order = 2 if p is None or p == "fro" else p
+    return np.linalg.vector_norm(x, axis=axes_of(dim, x), keepdims=keepdim, ord=order)
+
+
+@op("linalg_vector_norm")
+def vector_norm(
+    x: Any, ord: Any = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None
+) -> Any:
+    return norm(x, ord, dim, keepdim, dtype)

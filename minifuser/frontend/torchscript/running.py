@@ -1,0 +1,154 @@
+"""What the two interpreters share: limits, the line that is running, and parameters on `self`."""
+
+from __future__ import annotations
+
+import hashlib
+import linecache
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minifuser.errors import MinifuserError, ScriptError
+from minifuser.frontend.operands import leaves_of
+from minifuser.frontend.torchscript.aten.tensors import (
+    DTYPE_CODES,
+    as_tensor,
+    is_tensor,
+    numpy_call,
+)
+from minifuser.frontend.trace import current_trace, is_tracing
+from minifuser.frontend.tracer import Tracer
+from minifuser.ir import Origin
+
+MAX_CHARACTERS = 2_000_000
+MAX_NESTING = 100  # Of expressions, blocks, or calls.
+MAX_UNROLLED = 10_000  # Steps of one loop, times those of the loops round it.
+MAX_STEPS = 200_000  # Statements or nodes that one call may run, whatever repeats them.
+
+
+def registered(text: str, file: str | None, kind: str) -> tuple[list[str], str]:
+    """The lines of a text, and a file name under which origins and tracebacks can find them."""
+    if not isinstance(text, str):
+        raise ScriptError(f"expected the text of a {kind}, not {type(text).__name__}")
+    if len(text) > MAX_CHARACTERS:
+        raise ScriptError(f"{file or f'the {kind}'} is over {MAX_CHARACTERS:,} characters long")
+    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
+    file = file or f"<{kind} {digest}>"
+    # With no time of modification, linecache never looks for the file, nor drops the entry.
+    linecache.cache[file] = (len(text), None, [f"{line}\n" for line in lines], file)
+    return lines, file
+
+
+def error_at(origin: Origin, problem: str) -> ScriptError:
+    line = f"\n    {origin.text[:200]}" if origin.text else ""
+    return ScriptError(f"{origin}: {problem}{line}")
+
+
+def unsupported(found: Mapping[str, Sequence[Origin]]) -> ScriptError:
+    """One error for them all, so that nobody has to find them one run at a time."""
+    lines = []
+    for name, origins in found.items():
+        numbers = [str(line) for line in sorted({origin.line for origin in origins})]
+        listed = ", ".join(numbers[:10]) + ", ..." * (len(numbers) > 10)
+        lines.append(f"  {name}, on line{'s' * (len(numbers) > 1)} {listed}")
+    file = str(next(iter(found.values()))[0]).rpartition(":")[0]
+    return ScriptError("\n".join([f"{file} uses what is not supported:", *lines]))
+
+
+class Run:
+    """One call of a program, on arrays or on tracers."""
+
+    def __init__(self) -> None:
+        self._steps, self._unrolled, self._depth = 0, 1, 0
+
+    @contextmanager
+    def at(self, origin: Origin, doing: str = "") -> Iterator[None]:
+        """Nodes made inside have this origin, and an error names it."""
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise error_at(origin, f"the program takes over {MAX_STEPS:,} steps once unrolled")
+        try:
+            with current_trace().at(origin) if is_tracing() else nullcontext():
+                yield
+        except MinifuserError:
+            raise
+        except RecursionError:
+            raise error_at(origin, "the program is nested too deeply") from None
+        except Exception as error:
+            if is_tracing():  # It may be only the tracer's. Running on arrays will tell.
+                raise
+            raise error_at(origin, f"{doing}: {error}" if doing else str(error)) from error
+
+    @contextmanager
+    def looping(self, origin: Origin, count: int) -> Iterator[None]:
+        around = self._unrolled
+        self._unrolled *= max(count, 1)
+        if self._unrolled > MAX_UNROLLED:
+            raise too_long(origin)
+        yield
+        self._unrolled = around
+
+    @contextmanager
+    def calling(self, origin: Origin) -> Iterator[None]:
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise error_at(origin, f"calls are nested over {MAX_NESTING} deep")
+        yield
+        self._depth -= 1
+
+
+def too_long(origin: Origin) -> ScriptError:
+    return error_at(origin, f"loops are unrolled, and this one makes over {MAX_UNROLLED:,} steps")
+
+
+def name_value(item: Any, name: str) -> None:
+    """Let the graph call a new value what the program does."""
+    if isinstance(item, Tracer) and not name.isdigit():
+        trace = current_trace()
+        if item.value in trace.producers:
+            trace.debug_names.setdefault(item.value, name)
+
+
+def as_argument(item: Any, annotation: str, name: str, origin: Origin) -> Any:
+    """Check what a caller gave, where the program says what it must be."""
+    kind = item.__class__.__name__
+    if annotation in ("float", "int", "bool") and isinstance(item, np.generic):
+        item = item.item()
+    if annotation == "float" and isinstance(item, int | float) and not is_tensor(item):
+        return numpy_call(float, item)
+    expected = {"Tensor": np.ndarray | np.generic, "int": int, "float": float, "bool": bool}
+    if not isinstance(item, expected.get(annotation, object)):  # type: ignore[arg-type]
+        wanted = "a NumPy array" if annotation == "Tensor" else f"of type {annotation}"
+        raise error_at(origin, f"{name} must be {wanted}, not {kind}")
+    for leaf in leaves_of(item):
+        if is_tensor(leaf) and leaf.dtype.name not in DTYPE_CODES:
+            raise error_at(origin, f"{name} has the dtype {leaf.dtype}, which is not supported")
+        if not (is_tensor(leaf) or leaf is None or isinstance(leaf, int | float | str)):
+            found = leaf.__class__.__name__
+            raise error_at(origin, f"{name} must be NumPy arrays or numbers, not {found}")
+    return as_tensor(item) if is_tensor(item) else item
+
+
+@dataclass(frozen=True)
+class Self:
+    """A module, or a part of one. Parameters are named as in a `state_dict`: `fc.weight`."""
+
+    parameters: Mapping[str, Any]
+    path: str = ""
+
+    def attribute(self, name: str, origin: Origin) -> Any:
+        path = self.path + name
+        if path in self.parameters:
+            return as_argument(self.parameters[path], "", f"self.{path}", origin)
+        if any(key.startswith(f"{path}.") for key in self.parameters):
+            return Self(self.parameters, f"{path}.")
+        if name == "training":
+            return False
+        given = ", ".join(self.parameters) or "none"
+        raise error_at(
+            origin, f"no parameter '{path}' was given for self. Those given are: {given}"
+        )
