@@ -148,6 +148,24 @@ def compile_seconds(function):
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
+def static_share(name):
+    """The time of a static runtime's call, over that of a cached `jit` call. They take turns."""
+    import minifuser as mf
+    from minifuser_tui.examples import example_module
+
+    if name:
+        module = example_module(name)
+        function, arguments = getattr(module, name), module.inputs(np.random.default_rng(0))
+    else:
+        function, arguments = simple(np), normal((2, 3), (2, 3))
+    engines = mf.StaticRuntime(mf.StaticModule(function, arguments)), mf.jit(function)
+    calls = [partial(engine, *arguments) for engine in engines]
+    number = 3 if name else 200
+    rounds = [[timeit.timeit(call, number=number) for call in calls] for _ in range(150)]
+    assert engines[0].last_path.is_fused
+    return statistics.median(static / cached for static, cached in rounds)
+
+
 # The rest runs in the first process.
 
 
@@ -191,7 +209,12 @@ def main():
         worst = max(shares, key=shares.get)
         print(f"\nPeak memory over inputs and outputs: at most {shares[worst]:.3f}, in {worst}.\n")
 
-        print("| graph | 25 steps | 250, over 25 | 2,500, over 250 |\n|---|--:|--:|--:|")
+        print("| program | a static runtime's call, over a cached `jit` call |\n|---|--:|")
+        for name in ("", "lstm_cell", "two_layer_network", "transformer_block"):
+            share = ours.submit(static_share, name).result()
+            print(f"| {f'`{name}`' if name else '2x3 arrays'} | {share:.2f} |")
+
+        print("\n| graph | 25 steps | 250, over 25 | 2,500, over 250 |\n|---|--:|--:|--:|")
         for function in (chain, layers, branches):
             times = ours.submit(compile_seconds, function).result()
             growth = " | ".join(f"{after / before:.1f}x" for before, after in pairwise(times))

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 import minifuser as mf
-from minifuser.compilation import compile_graph
 from minifuser.frontend.rules.registry import RULES
 from minifuser.ops.record import Role
 from minifuser.ops.table import OPS
 from minifuser.passes.options import Target
+from minifuser.runtime.compilation import compile_graph
 from minifuser_tui.examples import example_module, example_names
 from minifuser_tui.explorer.app import Explorer
 from minifuser_tui.programs import Request
@@ -26,6 +26,7 @@ KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float"}
 VARIANTS = {
     "layer_norm_changes": ("layer_norm", {"step": "common_subexpressions", "changes": True}),
     "softmax_dark": ("softmax", {"dark": True}),
+    "working_memory": ("transformer_block", {"memory": True}),
 }
 
 

@@ -3,7 +3,6 @@
 docs/map.md follows one function through every stage, and names the file for each.
 """
 
-from minifuser.compilation import Compilation
 from minifuser.errors import FallbackWarning, MinifuserError
 from minifuser.explain import explain
 from minifuser.frontend.library_calls import library_call
@@ -13,23 +12,32 @@ from minifuser.ops.functions import erf, relu, rsqrt, sigmoid
 from minifuser.ops.interpreter import interpret
 from minifuser.ops.lint import parse
 from minifuser.passes.options import Options
+from minifuser.runtime.compilation import Compilation
 from minifuser.runtime.counters import stats
 from minifuser.runtime.devices import devices
+from minifuser.runtime.exported.exporting import export
+from minifuser.runtime.exported.function import Function, load
+from minifuser.runtime.static import StaticModule, StaticRuntime
 from minifuser.script import from_torchscript, script
 
 __all__ = [
     "Compilation",
     "FallbackWarning",
+    "Function",
     "Graph",
     "MinifuserError",
     "Options",
+    "StaticModule",
+    "StaticRuntime",
     "devices",
     "erf",
     "explain",
+    "export",
     "from_torchscript",
     "interpret",
     "jit",
     "library_call",
+    "load",
     "parse",
     "relu",
     "rsqrt",

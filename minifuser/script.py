@@ -1,4 +1,4 @@
-"""The front door for TorchScript: `script` for its source, `from_torchscript` for its printed IR."""
+"""The front door for TorchScript: `script` for source, `from_torchscript` for printed IR."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any
 
 from minifuser.errors import ScriptError
+from minifuser.frontend.torchscript.checking import check_graph
 from minifuser.frontend.torchscript.dump import read_dump
-from minifuser.frontend.torchscript.instructions import check_graph
 from minifuser.frontend.torchscript.programs import PrintedGraph, ScriptFunction
 from minifuser.frontend.torchscript.source import read_script
 from minifuser.ir import Attributes, Graph, Node, Value
 from minifuser.ir.symbol import CALL_FUNCTION
-from minifuser.jit import Jitted
+from minifuser.runtime.jitted import Jitted
 
 
 def script(source: str, /, **parameters: Any) -> ScriptModule:

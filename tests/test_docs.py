@@ -61,8 +61,12 @@ def test_quoted_ir_and_opencl_are_what_the_compiler_writes(monkeypatch):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("name", ["README.md", "docs/ir.md"])
-def test_code_examples_run_on_a_device(name):
+@pytest.mark.parametrize(
+    "name",
+    ["README.md", *(f"docs/{page}.md" for page in ("ir", "torchscript", "static", "export"))],
+)
+def test_code_examples_run_on_a_device(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     with counting() as grown:
         for code in blocks(name, "python"):
             exec(code, {"__name__": "example"})

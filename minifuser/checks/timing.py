@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.explain import explain
-from minifuser.jit import Jitted
+from minifuser.runtime.jitted import Jitted
 
 ENGINES = ("NumPy", "one kernel an op", "fused")
 CALLS_PER_ROUND = 3

@@ -30,11 +30,11 @@ class InPlace:
 
 def plan_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, InPlace]:
     """For each fusion group. `updates` says which input an output replaces, by positions."""
-    shows = _memory_shown(graph)
-    last_reader: dict[Value, Node | None] = {
+    shows = memory_shown(graph)
+    last_reader = {
         array: node for node in graph.nodes for value in node.inputs for array in shows[value]
     }
-    last_reader |= {array: None for value in graph.outputs for array in shows[value]}
+    returned = {array for value in graph.outputs for array in shows[value]}
 
     updated = {graph.outputs[new]: graph.inputs[old] for new, old in updates.items()}
 
@@ -43,22 +43,23 @@ def plan_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, InPlac
         bases = {value: base_of(value, graph.producers) for value in group.inputs}
         # If a library call may have made a view of it, nobody knows which elements that shows.
         hidden = {array for value, base in bases.items() for array in shows[value] - {base}}
+        still_needed = returned | hidden
         dying = [
             base
             for base in dict.fromkeys(bases.values())
-            if last_reader.get(base) is group and base not in hidden and _is_ours(graph, base)
+            if last_reader.get(base) is group and base not in still_needed and _is_ours(graph, base)
         ]
         arguments = {
             new: old
             for new, old in (updated.items() if group is graph.nodes[-1] else ())
-            if new.type == old.type and old not in hidden and last_reader.get(old, group)
+            if new.type == old.type and old not in still_needed
         }
         has_donors = dying or arguments
         plans[group] = _plan_group(graph, group, dying, arguments) if has_donors else InPlace()
     return plans
 
 
-def _memory_shown(graph: Graph) -> dict[Value, set[Value]]:
+def memory_shown(graph: Graph) -> dict[Value, set[Value]]:
     """For each value, the arrays whose memory it may be looking at."""
     shows = {value: {value} for value in graph.inputs}
     for node in graph.nodes:

@@ -61,9 +61,7 @@ class Kernel:
     source: str
     summary: str  # How the work is divided.
     variants: tuple[Variant, ...]  # Why it is divided so. Sections may differ.
-    layout: tuple[
-        int, ...
-    ]  # A launch sets the first few, to the arrays' offsets, and any phase last.
+    layout: tuple[int, ...]  # The table of sizes and strides, as `layout_for` completes it.
     elements: int  # How many it loops over.
     work_groups: int
     group_size: int
@@ -74,6 +72,11 @@ class Kernel:
     @property
     def scratch_bytes(self) -> int:
         return self._symbols.scratch_bytes
+
+    def layout_for(self, offsets: tuple[int, ...], phase: int) -> list[int]:
+        """The arrays' offsets come first in the table, and any phase last."""
+        table = [*offsets, *self.layout[len(offsets) :]]
+        return [*table[:-1], phase] if self.phases > 1 else table
 
     @cached_property
     def line_values(self) -> tuple[str | None, ...]:
@@ -103,7 +106,7 @@ def generate_kernel(group: Node, target: Target, in_place: InPlace) -> Kernel:
 
     sections: list[Scheduled] = []
     variants: dict[str, Variant] = {}
-    unscheduled = split_into_sections(graph, leave_out=in_place.needless)
+    unscheduled = split_into_sections(graph, in_place.needless, pieces_apart=target.is_general)
     share = replace(target, local_memory_bytes=target.local_memory_bytes // len(unscheduled))
     for section in unscheduled:
         scheduled, variant = schedule_section(symbols, section, share, bool(in_place.donors))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from minifuser.codegen.sections import Section, Store
 from minifuser.ir import Value
@@ -25,6 +25,10 @@ def dtype_of(operand: Operand) -> DType:
 class Loop:
     size: int
     strides: dict[Operand, int]  # How far each operand moves, in elements, at each step.
+    open: frozenset[Operand] = frozenset()  # For these, even a stride of 0 or 1 is an argument.
+
+    def moves(self, operand: Operand) -> bool:
+        return bool(self.strides[operand]) or operand in self.open
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,30 @@ def loop_nest(section: Section) -> LoopNest:
     one = Loop(1, dict.fromkeys(strides, 0))
     return LoopNest(
         kept or (one,), reduced or (one,), not order or order[-1] in section.reduced_axes
+    )
+
+
+def general_nest(section: Section) -> LoopNest:
+    """The same loops, in a form that depends only on the ranks, and on what stays put along a row.
+
+    Loops of one step make up for those that collapsed or had size 1.
+    """
+    nest, rank = loop_nest(section), len(section.shape)
+    operands = nest.kept[0].strides.keys()
+    arrays = frozenset(each for each in operands if isinstance(each, Store) or each.type.rank)
+    along_row = frozenset(
+        each for each in arrays if any(loop.strides[each] for loop in nest.reduced)
+    )
+
+    def filled(loops: tuple[Loop, ...], count: int, open: frozenset[Operand]) -> tuple[Loop, ...]:
+        idle = (Loop(1, dict.fromkeys(operands, 0), open) for _ in range(count - len(loops)))
+        return (*idle, *(replace(loop, open=open) for loop in loops))
+
+    reduced = len(section.reduced_axes)
+    return LoopNest(
+        filled(nest.kept, rank - reduced, arrays),
+        filled(nest.reduced, reduced, along_row),
+        reduces_innermost=rank - 1 in section.reduced_axes,
     )
 
 

@@ -35,19 +35,23 @@ class Section:
     stores: tuple[Store, ...]
 
 
-def split_into_sections(group: Graph, leave_out: Container[Store] = ()) -> list[Section]:
+def split_into_sections(
+    group: Graph, leave_out: Container[Store] = (), pieces_apart: bool = False
+) -> list[Section]:
+    """With `pieces_apart`, the sections do not depend on which pieces happen to be of one size."""
     stores = [store for store in _stores(group) if store not in leave_out]
     reductions = tuple(node for node in group.nodes if lookup(node.kind).role is Role.REDUCTION)
     if reductions:  # The fuser has made sure that they agree, and that every store fits.
         first = reductions[0]
         shape, axes = first.inputs[0].type.shape, first.attributes["axes"]
         return [Section(shape, axes, reductions, *_needed_by(group, stores), tuple(stores))]
-    by_shape: dict[Shape, list[Store]] = defaultdict(list)
+    alike: dict[object, list[Store]] = defaultdict(list)
     for store in stores:
-        by_shape[store.value.type.shape].append(store)
+        is_apart = pieces_apart and store.value is not store.output
+        alike[store if is_apart else store.value.type.shape].append(store)
     return [
-        Section(shape, (), (), *_needed_by(group, alike), tuple(alike))
-        for shape, alike in by_shape.items()
+        Section(each[0].value.type.shape, (), (), *_needed_by(group, each), tuple(each))
+        for each in alike.values()
     ]
 
 

@@ -84,7 +84,7 @@ class Body:
         self.index |= {loop: f"r{depth}" for depth, loop in enumerate(nest.reduced)}
         self.producers = {node.output: node for node in section.nodes}
         self.values = [*section.loads, *self.producers]
-        self.varying_loads = [value for value in section.loads if along.strides[value]]
+        self.varying_loads = [value for value in section.loads if along.moves(value)]
         # The tuned schedules fill these: the stretch of a loop that is this work item's, and
         # values that need not be computed, because they were put by.
         self.bounds: dict[Loop, tuple[str, str]] = {}
@@ -149,8 +149,8 @@ class Body:
         varying = {
             operand
             for loop in loops
-            for operand, stride in loop.strides.items()
-            if stride and isinstance(operand, Value)
+            for operand in loop.strides
+            if loop.moves(operand) and isinstance(operand, Value)
         }
         for node in self.section.nodes:
             if node not in self.section.reductions and not varying.isdisjoint(node.inputs):
@@ -237,7 +237,7 @@ class Body:
         value = self.name(store.value)
         if store.value.type.dtype == np.float16:
             value = f"half_from_{self.type(store.value)}({value})"
-        if self.lanes > 1 and self.along.strides[store]:
+        if self.lanes > 1 and self.along.moves(store):
             return self.write_vector(store, value)
         one = f"{value}.s0" if self.lanes > 1 else value  # A row's result is in every lane.
         return f"{self.array(store)}[{self.position(store)}] = {one};"
@@ -285,7 +285,7 @@ class Body:
     def stride(self, operand: Operand, loop: Loop) -> str:
         """Only a broadcast, and neighbours along the lanes, are written into the source."""
         stride = loop.strides[operand]
-        if stride == 0 or (stride == 1 and loop is self.along):
+        if operand not in loop.open and (stride == 0 or (stride == 1 and loop is self.along)):
             return str(stride)
         return self.number(f"{self.label(operand)}_stride_{self.index[loop]}", stride)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from minifuser.codegen.kernel import Kernel
+from minifuser.display.memory import format_memory
 from minifuser.errors import MinifuserError
 from minifuser.ir import Node, Origin, Value
 from minifuser.ir.symbol import CONSTANT
@@ -17,7 +18,7 @@ from minifuser.passes.pipeline import Step
 
 if TYPE_CHECKING:
     from minifuser.checks.verification import Check, Verification
-    from minifuser.compilation import Compilation
+    from minifuser.runtime.compilation import Compilation
 
 WIDTH = 96
 MOST_LISTED = 24  # A report on a large program should still fit a few screens.
@@ -33,6 +34,10 @@ def format_report(compilation: Compilation) -> str:
         return f"{compilation.name} runs as plain NumPy.\n{compilation.fallback}"
     parts = (_steps, _kernels, _library_calls, _refusals)
     sections = [headline(compilation), *("\n".join(part(compilation)) for part in parts)]
+    if compilation.path and not compilation.path.is_fused:
+        return f"{compilation.name} runs in the interpreter, as its {compilation.path}"
+    if compilation.path:
+        sections += [f"Static path, {compilation.path}", format_memory(compilation)]
     return "\n\n".join(section for section in sections if section)
 
 

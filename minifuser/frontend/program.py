@@ -74,12 +74,17 @@ def trace_call(
 
 
 def graph_call(
-    graph: Graph, snapshot: Snapshot, outline: Outline, kwargs: dict[str, Any]
+    graph: Graph, snapshot: Snapshot, outline: Outline, keywords: tuple[str, ...]
 ) -> tuple[Program | Fallback, Guards, Snapshot]:
     """The same for a graph, which needs no tracing, but only the types of its arguments."""
-    if kwargs:
-        raise MinifuserError("a graph takes its arguments by position, not by keyword")
     _, *slots = (item[0] for item in outline[3])
+    first = len(slots) - len(keywords)
+    named, names = dict(zip(keywords, slots[first:], strict=True)), [v.name for v in graph.inputs]
+    if named and sorted(named) != sorted(names[first:]):
+        raise MinifuserError(
+            f"after {first} by position, the graph takes {names[first:]}, not {[*named]}"
+        )
+    slots[first:] = [named[name] for name in names[first:] if named]
     args = [snapshot.objects[slot] for slot in slots]
     typed = specialize(graph, argument_types(graph, args))
     results = tuple(Recipe("output", index) for index in range(len(typed.outputs)))
@@ -99,6 +104,7 @@ def _program(sandbox: Sandbox, result: Any, argument_count: int) -> Program:
     trace.drop_settled(collector.outputs)
     # Every argument is an input, but of all that the function could see, only what it used.
     used = {value for node in trace.nodes for value in node.inputs}.union(collector.outputs)
+    used.update(value for value, slot in sandbox.input_slots.items() if slot in updates)
     inputs = [v for at, v in enumerate(trace.inputs) if at < argument_count or v in used]
     graph = renamed(trace.graph(inputs, collector.outputs), trace.debug_names)
     return Program(graph, tuple(sandbox.input_slots[value] for value in inputs), updates, recipe)

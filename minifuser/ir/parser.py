@@ -17,6 +17,7 @@ from minifuser.ir.symbol import FUSION_GROUP, Symbol
 from minifuser.ir.types import DTYPES, PYTHON_SCALARS, Array, DType, Shape, TensorType
 
 MAX_NESTING = 32  # The compiler itself nests graphs one deep.
+MAX_CHARACTERS = 16_000_000  # The longest trace prints as about a fifth of this.
 
 _ORIGIN_COMMENT = re.compile(r"[ \t]*# (.+):(\d{1,9})[ \t\r]*$", re.MULTILINE)
 _TOKEN_MEANINGS = {
@@ -36,6 +37,8 @@ def parse_unchecked(text: str, file: str = "") -> Graph:
     Given the `file` that the text is from, its errors and its nodes' origins point into that.
     """
     try:
+        if len(text) > MAX_CHARACTERS:
+            raise ParseError(f"the text is over {MAX_CHARACTERS:,} characters long")
         try:
             main, *sections = _grammar().parse(text).children
         except UnexpectedInput as error:

@@ -14,8 +14,9 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache, partial
-from inspect import isfunction
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -29,19 +30,7 @@ WRITES_TO_AN_OPERAND = {
     "at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask",
 }
 TAKES_A_FUNCTION = {"apply_along_axis", "apply_over_axes", "fromfunction", "piecewise", "vectorize"}
-# The rest of these write to a file, or ask about memory or print settings.
-_IMPURE = WRITES_TO_AN_OPERAND | TAKES_A_FUNCTION | {
-    "array2string", "array_repr", "array_str", "may_share_memory", "save", "savetxt", "savez",
-    "savez_compressed", "shares_memory",
-}
-# These are pure too, though they take no part in NumPy's dispatch.
-_UNDISPATCHED = (
-    "arange", "array", "asarray_chkfinite", "bartlett", "blackman", "diag_indices", "empty", "eye",
-    "fft.fftfreq", "fft.rfftfreq", "full", "hamming", "hanning", "identity", "indices", "kaiser",
-    "ndarray.view", "ones", "tri", "tril_indices", "triu_indices", "zeros",
-)
 # fmt: on
-_POLYNOMIALS = ("chebyshev", "hermite", "hermite_e", "laguerre", "legendre", "polynomial")
 INDEX_TRICKS = ("r_", "c_", "mgrid", "ogrid")
 PYTHON_ARITHMETIC = (
     "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and_", "or_", "xor", "lshift",
@@ -65,23 +54,16 @@ def item_of(array: Any, *index: Any) -> Any:
 
 @cache
 def library_functions() -> dict[str, Callable[..., Any]]:
-    """Every function that a node's kind may name. All are pure."""
+    """Every function that a node's kind may name. All are pure.
+
+    The list is written out, so that nothing which a later NumPy adds can be reached from a file.
+    """
     functions: dict[str, Callable[..., Any]] = {}
-    modules = {"": np, "linalg.": np.linalg, "fft.": np.fft, "emath.": np.emath}
-    for prefix, module in {**modules, "lib.stride_tricks.": np.lib.stride_tricks}.items():
-        for name, function in sorted(vars(module).items()):
-            if isinstance(function, np.ufunc | type(np.sum)) and name not in _IMPURE:
-                functions[f"numpy::{prefix}{function.__name__}"] = function
+    for name in (files("minifuser.ops") / "pure_functions.txt").read_text("utf-8").split():
+        with suppress(AttributeError):  # Some other version of NumPy may lack it.
+            function = functions[f"numpy::{name}"] = operator.attrgetter(name)(np)
             if isinstance(function, np.ufunc):
-                for method in UFUNC_METHODS:
-                    functions[f"numpy::{function.__name__}.{method}"] = getattr(function, method)
-    for name in _POLYNOMIALS:
-        module = getattr(np.polynomial, name)
-        members = (getattr(module, each) for each in module.__all__)
-        functions |= {
-            f"numpy::polynomial.{name}.{f.__name__}": f for f in filter(isfunction, members)
-        }
-    functions |= {f"numpy::{name}": operator.attrgetter(name)(np) for name in _UNDISPATCHED}
+                functions |= {f"numpy::{name}.{m}": getattr(function, m) for m in UFUNC_METHODS}
     functions |= {f"numpy::{name}": getattr(np, name).__getitem__ for name in INDEX_TRICKS}
     functions |= {"numpy::getitem": operator.getitem, "numpy::setitem": with_items}
     functions |= {

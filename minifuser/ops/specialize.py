@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ def specialize(graph: Graph, types: Sequence[TensorType]) -> Graph:
     emitter = Emitter()
     inputs = [emitter.value(v.name, type) for v, type in zip(graph.inputs, types, strict=True)]
     names: dict[Value, str] = {}
-    outputs = [_as_value(emitter, each) for each in _replay(emitter, graph, inputs, names)]
+    outputs = [as_value(emitter, each) for each in _replay(emitter, graph, inputs, names)]
     return renamed(emitter.graph(inputs, outputs), names)
 
 
@@ -55,7 +54,7 @@ def emit_typed(
     if op.promote:
         return apply_elementwise(emitter, kind, operands)
     if op.role is Role.HOST:
-        return emitter.emit(kind, *(_as_value(emitter, each) for each in operands), **attributes)
+        return emitter.emit(kind, *(as_value(emitter, each) for each in operands), **attributes)
     values = [convert(emitter, each, np.dtype(promotion_kind(each))) for each in operands]
     if op.role is Role.CONCAT and values:
         dtype = np.result_type(*(value.type.dtype for value in values))
@@ -76,7 +75,7 @@ def _replay(
         else:
             emitter.origin = node.origin
             try:
-                results = _replay_node(emitter, node, operands)
+                results = replay_node(emitter, node, operands)
             except (LintError, ValueError, TypeError, OverflowError) as problem:
                 raise node_error(node, problem) from None
         for old, result in zip(node.outputs, results, strict=True):
@@ -86,18 +85,22 @@ def _replay(
     return [new[value] for value in graph.outputs]
 
 
-def _replay_node(emitter: Emitter, node: Node, operands: list[Operand]) -> list[Operand]:
+def replay_node(emitter: Emitter, node: Node, operands: list[Operand]) -> list[Operand]:
     if node.kind is CONSTANT and not isinstance(node.attributes["value"], np.ndarray):
         return [node.attributes["value"]]
     if lookup(node.kind).infer is None:  # A library call keeps the types that it declares.
-        inputs = tuple(_as_value(emitter, operand) for operand in operands)
-        outputs = tuple(emitter.value(value.name, value.type) for value in node.outputs)
-        return [*emitter.add(replace(node, inputs=inputs, outputs=outputs)).outputs]
+        inputs = [as_value(emitter, operand) for operand in operands]
+        outputs = [emitter.value(value.name, value.type) for value in node.outputs]
+        return [*emitter.emit_node(node.kind, inputs, outputs, node.attributes).outputs]
+    if node.kind == "copy" and (layout := node.output.known_type):  # That may be all it is for.
+        source = as_value(emitter, operands[0])
+        if source.type.brief() == layout.brief():
+            return [emitter.copy(source, layout)]
     kind = "concatenate" if node.kind is FUSED_CONCAT else node.kind
     return [emit_typed(emitter, kind, operands, node.attributes.as_dict())]
 
 
-def _as_value(emitter: Emitter, operand: Operand) -> Value:
+def as_value(emitter: Emitter, operand: Operand) -> Value:
     if isinstance(operand, Value):
         return operand
     return emitter.emit(CONSTANT, name="const", value=operand)

@@ -97,7 +97,7 @@ class _Fuser:
             return
         candidate = grouping.candidate(*pair)
         refusal = why_illegal(grouping, candidate, self.target, self.options)
-        if refusal := refusal or why_unprofitable(grouping, candidate, self.eras):
+        if refusal := refusal or why_unprofitable(grouping, candidate, self.eras, self.target):
             self.refusals[pair] = refusal
             return
         saved = sum(map(grouping.bytes_moved, pair)) - grouping.bytes_moved(candidate.merged)

@@ -50,4 +50,6 @@ class Target:
     local_memory_bytes: int = 32 << 10  # Also the least.
     has_cache_hints: bool = False  # Whether its compiler has Clang's prefetch and streaming store.
     is_tuned: bool = True
+    has_variants: bool = True  # Whether large arrays get loops of their own.
+    is_general: bool = False  # Whether a kernel must serve all sizes, 0 and 1 too, and all strides.
     is_resident: bool = False  # Whether values stay in the device's memory between kernels.

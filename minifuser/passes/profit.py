@@ -10,6 +10,7 @@ from minifuser.ops.table import base_of, lookup
 from minifuser.passes.costs import FREE_ADDITIONS, NEGLIGIBLE_MEMORY, Eras, worth_recomputing
 from minifuser.passes.decisions import Refusal, format_bytes
 from minifuser.passes.groups import Candidate, Group, Grouping
+from minifuser.passes.options import Target
 
 # Build time grows faster than length: PoCL needs 4 s for 1,000 vector statements, 40 s for 5,000.
 MAX_STATEMENTS = 500
@@ -17,13 +18,13 @@ MAX_STATEMENTS = 500
 STATEMENTS_PER_STORE = 4
 
 
-def why_unprofitable(grouping: Grouping, candidate: Candidate, eras: Eras) -> Refusal | None:
-    return (
-        _too_long(candidate.merged)
-        or _nothing_shared(candidate)
-        or _recomputes_too_much(candidate)
-        or _raises_peak_memory(grouping.graph, candidate, eras)
-    )
+def why_unprofitable(
+    grouping: Grouping, candidate: Candidate, eras: Eras, target: Target
+) -> Refusal | None:
+    refusal = _too_long(candidate.merged) or _nothing_shared(candidate)
+    if refusal or target.is_general:  # The other rules weigh sizes, which may then be anything.
+        return refusal
+    return _recomputes_too_much(candidate) or _raises_peak_memory(grouping.graph, candidate, eras)
 
 
 def _too_long(group: Group) -> Refusal | None:

@@ -1,6 +1,8 @@
-"""Devices, caches and launches. This is the only folder that knows pyopencl."""
+"""Devices, caches, launches, and static and exported functions. Only these know pyopencl."""
 
 from minifuser.runtime.debug import debug_launch_graph
+from minifuser.runtime.exported.function import Function, InputSpec, MemoryPlan, OutputSpec
+from minifuser.runtime.exported.registry import register_kernel
 from minifuser.runtime.kernel_cache import register_fusion
 from minifuser.runtime.specs import (
     ArgumentInfo,
@@ -9,13 +11,21 @@ from minifuser.runtime.specs import (
     CompleteArgumentSpec,
     RequiresGrad,
 )
+from minifuser.runtime.static import StaticModule, StaticRuntime
 
 __all__ = [
     "ArgumentInfo",
     "ArgumentSpec",
     "ArgumentSpecCreator",
     "CompleteArgumentSpec",
+    "Function",
+    "InputSpec",
+    "MemoryPlan",
+    "OutputSpec",
     "RequiresGrad",
+    "StaticModule",
+    "StaticRuntime",
     "debug_launch_graph",
     "register_fusion",
+    "register_kernel",
 ]

@@ -40,6 +40,11 @@ class Launcher:
         self._global_size = (kernel.work_groups * kernel.group_size,)
         self._offsets: tuple[int, ...] | None = None  # Those that `_tables` were made for.
         self._tables: list[Any] = []
+        self.held: Any = None  # A static module's own, which the cache cannot drop.
+
+    def build(self) -> Any:
+        """Hold the driver's lock."""
+        return built_kernel(self._fusion, self.kernel.source, self.device)
 
     def run(self, operands: Sequence[Array]) -> None:
         """Run it on NumPy arrays, the inputs and then the outputs, without copying them.
@@ -76,7 +81,7 @@ class Launcher:
         cl, kernel = opencl(), self.kernel
         if not kernel.work_groups:
             return
-        built = built_kernel(self._fusion, kernel.source, self.device)
+        built = self.held or self.build()
         if offsets != self._offsets:
             self._tables = [self._table(offsets, phase) for phase in range(kernel.phases)]
             self._offsets = offsets
@@ -93,9 +98,7 @@ class Launcher:
 
     def _table(self, offsets: tuple[int, ...], phase: int) -> Any:
         """A buffer or a pointer, like the arrays: pyopencl is slow to go from one to the other."""
-        cl, table = opencl(), np.array(self.kernel.layout, np.int64)
-        table[: len(offsets)] = offsets
-        table[-1] += phase
+        cl, table = opencl(), np.array(self.kernel.layout_for(offsets, phase), np.int64)
         if not offsets:
             return cl.SVM(table)
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR

@@ -7,7 +7,7 @@ becomes an instruction, which finds its operands by their places in a list.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from minifuser.ops.views import View
 from minifuser.runtime.devices import Device
 from minifuser.runtime.driver import DriverUnavailable
 from minifuser.runtime.launch import Launcher
+from minifuser.runtime.memory_plan import Workspace, plan_memory
 
 Slots = dict[Value, int]
 Instruction = Callable[[list[Any]], None]
@@ -34,8 +35,13 @@ class Plan:
     """A graph made ready to run on arguments of exactly its types. It holds no argument."""
 
     def __init__(
-        self, graph: Graph, kernels: Sequence[Kernel], device: Device | DriverUnavailable
+        self,
+        graph: Graph,
+        kernels: Sequence[Kernel],
+        device: Device | DriverUnavailable,
+        workspace: Workspace | None = None,
     ) -> None:
+        """With a workspace, intermediate values go there, and are not allocated on each call."""
         self.graph = graph
         self.problem = str(device) if kernels and not isinstance(device, Device) else None
         self.launchers = {
@@ -45,6 +51,8 @@ class Plan:
         # A library call's result must be an array of its own if it is returned or overwritten.
         self._must_be_new = {base_of(value, graph.producers) for value in graph.outputs}
         self._must_be_new.update(self.donors)
+
+        self._placed = workspace.allocators(plan_memory(graph, kernels)) if workspace else {}
 
         slots = {value: at for at, value in enumerate((*graph.inputs, *graph.producers))}
         self._blanks = [None] * len(graph.producers)
@@ -93,7 +101,9 @@ class Plan:
     def _instruction(self, node: Node, slots: Slots) -> Instruction:
         inputs, outputs = ([slots[v] for v in side] for side in (node.inputs, node.outputs))
         if node in self.launchers:
-            return _launch(self.launchers[node], slots)
+            return _launch(self.launchers[node], slots, self._placed)
+        if node.kind == "matmul" and node.output in self._placed:
+            return partial(_call, partial(_multiply, self._placed[node.output]), inputs, outputs)
         if role_of(node) is Role.VIEW:
             view = partial(lookup(node.kind).numpy, **node.attributes.as_dict())
             return partial(_apply, view, inputs[0], outputs[0])
@@ -104,9 +114,13 @@ class Plan:
         return partial(_call, partial(self.call_numpy, node), inputs, outputs)
 
 
-def _launch(launcher: Launcher, slots: Slots) -> Instruction:
+def _launch(
+    launcher: Launcher, slots: Slots, placed: Mapping[Value, Callable[[], Any]]
+) -> Instruction:
     group, donors = launcher.kernel.group, launcher.kernel.donors
-    fresh = [(slots[v], allocator(v.type)) for v in group.outputs if v not in donors]
+    fresh = [
+        (slots[v], placed.get(v) or allocator(v.type)) for v in group.outputs if v not in donors
+    ]
     reused = [(slots[value], slots[donor], value.type) for value, donor in donors.items()]
     operands = [slots[value] for value in launcher.operands]
 
@@ -118,6 +132,11 @@ def _launch(launcher: Launcher, slots: Slots) -> Instruction:
         launcher.run([values[at] for at in operands])
 
     return launch
+
+
+def _multiply(place: Callable[[], Any], operands: list[Any]) -> list[Any]:
+    with np.errstate(all="ignore"):
+        return [np.matmul(operands[0], operands[1], out=place())]
 
 
 def _as_array(at: int, values: list[Any]) -> None:

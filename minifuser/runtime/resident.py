@@ -88,7 +88,7 @@ class ResidentPlan(Plan):
         if value.type.weak:
             return memory.on_host(value)
         result = device_array(like, memory.on_device(value), value.type)
-        if value.type.rank or self.chains[value][0] not in self.graph.inputs:
+        if value.type.rank:
             return result
         # `x[0]` is a number of its own in NumPy, and stays as it is when `x` changes.
         place, size = memory.new_place(value.type), value.type.nbytes

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from minifuser.errors import MinifuserError
 from minifuser.ir import TensorType
 from minifuser.ir.memory import OVERLAP_EFFORT, is_device_array, raw_bytes
+from minifuser.runtime.device_arrays import place_of
 
 
 class UnsafeUpdate(MinifuserError):
@@ -37,7 +38,8 @@ def check_updates(objects: Sequence[Any], written: Iterable[int]) -> None:
 
 def _footprint(array: Any, buffers: dict[Any, int]) -> Any:
     """A NumPy array at a made-up address, that overlaps what this device array does."""
-    first = (1 << 62) + (buffers.setdefault(array.base_data, len(buffers)) << 44) + array.offset
+    buffer, offset = place_of(array)
+    first = (1 << 62) + (buffers.setdefault(buffer, len(buffers)) << 44) + offset
     element = raw_bytes(first, first + array.dtype.itemsize).view(array.dtype)
     return as_strided(element, array.shape, array.strides)
 

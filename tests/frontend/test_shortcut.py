@@ -9,7 +9,7 @@ import pytest
 
 import minifuser as mf
 from compare import assert_same, clone, counting, fallbacks_allowed, noise
-from minifuser.plan_cache import MAX_RECENT, PlanCache
+from minifuser.runtime.plan_cache import MAX_RECENT, PlanCache
 
 pytestmark = pytest.mark.kernel
 

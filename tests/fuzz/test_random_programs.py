@@ -4,15 +4,18 @@ For a long run: FUZZ_PROGRAMS=5000 FUZZ_SEED=1 pytest tests/fuzz
 """
 
 import os
+from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import HealthCheck, assume, given, seed, settings
 
 import minifuser as mf
 from compare import assert_same, counting, fallbacks_allowed, sharing
 from minifuser.checks.verification import Verification
 from minifuser.ops import lint
+from minifuser.runtime import static
 from on_device import to_device, to_host
 from random_programs import SIZES, WIDE_SIZES, programs
 
@@ -62,9 +65,39 @@ def test_arrays_on_a_device_give_numpys_answer(program):
     with fallbacks_allowed():  # A view that only NumPy can make is no result for a device.
         got = mf.jit(function)(*ours)
     on_host = mf.jit(function, strict=True)(*theirs)
-    assert_same(
-        to_host((got, ours)), to_host((on_host, theirs)), ulps=8 * (not program.is_exact), scale=1
-    )
+    assert_same(to_host((got, ours)), to_host((on_host, theirs)), **tolerance_for(program))
+
+
+@pytest.mark.kernel
+@fuzzed(PROGRAMS // 4)
+def test_general_kernels_and_working_memory_give_the_same_answer(program):
+    function, ours = program.load()
+    runtime, theirs = mf.StaticRuntime(mf.StaticModule(function, ours)), program.load()[1]
+    with patch.object(static, "targets_to_try", lambda own: [replace(own, is_general=True)]):
+        got = runtime(*ours)
+    assert runtime.last_path.is_fused
+    runtime(*program.load()[1])  # It must not overwrite the first call's results.
+    assert_same((got, ours), (mf.jit(function)(*theirs), theirs), **tolerance_for(program))
+
+
+@pytest.mark.kernel
+@fuzzed(PROGRAMS // 4)
+def test_a_saved_and_loaded_function_gives_the_same_answer(program):
+    function, ours = program.load()
+    try:
+        loaded = mf.Function.deserialize(mf.export(function, *ours).serialize())
+    except mf.MinifuserError as error:
+        assume("a view that only a library call" not in str(error))
+        raise
+    theirs = program.load()[1]
+    got, expected = loaded(*ours), mf.jit(function)(*theirs)
+    assert_same((got, ours), (expected, theirs), **tolerance_for(program))
+    assert sharing((got, ours)) == sharing((expected, theirs))
+
+
+def tolerance_for(program):
+    """Between two sets of kernels, which may add up a mean in different orders."""
+    return {} if program.is_exact else {"ulps": 8, "scale": 1}
 
 
 def check_kernels(schedule, program):

@@ -1,11 +1,14 @@
 """`pyopencl.array.Array` arguments stay on their device, and so does all that is made from them."""
 
+from collections import defaultdict
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import minifuser as mf
 from compare import assert_same, counting, noise
-from minifuser.runtime import device_arrays, resident
+from minifuser.runtime import device_arrays, mirror, resident
 from minifuser.runtime.devices import device_holding
 from minifuser.runtime.driver import opencl
 from on_device import to_device, to_host, users_context, users_queue
@@ -18,7 +21,7 @@ def crossings(monkeypatch):
     """The shapes of the arrays that go to the device, and of those that come back."""
     up, down = [], []
     upload, download = device_arrays.upload, device_arrays.download
-    for module in (resident, device_arrays):
+    for module in (resident, device_arrays, mirror):
         monkeypatch.setattr(module, "upload", lambda c, x: up.append(x.shape) or upload(c, x))
         monkeypatch.setattr(module, "download", lambda *a: down.append(a[2].shape) or download(*a))
     return up, down
@@ -135,6 +138,75 @@ def test_a_fallback_runs_on_copies_and_sends_its_effects_back():
         got = mf.jit(overlapping)(sent[1:], sent[:-1])
     assert_same(to_host((got, sent)), (overlapping(base[1:], base[:-1]), base))
     assert got[0].base_data == sent.base_data
+
+
+def test_a_fallback_changes_the_lists_and_dicts_that_hold_device_arrays():
+    def step(state, history, plain):
+        history.append(state["h"])
+        state["h"] = state["h"] * 2
+        state["count"] += 1
+        return history, plain, np.ma.masked_less(state["h"], 0)
+
+    h, plain = to_device(whole(5)), whole(2)
+    state, history = defaultdict(int, h=h), [h]
+    with pytest.warns(mf.FallbackWarning):
+        same, still_plain, masked = mf.jit(step)(state, history, plain)
+    assert same is history and [each is h for each in history] == [True, True]
+    assert still_plain is plain and type(masked) is np.ma.MaskedArray
+    assert state["count"] == 1
+    assert_same(state["h"].get(), whole(5) * 2)
+
+
+def test_a_fallback_says_when_a_device_array_is_out_of_its_reach():
+    weights = to_device(whole(3))
+
+    def branching(x):
+        y = np.tanh(weights) * x
+        return y if y.sum() > 0 else -y
+
+    with pytest.warns(mf.FallbackWarning), pytest.raises(Exception, match="Pass them as arguments"):
+        mf.jit(branching)(whole(3))
+
+
+def test_a_number_does_not_change_with_the_array_that_it_came_from():
+    def first(x):
+        x += 1
+        y = x * 2
+        return x[0], y[0], y
+
+    x = to_device(whole(4))
+    one, other, y = mf.jit(first, strict=True)(x)
+    for array in (x, y):
+        array.set(np.full(4, 99, np.float32))
+    assert (one.get(), other.get()) == (whole(4)[0] + 1, (whole(4)[0] + 1) * 2)
+
+
+def test_a_captured_array_may_be_written_and_never_read():
+    layer = SimpleNamespace(out=to_device(whole(4)))
+
+    def fill(layer, x):
+        layer.out[...] = x * 2
+
+    with counting() as grown:
+        mf.jit(fill, strict=True)(layer, whole(4, seed=1))
+    assert grown.launches
+    assert_same(layer.out.get(), whole(4, seed=1) * 2)
+
+
+def test_a_sub_buffer_is_seen_to_overlap_its_parent():
+    import pyopencl.array
+
+    def shifted(x, y):
+        x += 1
+        return y * 2
+
+    base = to_device(whole(4096))
+    half = base.data.get_sub_region(8192, 8192)
+    tail = pyopencl.array.Array(base.queue, 2048, np.float32, data=half)
+    assert_same(mf.jit(lambda y: y * 2, strict=True)(tail).get(), whole(4096)[2048:] * 2)
+    with pytest.warns(mf.FallbackWarning, match="overlaps another"):
+        got = mf.jit(shifted)(base, tail)
+    assert_same(got.get(), (whole(4096)[2048:] + 1) * 2)
 
 
 def test_each_context_has_its_own_plan_and_two_cannot_be_mixed():

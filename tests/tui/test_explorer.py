@@ -11,6 +11,7 @@ import re
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 from rich.console import Console
 from textual import events
@@ -109,6 +110,28 @@ def assert_matches_snapshot(name, screen):
     if os.environ.get("UPDATE_SNAPSHOTS"):
         file.write_text(screen, encoding="utf-8")
     assert screen == file.read_text(encoding="utf-8")
+
+
+@exploring(
+    Request("gate.py", ["f32[3,4]"], script=True),
+    files={"gate.py": "def gate(x):\n    return F.silu(x) * 2\n"},
+)
+async def test_a_script_shows_its_own_lines_and_reloads(user):
+    assert "return F.silu(x) * 2" in user.screen
+    assert "= tanh(%x)" in await user.save("gate.py", "def gate(x):\n    return x.tanh()\n")
+
+
+@exploring(Request("printed_gate"))
+async def test_a_printed_graph_shows_its_own_lines(user):
+    assert "aten::" in user.screen
+
+
+@exploring(Request("saved.mfz"))
+async def test_a_saved_function_opens_once_it_is_there(user):
+    mf.export(lambda x: x * x + 1, np.ones(3, np.float32)).save("saved.mfz")
+    await user.pilot.pause(0.7)
+    await user.wait()
+    assert "= mul(%x, %x)" in user.screen
 
 
 @exploring(CELL, SMALL)

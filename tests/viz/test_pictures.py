@@ -9,6 +9,7 @@ import pytest
 import minifuser as mf
 from compare import noise
 from minifuser.ops import GraphBuilder
+from minifuser.passes.decisions import format_bytes
 from minifuser_tui.examples import example_names
 from minifuser_tui.programs import Request
 from minifuser_viz import draw
@@ -33,6 +34,13 @@ def parts(picture, panel):
     nodes = [node for node in graph.nodes() if re.fullmatch(rf"panel{panel}_\d+", node)]
     edges = [edge for edge in graph.edges() if edge[0] in nodes]
     return [dict(node.attr) for node in nodes], [dict(edge.attr) for edge in edges]
+
+
+def test_the_lifetimes_show_each_buffer_and_the_bytes_saved():
+    compilation = explained("transformer_block")
+    shown, memory = texts(draw(compilation, memory=True)), compilation._memory
+    assert all(any(f"%{b.values[0].name}" in text for text in shown) for b in memory.buffers)
+    assert any(format_bytes(memory.bytes_without_reuse) in text for text in shown)
 
 
 @pytest.mark.parametrize("name", example_names())

@@ -40,15 +40,21 @@ def _complete_program(incomplete: str) -> list[str]:
     return [name for name in example_names() if name.startswith(incomplete)]
 
 
-_PROGRAM_HELP = "An example's name, file.py:function, or file.ir."
+_PROGRAM_HELP = "An example's name, file.py:function, file.ir (ours or PyTorch's), or file.mfz."
 _INPUT_HELP = (
     "'f32[128,128]' or 'f32[64,128].T' for made-up numbers, data.npy, or a number. "
-    "Examples and typed IR bring their own."
+    "Examples, typed IR and .mfz files bring their own."
 )
 Program = Annotated[
     str, typer.Argument(metavar="PROGRAM", help=_PROGRAM_HELP, autocompletion=_complete_program)
 ]
 Inputs = Annotated[list[str] | None, typer.Argument(metavar="INPUT", help=_INPUT_HELP)]
+Script = Annotated[
+    bool, typer.Option("--script", help="Read PROGRAM, a .py file, as TorchScript. It is not run.")
+]
+Memory = Annotated[
+    bool, typer.Option("--memory", help="Only the lifetimes of the working buffers.")
+]
 Device = Annotated[
     str | None, typer.Option(metavar="NAME", help="cpu, gpu, an index, or part of a device's name.")
 ]
@@ -132,6 +138,7 @@ def run(
     inputs: Inputs = None,
     output: Annotated[Path | None, _output("Save the results, as .npz or, for one, .npy.")] = None,
     steps: Annotated[bool, typer.Option("--steps", help="Check each step and kernel too.")] = False,
+    script: Script = False,
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,
@@ -156,7 +163,9 @@ def explain(
     inputs: Inputs = None,
     step: Step = None,
     kernels: Annotated[bool, typer.Option("--kernels", help="Only the OpenCL.")] = False,
+    memory: Memory = False,
     json: Annotated[bool, typer.Option("--json", help="As JSON.")] = False,
+    script: Script = False,
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,
@@ -170,13 +179,14 @@ def explain(
     from minifuser_tui.programs import loaded
 
     with loaded(locals()) as call:
-        explain_program(call, step, kernels, json)
+        explain_program(call, step, kernels, memory, json)
 
 
 @_command("bench gelu", "bench softmax 'f32[4096,1024]' --device pocl")
 def bench(
     program: Program,
     inputs: Inputs = None,
+    script: Script = False,
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,
@@ -211,7 +221,9 @@ def draw(
     collapse: Annotated[
         bool | None, typer.Option(help="One box for each kernel.  [default: for large programs]")
     ] = None,
+    memory: Memory = False,
     dark: Annotated[bool, typer.Option("--dark", help="Light on dark.")] = False,
+    script: Script = False,
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,
@@ -225,7 +237,9 @@ def draw(
     from minifuser_tui.programs import loaded
 
     with loaded(locals()) as call:
-        draw_program(call, output, step=step, changes=changes, collapse=collapse, dark=dark)
+        draw_program(
+            call, output, step=step, changes=changes, collapse=collapse, dark=dark, memory=memory
+        )
 
 
 @_command("report softmax", "report model.py:forward 'f32[64,128]' -o forward.html")
@@ -233,6 +247,7 @@ def report(
     program: Program,
     inputs: Inputs = None,
     output: Annotated[Path | None, _output("[default: NAME.html]")] = None,
+    script: Script = False,
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,
@@ -249,6 +264,22 @@ def report(
         report_program(call, output)
 
 
+@_command("export softmax", "export --script model.py 'f32[64,128]' weights.npy -o model.mfz")
+def export(
+    program: Program,
+    inputs: Inputs = None,
+    output: Annotated[Path | None, _output("[default: NAME.mfz]")] = None,
+    script: Script = False,
+    seed: Seed = 0,
+) -> None:
+    """Save a program, for inputs of these shapes, in a file that runs without its source."""
+    from minifuser_tui.commands.export import export_program
+    from minifuser_tui.programs import loaded
+
+    with loaded(locals()) as call:
+        export_program(call, output)
+
+
 @_command("explore", "explore softmax", "explore model.py:forward 'f32[64,128]' --step kernels")
 def explore(
     program: Annotated[
@@ -260,6 +291,7 @@ def explore(
     decision: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Open at this decision of the fuser.")
     ] = None,
+    script: Script = False,
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import difflib
 import linecache
+import re
 import sys
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from minifuser import Graph, MinifuserError
+from minifuser import Graph, MinifuserError, load
 from minifuser.frontend.python.ownership import is_users
 from minifuser.ir.parser import parse_unchecked
+from minifuser.script import printed_graph, script_module
 from minifuser_tui.examples import example_module, example_names
+
+_PYTORCH_NODE = re.compile(r"= (aten|prim)::")
 
 # The user's own modules that their files have imported, each with its file.
 neighbours: dict[str, Path] = {}
@@ -21,7 +25,7 @@ neighbours: dict[str, Path] = {}
 
 def split_program(program: str) -> tuple[str, str]:
     """Its file and its function. Either may be empty."""
-    if program.lower().endswith((".py", ".ir")):
+    if program.lower().endswith((".py", ".ir", ".mfz")):
         return program, ""
     path, _, name = program.rpartition(":")
     return (path, name) if path.lower().endswith(".py") else ("", program)
@@ -30,35 +34,64 @@ def split_program(program: str) -> tuple[str, str]:
 def check_exists(program: str) -> None:
     path, _ = split_program(program)
     if path:
-        _read(path)
+        _read_bytes(path)
     elif program.startswith("-"):
         raise MinifuserError(f"there is no option {program}; --help lists them")
     elif program not in example_names():
         nearest = difflib.get_close_matches(program.lower(), example_names(), n=1, cutoff=0.5)
         hint = f"Did you mean {nearest[0]}?" if nearest else "`minifuser examples` lists them."
         raise MinifuserError(
-            f"there is no example '{program}'. {hint} Your own is file.py:function or file.ir."
+            f"there is no example '{program}'. {hint} "
+            "Your own is file.py:function, file.ir or file.mfz."
         )
 
 
-def find_program(program: str) -> tuple[Any, str, ModuleType | None]:
+def find_program(program: str, is_script: bool = False) -> tuple[Any, str, ModuleType | None]:
     """The function or graph, its name, and the module that it is in."""
+    path, name = split_program(program)
+    suffix, stem = Path(path).suffix.lower(), Path(path).stem
+    if is_script and suffix != ".py":
+        raise MinifuserError(f"--script takes file.py or file.py:function, not {program!r}")
     check_exists(program)
-    path, _ = split_program(program)
     linecache.checkcache()  # The explorer loads a file again when it is saved.
     if not path:
         module = example_module(program)
         return getattr(module, program), program, module
-    if path.lower().endswith(".ir"):
-        return parse_unchecked(_read(path), file=path), Path(path).stem, None
+    if is_script:
+        return _script_in_file(path, name), name or stem, None
+    if suffix == ".mfz":
+        function = load(path)
+        return function._jitted, stem, None
+    if suffix == ".ir":
+        text = _read(path)
+        is_pytorchs = _PYTORCH_NODE.search(text)
+        return (
+            printed_graph(text, path, {}) if is_pytorchs else parse_unchecked(text, path),
+            stem,
+            None,
+        )
     return function_in_file(program)
+
+
+def _script_in_file(path: str, name: str) -> Any:
+    module = script_module(_read(path), path, {})
+    if name and name not in module._functions:
+        raise MinifuserError(
+            f"{path} has no function '{name}'. It has: {', '.join(module._functions)}"
+        )
+    return module._functions[name] if name else module
 
 
 def function_in_file(program: str) -> tuple[Any, str, ModuleType]:
     path, name = split_program(program)
     if not path:
         raise MinifuserError(f"expected file.py:function, but got {program!r}")
-    module = _run_file(path)
+    try:
+        module = _run_file(path)
+    except (ModuleNotFoundError, NameError) as error:
+        if error.name != "torch":
+            raise
+        raise MinifuserError(f"{path} needs PyTorch. If it is TorchScript, add --script") from None
     found: Any = module
     for part in name.split("."):  # Such as model.forward.
         found = getattr(found, part, None)
@@ -73,11 +106,16 @@ def function_in_file(program: str) -> tuple[Any, str, ModuleType]:
     return found, name, module
 
 
-def _read(path: str) -> str:
+def _read_bytes(path: str) -> bytes:
     try:
-        return decode_source(Path(path).read_bytes())
+        return Path(path).read_bytes()
     except OSError as error:
         raise MinifuserError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _read(path: str) -> str:
+    try:
+        return decode_source(_read_bytes(path))
     except (SyntaxError, UnicodeDecodeError):
         raise MinifuserError(f"cannot read {path}: it is not UTF-8 text; save it as that") from None
 

@@ -17,9 +17,9 @@ import numpy as np
 from minifuser import Compilation, Graph, MinifuserError, Options, explain
 from minifuser.checks.verification import Verification
 from minifuser.display.text import counted
-from minifuser.frontend.program import argument_names
-from minifuser.jit import Jitted
+from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.passes.fast_math import fast_math
+from minifuser.runtime.jitted import Jitted
 from minifuser_tui.finding import find_program, function_in_file, split_program
 from minifuser_tui.inputs import OWN, made_up, read_input
 from minifuser_tui.output import reporting_errors
@@ -36,10 +36,7 @@ class Call:
 
     @property
     def parameter_names(self) -> list[str]:
-        source = self.jitted._program
-        if isinstance(source, Graph):
-            return [value.name for value in source.inputs]
-        return argument_names(source, self.args)
+        return self.jitted._argument_names(self.args)
 
     def compilation(self) -> Compilation:
         return explain(self.jitted, *self.args)
@@ -57,6 +54,7 @@ class Request:
 
     program: str
     inputs: Sequence[str] = ()
+    script: bool = False
     device: str | None = None
     seed: int = 0
     schedule: str | None = None
@@ -82,11 +80,11 @@ class Request:
         words += [word for flag, item in flags.items() if item for word in (f"--{flag}", str(item))]
         for flag in ("skip", "forbid", "replace"):
             words += [word for item in getattr(self, flag) for word in (f"--{flag}", item)]
-        return words + ["--wrong-pass"] * self.wrong_pass
+        return words + ["--wrong-pass"] * self.wrong_pass + ["--script"] * self.script
 
     def load(self) -> Call:
-        source, name, module = find_program(self.program)
-        args = self._arguments(source, module)
+        source, name, module = find_program(self.program, self.script)
+        args = _less_parameters(name, source, self._arguments(source, module))
         _check_count(name, source, args, self.inputs, _brings_inputs(module, source))
         # A function that is already jitted keeps its device and options, unless flags change them.
         given = source if isinstance(source, Jitted) else Jitted(source)
@@ -137,10 +135,29 @@ def loaded(parameters: Mapping[str, Any]) -> Iterator[Call]:
         yield call
 
 
+def _less_parameters(name: str, source: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """What a script reads from `self` comes as more INPUTs, after its own."""
+    program = getattr(source, "_program", None)
+    if not isinstance(program, Interpreted):
+        return args
+    missing = [each for each in program.parameter_names if each not in program.parameters]
+    own = args[: len(args) - len(missing)]
+    listed = ", ".join(f"self.{each}" for each in missing)
+    if missing and (len(args) < len(missing) or not _accepts(source, own)):
+        raise MinifuserError(
+            f"{name} takes {program.__signature__}, and then {listed}, "
+            f"but got {counted(len(args), 'INPUT')}. Give one for each, such as 'f32[128,128]'."
+        )
+    program.parameters.update(zip(missing, args[len(own) :], strict=True))
+    return own
+
+
 def _brings_inputs(module: Any, source: Any) -> bool:
     """A copy of an example works as the example does."""
     if isinstance(source, Graph):
         return all(value.known_type for value in source.inputs)
+    if module is None:
+        return source._program.made_up_arguments(lambda type: None) is not None
     has_parameters = _accepts(source, [None]) or not _accepts(source, [])
     return inspect.isfunction(getattr(module, "inputs", None)) and has_parameters
 
@@ -148,6 +165,8 @@ def _brings_inputs(module: Any, source: Any) -> bool:
 def _own_inputs(module: Any, source: Any, random: np.random.Generator) -> list[Any]:
     if isinstance(source, Graph):
         return [made_up(value.type, random) for value in source.inputs]
+    if module is None:
+        return list(source._program.made_up_arguments(lambda type: made_up(type, random)))
     if not _accepts(module.inputs, [random]):
         raise MinifuserError("`inputs` must take a NumPy Generator, as in `def inputs(random):`")
     return list(module.inputs(random))

@@ -11,6 +11,7 @@ from minifuser.display.changes import changes_between
 from minifuser.display.text import step_named, totals
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.passes.pipeline import Step
+from minifuser_viz.lifetimes import draw_lifetimes
 from minifuser_viz.panel import Panel, Pen, write_legend, write_panel
 from minifuser_viz.picture import Picture
 from minifuser_viz.scene import scene_of
@@ -33,6 +34,7 @@ def draw(
     changes: bool = False,
     collapse: bool | None = None,
     dark: bool = False,
+    memory: bool = False,
 ) -> Picture:
     """A picture of a graph, or of a compilation: by default, before and after fusion.
 
@@ -40,7 +42,14 @@ def draw(
     changes:  with `step`, draw what that pass added, removed and rewrote.
     collapse: show each kernel as one box, and only the fused graph. The default is to do so
               for a large program.
+    memory:   draw the lifetimes of its working buffers instead, as a static runtime plans them.
     """
+    if memory:
+        if not isinstance(subject, Compilation) or subject.fallback or step:
+            raise MinifuserError(
+                "working memory is drawn for a whole program that `explain` has compiled"
+            )
+        return draw_lifetimes(subject, DARK if dark else LIGHT)
     return draw_with(Pen(DARK if dark else LIGHT), subject, step, changes, collapse)
 
 

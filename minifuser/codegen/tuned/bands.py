@@ -22,6 +22,7 @@ from minifuser.codegen.rounds import (
     plan_sweeps,
 )
 from minifuser.codegen.schedule import LANES, Scheduled, ceiling_divide
+from minifuser.codegen.spelling import register_bytes
 from minifuser.codegen.tuned.blocks import block_count, divide, even_length
 from minifuser.codegen.tuned.parts import Parts, in_phase, split_rows
 from minifuser.codegen.tuned.vectors import FullVectors
@@ -35,7 +36,9 @@ STREAMS = 4
 
 def band_vectors(body: FullVectors) -> int:
     """A float sum has two running results."""
-    sizes = (n.output.type.dtype.itemsize * (1 + is_float_sum(n)) for n in body.section.reductions)
+    sizes = (
+        register_bytes(n.output.type.dtype) * (1 + is_float_sum(n)) for n in body.section.reductions
+    )
     return max(BAND_BYTES // (LANES * sum(sizes)), 1)
 
 

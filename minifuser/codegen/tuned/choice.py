@@ -10,7 +10,7 @@ import math
 
 from minifuser.codegen.cpu import schedule_cpu
 from minifuser.codegen.gpu import schedule_gpu
-from minifuser.codegen.loops import loop_nest
+from minifuser.codegen.loops import general_nest, loop_nest
 from minifuser.codegen.schedule import Scheduled, Variant
 from minifuser.codegen.sections import Section
 from minifuser.codegen.statements import Symbols
@@ -27,10 +27,13 @@ MANY_ROWS = 2048
 def schedule_section(
     symbols: Symbols, section: Section, target: Target, in_place: bool
 ) -> tuple[Scheduled, Variant]:
-    nest, elements = loop_nest(section), math.prod(section.shape)
+    nest = general_nest(section) if target.is_general else loop_nest(section)
+    elements = math.prod(section.shape)
     innermost = (nest.reduced if nest.reduces_innermost else nest.kept)[-1]
     if not target.is_tuned:
         reason = "It was asked for."
+    elif target.is_general or not target.has_variants:
+        reason = "The static module built it beforehand, to serve other sizes too."
     elif elements < LARGE and elements < MANY_ROWS * max(innermost.size, 1):
         reason = "The arrays are so small that tuning would not repay one more build."
     else:

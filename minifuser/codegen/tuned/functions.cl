@@ -123,8 +123,8 @@ $T log_$T($T x) {
     const $T s = f / (($T)2 + f);
     const $T result = k * 0.6931471805599453$F + (f - s * (f - s * s * log_series_$T(s * s)));
     // Zero, and all that is subnormal, negative, infinite or NaN, is left to the driver.
-    const $S is_odd = as_$U(x) - unit >= as_$U(($T)INFINITY) - unit;
-    return any_lane_$S(is_odd) ? (is_odd ? log(x) : result) : result;
+    const $S is_special = as_$U(x) - unit >= as_$U(($T)INFINITY) - unit;
+    return any_lane_$S(is_special) ? (is_special ? log(x) : result) : result;
 }
 
 //: any_lane int16,long16

@@ -9,7 +9,8 @@ row left in scratch memory in the earlier phases, and then sweeps its own part:
     if (phase == 1) { sweep this part for sum_4; leave it in scratch; return; }
     ...
 
-The parts depend on the shape alone, and are combined in order, so a sum never varies.
+The parts do not depend on the number of cores, and are combined in order, so a sum never varies
+from one run to the next.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ from minifuser.codegen.rounds import (
     plan_sweeps,
 )
 from minifuser.codegen.schedule import Scheduled, ceiling_divide
+from minifuser.codegen.spelling import register_bytes
 from minifuser.codegen.statements import LOOP, Body
 from minifuser.codegen.template import CodeTemplate
 from minifuser.codegen.tuned.blocks import block_count, divide, even_length
@@ -119,7 +121,7 @@ def split_rows(body: Body, count: int, tasks: int, owners: int) -> Parts:
         name, type = f"{body.name(node.output)}_parts", body.type(node.output)
         offset = body.number(f"{name}_offset", body.symbols.scratch_bytes)
         lines.append(f"__global {type} *{name} = (__global {type} *)(scratch + {offset});")
-        size = blocks.count * owners * body.lanes * node.output.type.dtype.itemsize
+        size = blocks.count * owners * body.lanes * register_bytes(node.output.type.dtype)
         body.symbols.scratch_bytes += (
             ceiling_divide(size, WIDEST_VECTOR_BYTES) * WIDEST_VECTOR_BYTES
         )

@@ -13,6 +13,7 @@ from dataclasses import replace
 from minifuser.codegen.cpu import pool_lanes
 from minifuser.codegen.rounds import BLOCK, Sweep, Team, plan_sweeps, reduce_row
 from minifuser.codegen.schedule import LANES, Scheduled, ceiling_divide
+from minifuser.codegen.spelling import register_bytes
 from minifuser.codegen.tuned.blocks import block_lengths, divide
 from minifuser.codegen.tuned.parts import Parts
 from minifuser.codegen.tuned.streams import look_for_traps, stores_to_stream, with_streams
@@ -28,7 +29,7 @@ WORTH_KEEPING = DIVISION  # A store and a load cost about as much as this many a
 def schedule_rows(body: FullVectors) -> Scheduled:
     nest = body.nest
     kept = _dear_values(body) if len(nest.reduced) == 1 else {}
-    vector_bytes = LANES * sum(value.type.dtype.itemsize for value in kept)
+    vector_bytes = LANES * sum(register_bytes(value.type.dtype) for value in kept)
     room = min(KEPT_BYTES, body.target.local_memory_bytes) // max(vector_bytes, 1)
     if ceiling_divide(nest.row_size, LANES) > room:
         kept = {}

@@ -60,7 +60,7 @@ class FullVectors(Body):
         if loop is not self.along:
             return super().walk(loop, start, stop, statements)
         index = self.index[loop]
-        if self.in_place or any("fresh_lanes" in line for line in statements):
+        if self.in_place or loop in self.nest.reduced:
             statements = [f"const int done = step - {index};", *statements]
         return _VECTORS.format(
             start=start,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from minifuser.ir import Origin, TensorType
@@ -29,6 +29,11 @@ class Interpreted:
     def input_types(self) -> list[TensorType | None]:
         """For each argument, its type if the program itself says it."""
         raise NotImplementedError
+
+    def made_up_arguments(self, make: Callable[[TensorType], Any]) -> list[Any] | None:
+        """Arguments of the types that it asks for, or None if it does not say them all."""
+        types = self.input_types
+        return [make(type) for type in types if type] if all(types) else None
 
     @property
     def parameter_names(self) -> list[str]:

@@ -6,7 +6,7 @@
       return (%y)
 
 Each node has a line to itself, and a block ends with `->`, so indentation never matters. Whatever
-comes before the IR on a line is taken for a log's prefix, and whatever is outside a graph for prose.
+comes before the IR on a line is taken for a log's prefix, and all outside a graph for prose.
 """
 
 from __future__ import annotations
@@ -32,13 +32,21 @@ _NODE = re.compile(
     r"\((?P<inputs>[%\w., ]*)\)(?:,? *scope:.*| *#.*)?"
 )
 _DECLARATION = re.compile(rf"({_NAME}) : ")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _GROUP = re.compile(r"prim::\w+_\d+")
 
 
 class Declared(NamedTuple):
     name: str
     type: str
+
+    @property
+    def is_module(self) -> bool:
+        return self.type.startswith("__torch__.")
+
+    @property
+    def stem(self) -> str:
+        """`x` for `%x.1`: PyTorch numbers the values that one variable takes."""
+        return re.sub(r"\.\d+$", "", self.name[1:])
 
 
 @dataclass
@@ -96,7 +104,7 @@ def read_dump(text: str, file: str | None = None) -> Block:
 def _lines_of_graphs(lines: list[str], file: str) -> Iterator[_Line]:
     header, prefix, is_inside = None, None, False
     for number, raw in enumerate(lines, 1):
-        origin, line = Origin(file, number), _COLOUR.sub("", raw).replace("\xa0", " ").rstrip()
+        origin, line = Origin(file, number), raw.rstrip()
         if len(line) > LONGEST_LINE:
             raise ScriptError(f"{origin}: the line is over {LONGEST_LINE:,} characters long")
         found = _START.search(line)

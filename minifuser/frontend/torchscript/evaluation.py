@@ -6,25 +6,27 @@ A loop or a branch simply runs, so on tracers it leaves no trace but the nodes t
 from __future__ import annotations
 
 import ast
-import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from contextlib import closing
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from minifuser.frontend.torchscript.aten import apply
 from minifuser.frontend.torchscript.aten.reductions import Extremes
+from minifuser.frontend.torchscript.aten.scalars import is_true, not_too_large
 from minifuser.frontend.torchscript.aten.tensors import is_tensor
 from minifuser.frontend.torchscript.running import (
     MAX_UNROLLED,
     Run,
     Self,
+    Steps,
     as_argument,
     error_at,
     name_value,
-    too_long,
 )
+from minifuser.frontend.torchscript.signatures import signature_of
 from minifuser.frontend.torchscript.source import (
+    ANNOTATING,
     BUILTINS,
     CONSTANTS,
     FIELDS,
@@ -45,6 +47,7 @@ _OPERATORS = {
     ast.Is: "__is__", ast.IsNot: "__isnot__",
 }
 # fmt: on
+_KEYWORD_ALIASES = {"axis": "dim", "keepdims": "keepdim"}  # PyTorch takes NumPy's words too.
 
 
 class _Jump(NamedTuple):
@@ -52,38 +55,6 @@ class _Jump(NamedTuple):
 
     statement: ast.stmt
     value: Any = None
-
-
-def signature_of(function: ast.FunctionDef) -> inspect.Signature:
-    """Without `self`. Each default is the text of its expression."""
-    arguments, kind = function.args, inspect.Parameter
-    positional = [*arguments.posonlyargs, *arguments.args]
-    defaults = [None] * (len(positional) - len(arguments.defaults)) + arguments.defaults
-    described = [
-        *((*pair, kind.POSITIONAL_OR_KEYWORD) for pair in zip(positional, defaults, strict=True)),
-        *(
-            (*p, kind.KEYWORD_ONLY)
-            for p in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
-        ),
-    ]
-    return inspect.Signature(
-        [
-            kind(
-                each.arg,
-                how,
-                default=kind.empty if default is None else _Written(default),
-                annotation=_Written(each.annotation) if each.annotation else kind.empty,
-            )
-            for each, default, how in described[is_method(function) :]
-        ]
-    )
-
-
-class _Written(NamedTuple):
-    tree: ast.expr
-
-    def __repr__(self) -> str:
-        return ast.unparse(self.tree).strip("'\"").removeprefix("torch.")
 
 
 class Frame:
@@ -94,13 +65,13 @@ class Frame:
         self.variables: dict[str, Any] = {}
 
     def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        function, callee = self.script.functions[name], Frame(self.script, self.run, self.module)
+        function, callee = self.script.functions[name], self._new_frame()
         origin, signature = self.script.origin(function), signature_of(function)
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise error_at(origin, f"{name}{signature} was called wrongly: {error}") from None
-        with self.run.calling(origin), self.run.at(origin):
+        with self.run.calling(origin):
             variables = {"self": self.module} if is_method(function) else {}
             for key, parameter in signature.parameters.items():
                 item = given[key] if key in given else callee.evaluate(parameter.default.tree)
@@ -108,6 +79,9 @@ class Frame:
             callee.variables = variables
             jump = callee.block(function.body)
         return jump.value if jump else None
+
+    def _new_frame(self) -> Frame:
+        return Frame(self.script, self.run, self.module)
 
     # Statements.
 
@@ -135,12 +109,12 @@ class Frame:
             case ast.Break() | ast.Continue():
                 return _Jump(statement)
             case ast.If(test, body, otherwise):
-                return self.block(body if self.evaluate(test) else otherwise)
+                return self.block(body if self._holds(test) else otherwise)
             case ast.For(target, items, body):
                 return self._loop(self._each(target, items), body)
             case ast.While(test, body):
                 return self._loop(self._as_long_as(test), body)
-            case ast.Assert(test) if not self.evaluate(test):
+            case ast.Assert(test) if not self._holds(test):
                 raise error_at(self.script.origin(statement), "this assertion failed")
             case ast.Raise():
                 raise error_at(self.script.origin(statement), "the script raised an error")
@@ -168,34 +142,34 @@ class Frame:
             new = apply("extend" if (name, type(old)) == ("add", list) else name, old, operand)
         self._assign(target, new)
 
-    def _loop(self, steps: Iterator[None], body: Sequence[ast.stmt]) -> _Jump | None:
-        try:
+    def _loop(self, steps: Steps, body: Sequence[ast.stmt]) -> _Jump | None:
+        with closing(steps):
             for _ in steps:
                 jump = self.block(body)
                 if jump and not isinstance(jump.statement, ast.Continue):
                     return jump if isinstance(jump.statement, ast.Return) else None
-        finally:
-            steps.close()  # type: ignore[attr-defined]
         return None
 
-    def _each(self, target: ast.expr, expression: ast.expr) -> Iterator[None]:
+    def _each(self, target: ast.expr, expression: ast.expr) -> Steps:
         items = self._items(self.evaluate(expression))
-        with self.run.looping(self.script.origin(expression), len(items)):
-            for item in items:
-                self._assign(target, item)
-                yield
+        with closing(self.run.counted(self.script.origin(expression), len(items))) as steps:
+            for step in steps:
+                self._assign(target, items[step])
+                yield step
 
-    def _as_long_as(self, test: ast.expr) -> Iterator[None]:
-        for _ in range(MAX_UNROLLED):
-            if not self.evaluate(test):
+    def _as_long_as(self, test: ast.expr) -> Steps:
+        for step in self.run.open_ended(self.script.origin(test)):
+            if not self._holds(test):
                 return
-            yield
-        raise too_long(self.script.origin(test))
+            yield step
+
+    def _holds(self, test: ast.expr) -> bool:
+        return is_true(self.evaluate(test))
 
     def _items(self, iterable: Any) -> list[Any]:
         if isinstance(iterable, range) and iterable[MAX_UNROLLED:]:
-            raise OverflowError(f"loops are unrolled, so a range may have {MAX_UNROLLED:,} steps")
-        return apply("unbind", iterable) if is_tensor(iterable) else list(iterable)
+            raise OverflowError(f"loops are unrolled, and this makes over {MAX_UNROLLED:,} steps")
+        return list(apply("list", iterable))
 
     # Expressions.
 
@@ -208,13 +182,8 @@ class Frame:
             case ast.Name() | ast.Attribute() if dotted := self.script.dotted(node, self.variables):
                 return CONSTANTS[dotted]
             case ast.Name(name) if name in self.script.constants:
-                with (
-                    self.run.calling(self.script.origin(node)),
-                    self.run.at(self.script.origin(node)),
-                ):
-                    return Frame(self.script, self.run, self.module).evaluate(
-                        self.script.constants[name]
-                    )
+                with self.run.calling(self.script.origin(node)):
+                    return self._new_frame().evaluate(self.script.constants[name])
             case ast.Name(name):
                 raise error_at(self.script.origin(node), f"{name} is used before it is assigned")
             case ast.Attribute(value, name):
@@ -227,28 +196,29 @@ class Frame:
                 return self._apply(node, _OPERATORS[type(operator)], [self.evaluate(operand)])
             case ast.BoolOp(operator, [*first, last]):
                 for each in first:
-                    if bool(result := self.evaluate(each)) == isinstance(operator, ast.Or):
+                    if is_true(result := self.evaluate(each)) == isinstance(operator, ast.Or):
                         return result
                 return self.evaluate(last)
             case ast.Compare():
                 return self._compare(node)
             case ast.IfExp(test, body, otherwise):
-                return self.evaluate(body if self.evaluate(test) else otherwise)
+                return self.evaluate(body if self._holds(test) else otherwise)
             case ast.Subscript(container, key):
                 return self._apply(node, "__getitem__", self._all([container, key]))
             case ast.Slice(start, stop, step):
                 return slice(*(each and self.evaluate(each) for each in (start, stop, step)))
             case ast.Tuple(items):
-                return tuple(self._all(items))
+                return not_too_large(tuple(self._all(items)))
             case ast.List(items):
-                return self._all(items)
+                return not_too_large(self._all(items))
             case ast.Dict(keys, values):
-                return dict(zip(self._all(filter(None, keys)), self._all(values), strict=True))
+                pairs = zip(self._all(filter(None, keys)), self._all(values), strict=True)
+                return not_too_large(dict(pairs))
             case ast.ListComp(item, clauses):
                 outside, self.variables = self.variables, dict(self.variables)
                 made = [self.evaluate(item) for _ in self._comprehension(clauses)]
                 self.variables = outside
-                return made
+                return not_too_large(made)
             case ast.Call():
                 return self._call(node)
         raise error_at(self.script.origin(node), f"`{ast.unparse(node)}` cannot stand here")
@@ -256,11 +226,14 @@ class Frame:
     def _all(self, nodes: Iterable[ast.expr]) -> list[Any]:
         items = []
         for node in nodes:
-            is_starred = isinstance(node, ast.Starred)
-            items += self._items(self.evaluate(node.value)) if is_starred else [self.evaluate(node)]
+            if isinstance(node, ast.Starred):
+                items += self._items(self.evaluate(node.value))
+            else:
+                items.append(self.evaluate(node))
         return items
 
-    def _apply(self, node: ast.expr, name: str, args: Sequence[Any], **kwargs: Any) -> Any:
+    def _apply(self, node: ast.expr, name: str, args: Sequence[Any], /, **kwargs: Any) -> Any:
+        kwargs = {_KEYWORD_ALIASES.get(key, key): item for key, item in kwargs.items()}
         with self.run.at(self.script.origin(node), doing=name.strip("_")):
             return apply(name, *args, **kwargs)
 
@@ -291,30 +264,38 @@ class Frame:
             yield
             return
         for _ in self._each(clauses[0].target, clauses[0].iter):
-            if all(map(self.evaluate, clauses[0].ifs)):
+            if all(map(self._holds, clauses[0].ifs)):
                 yield from self._comprehension(clauses[1:])
 
     def _call(self, node: ast.Call) -> Any:
         dotted = self.script.dotted(node.func, self.variables)
-        if dotted == "torch.jit.annotate":
+        if dotted in ANNOTATING:
             return self.evaluate(node.args[-1])
-        is_on_value = not dotted and isinstance(node.func, ast.Attribute)
-        owner = self.evaluate(node.func.value) if is_on_value else None
-        args = self._all(node.args)
-        kwargs = {_KEYWORD_ALIASES.get(k.arg, k.arg): self.evaluate(k.value) for k in node.keywords}
-        if dotted:
-            return self._apply(node, operator_for(dotted), args, **kwargs)
-        name = node.func.attr if is_on_value else node.func.id
-        if isinstance(owner, Self) or (not is_on_value and name in self.script.functions):
-            written = {k.arg: item for k, item in zip(node.keywords, kwargs.values(), strict=True)}
-            return self.call(name, args, written)
-        if is_on_value:
-            # `x.where(condition, y)` is the one method whose tensor is not the first operand.
-            args = [*args[:1], owner, *args[1:]] if name == "where" else [owner, *args]
-            return self._apply(node, name, args, **kwargs)
+        if not dotted and isinstance(node.func, ast.Attribute):
+            return self._call_method(node, self.evaluate(node.func.value), node.func.attr)
+        args, kwargs = self._arguments(node)
+        if dotted and (operator := operator_for(dotted)):
+            return self._apply(node, operator, args, **kwargs)
+        name = ast.unparse(node.func)
+        if name in self.script.functions:
+            return self.call(name, args, kwargs)
         if name in ITERATORS:
             return self._iterator(name, args, kwargs)
         return self._apply(node, BUILTINS[name], args, **kwargs)
+
+    def _call_method(self, node: ast.Call, owner: Any, name: str) -> Any:
+        args, kwargs = self._arguments(node)
+        if owner is self.module:
+            return self.call(name, args, kwargs)
+        if isinstance(owner, Self):
+            raise error_at(self.script.origin(node), "a submodule cannot be called")
+        # `x.where(condition, y)` is the one method whose tensor is not the first operand.
+        args.insert(1 if name == "where" else 0, owner)
+        return self._apply(node, name, args, **kwargs)
+
+    def _arguments(self, node: ast.Call) -> tuple[list[Any], dict[str, Any]]:
+        args = self._all(node.args)
+        return args, {each.arg: self.evaluate(each.value) for each in node.keywords if each.arg}
 
     def _iterator(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if name == "range":
@@ -323,9 +304,6 @@ class Frame:
             return list(zip(*map(self._items, args), strict=False))
         items = self._items(args[0])
         return items[::-1] if name == "reversed" else list(enumerate(items, *args[1:], **kwargs))
-
-
-_KEYWORD_ALIASES = {"axis": "dim", "keepdims": "keepdim"}  # PyTorch takes NumPy's words too.
 
 
 def _unpacked(items: list[Any], targets: Sequence[ast.expr]) -> list[Any]:

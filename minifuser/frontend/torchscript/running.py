@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import linecache
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +27,18 @@ from minifuser.ir import Origin
 MAX_CHARACTERS = 2_000_000
 MAX_NESTING = 100  # Of expressions, blocks, or calls.
 MAX_UNROLLED = 10_000  # Steps of one loop, times those of the loops round it.
-MAX_STEPS = 200_000  # Statements or nodes that one call may run, whatever repeats them.
+MAX_WHILE_STEPS = 1_000  # Lower, because only running a `while` loop shows how long it is.
+MAX_STEPS = 100_000  # Statements or nodes that one call may run, whatever repeats them.
+
+Steps = Generator[int, None, None]
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_ANNOTATED: dict[str, Any] = {
+    "Tensor": np.ndarray | np.generic,
+    "int": int,
+    "float": float,
+    "bool": bool,
+}
 
 
 def registered(text: str, file: str | None, kind: str) -> tuple[list[str], str]:
@@ -35,7 +47,9 @@ def registered(text: str, file: str | None, kind: str) -> tuple[list[str], str]:
         raise ScriptError(f"expected the text of a {kind}, not {type(text).__name__}")
     if len(text) > MAX_CHARACTERS:
         raise ScriptError(f"{file or f'the {kind}'} is over {MAX_CHARACTERS:,} characters long")
-    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    # A web page turns spaces into unbreakable ones, and a terminal adds codes for its colours.
+    plain = _COLOUR.sub("", text).replace("\ufeff", "").replace("\xa0", " ")
+    lines = re.split(r"\r\n?|\n", plain)
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
     file = file or f"<{kind} {digest}>"
     # With no time of modification, linecache never looks for the file, nor drops the entry.
@@ -83,26 +97,34 @@ class Run:
                 raise
             raise error_at(origin, f"{doing}: {error}" if doing else str(error)) from error
 
-    @contextmanager
-    def looping(self, origin: Origin, count: int) -> Iterator[None]:
+    def counted(self, origin: Origin, count: int) -> Steps:
+        """The steps of a `for` loop. One that is too long is refused before the first."""
         around = self._unrolled
         self._unrolled *= max(count, 1)
         if self._unrolled > MAX_UNROLLED:
-            raise too_long(origin)
-        yield
-        self._unrolled = around
+            raise _too_long(origin, MAX_UNROLLED)
+        try:
+            yield from range(count)
+        finally:
+            self._unrolled = around
+
+    def open_ended(self, origin: Origin) -> Steps:
+        """The steps of a `while` loop, which has to stop asking for them."""
+        yield from range(MAX_WHILE_STEPS)
+        raise _too_long(origin, MAX_WHILE_STEPS)
 
     @contextmanager
     def calling(self, origin: Origin) -> Iterator[None]:
         self._depth += 1
         if self._depth > MAX_NESTING:
             raise error_at(origin, f"calls are nested over {MAX_NESTING} deep")
-        yield
+        with self.at(origin):
+            yield
         self._depth -= 1
 
 
-def too_long(origin: Origin) -> ScriptError:
-    return error_at(origin, f"loops are unrolled, and this one makes over {MAX_UNROLLED:,} steps")
+def _too_long(origin: Origin, limit: int) -> ScriptError:
+    return error_at(origin, f"loops are unrolled, and this one makes over {limit:,} steps")
 
 
 def name_value(item: Any, name: str) -> None:
@@ -120,8 +142,7 @@ def as_argument(item: Any, annotation: str, name: str, origin: Origin) -> Any:
         item = item.item()
     if annotation == "float" and isinstance(item, int | float) and not is_tensor(item):
         return numpy_call(float, item)
-    expected = {"Tensor": np.ndarray | np.generic, "int": int, "float": float, "bool": bool}
-    if not isinstance(item, expected.get(annotation, object)):  # type: ignore[arg-type]
+    if not isinstance(item, _ANNOTATED.get(annotation, object)):
         wanted = "a NumPy array" if annotation == "Tensor" else f"of type {annotation}"
         raise error_at(origin, f"{name} must be {wanted}, not {kind}")
     for leaf in leaves_of(item):
@@ -140,12 +161,15 @@ class Self:
     parameters: Mapping[str, Any]
     path: str = ""
 
+    def part(self, name: str) -> Self:
+        return Self(self.parameters, f"{self.path}{name}.")
+
     def attribute(self, name: str, origin: Origin) -> Any:
         path = self.path + name
         if path in self.parameters:
             return as_argument(self.parameters[path], "", f"self.{path}", origin)
         if any(key.startswith(f"{path}.") for key in self.parameters):
-            return Self(self.parameters, f"{path}.")
+            return self.part(name)
         if name == "training":
             return False
         given = ", ".join(self.parameters) or "none"

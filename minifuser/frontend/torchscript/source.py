@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ast
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,9 +16,8 @@ from minifuser.errors import ScriptError
 from minifuser.frontend.torchscript.aten import is_known
 from minifuser.frontend.torchscript.aten.scalars import MATH_FUNCTIONS
 from minifuser.frontend.torchscript.aten.tensors import DTYPE_CODES, SHORT_NAMES
+from minifuser.frontend.torchscript.pasted import parsed
 from minifuser.frontend.torchscript.running import (
-    MAX_NESTING,
-    error_at,
     registered,
     unsupported,
 )
@@ -43,8 +41,14 @@ PROPERTIES = {
     "T": "numpy_T", "mT": "mT",
 }  # fmt: skip
 FIELDS = ("values", "indices")  # Of what `x.max(dim)` returns.
+ANNOTATING = ("torch.jit.annotate", "torch.jit.unchecked_cast")  # They take a type and a value.
 
-_MODULES = {"torch": "torch", "F": "torch.nn.functional", "math": "math", "nn": "torch.nn"}
+# What needs no import. The last three are for the source that PyTorch prints as `fn.code`.
+_MODULES = {
+    "torch": "torch", "F": "torch.nn.functional", "math": "math", "nn": "torch.nn",
+    "ops": "torch.ops", "annotate": "torch.jit.annotate",
+    "unchecked_cast": "torch.jit.unchecked_cast",
+}  # fmt: skip
 _IMPORTABLE = ("torch", "math", "typing", "__future__")
 _DECORATORS = ("script", "script_method", "export")
 _SYNTAX = (
@@ -76,9 +80,11 @@ class Script:
         while isinstance(node, ast.Attribute):
             parts.append(node.attr)
             node = node.value
-        if isinstance(node, ast.Name) and node.id in self.imports and node.id not in variables:
-            return ".".join([self.imports[node.id], *reversed(parts)])
-        return None
+        if not isinstance(node, ast.Name) or node.id not in self.imports:
+            return None
+        if any(node.id in names for names in (variables, self.functions, self.constants)):
+            return None
+        return ".".join([self.imports[node.id], *reversed(parts)])
 
 
 def operator_for(dotted: str) -> str | None:
@@ -86,6 +92,9 @@ def operator_for(dotted: str) -> str | None:
     module, _, name = dotted.rpartition(".")
     candidates = {
         "torch": [name],
+        "torch.ops.aten": [name],
+        "torch.ops.prim": [name],
+        "torch.special": [name],
         "torch.nn.functional": [f"F.{name}", name],
         "torch.linalg": [f"linalg_{name}"],
         "math": [name] if name in MATH_FUNCTIONS else [],
@@ -100,7 +109,7 @@ def is_method(function: ast.FunctionDef) -> bool:
 def read_script(text: str, file: str | None = None) -> Script:
     lines, file = registered(text, file, "script")
     script, found = Script(file), defaultdict(list)
-    for statement in _parsed(lines, file):
+    for statement in parsed(lines, file):
         for problem, node in _define(script, statement):
             found[problem].append(script.origin(node))
     for tree in (*script.functions.values(), *script.constants.values()):
@@ -111,26 +120,6 @@ def read_script(text: str, file: str | None = None) -> Script:
     if not script.functions:
         raise ScriptError(f"{file} defines no function")
     return script
-
-
-def _parsed(lines: list[str], file: str) -> list[ast.stmt]:
-    lines = ["" if line.strip().startswith("```") else line for line in lines]
-    first = next((line for line in lines if line.strip()[:1] not in ("", "#")), "")
-    # Indented text is the body of an `if`. Removing the indentation would trip over a string or a
-    # comment that starts further left.
-    is_indented = first[:1].isspace()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse("\n".join(["if True:"] * is_indented + lines))
-    except SyntaxError as error:
-        raise error_at(Origin(file, max((error.lineno or 1) - is_indented, 1)), error.msg) from None
-    except (RecursionError, MemoryError):
-        raise ScriptError(f"{file} is nested over {MAX_NESTING} deep") from None
-    except ValueError as error:
-        raise ScriptError(f"{file} is not source text: {error}") from None
-    ast.increment_lineno(tree, -is_indented)
-    wrapper = tree.body[0] if is_indented else None
-    return [*wrapper.body, *tree.body[1:]] if isinstance(wrapper, ast.If) else tree.body
 
 
 def _define(script: Script, statement: ast.stmt) -> Iterator[tuple[str, Any]]:
@@ -148,16 +137,16 @@ def _define(script: Script, statement: ast.stmt) -> Iterator[tuple[str, Any]]:
                 if ast.unparse(each).rpartition(".")[2] not in _DECORATORS:
                     yield f"@{ast.unparse(each)[:60]}", each
         case ast.ClassDef(body=body):
-            for each in body:
-                if not isinstance(each, ast.AnnAssign) or each.value:
-                    yield from _define(script, each)
+            for member in body:
+                if not isinstance(member, ast.AnnAssign) or member.value:
+                    yield from _define(script, member)
         case ast.Import(names) if all(n.name.partition(".")[0] in _IMPORTABLE for n in names):
             script.imports |= {each.asname: each.name for each in names if each.asname}
         case ast.ImportFrom(str(module), names) if module.partition(".")[0] in _IMPORTABLE:
             script.imports |= {n.asname or n.name: f"{module}.{n.name}" for n in names}
-        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
-            ast.Name(name), _, ast.expr() as value
-        ):
+        case ast.Assign([ast.Name(name)], value):
+            script.constants[name] = value
+        case ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
             script.constants[name] = value
         case _:
             yield f"`{ast.unparse(statement).splitlines()[0][:60]}` outside a function", statement
@@ -166,20 +155,21 @@ def _define(script: Script, statement: ast.stmt) -> Iterator[tuple[str, Any]]:
 def _problems(script: Script, tree: ast.AST) -> Iterator[tuple[str, Any]]:
     stored = (n for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
     variables = {n.id for n in stored} | {n.arg for n in ast.walk(tree) if isinstance(n, ast.arg)}
-    pending: list[tuple[ast.AST, int]] = [(tree, 0)]
+    pending = [tree]
     if isinstance(tree, ast.FunctionDef):
         if tree.args.vararg or tree.args.kwarg:
             yield "*args or **kwargs", tree
         defaults = [*tree.args.defaults, *filter(None, tree.args.kw_defaults)]
-        pending = [(node, 0) for node in (*defaults, *tree.body)]
+        names = [each.arg for each in ast.walk(tree.args) if isinstance(each, ast.arg)]
+        if len(set(names)) < len(names):
+            yield "two parameters of one name", tree
+        pending = [*defaults, *tree.body]
     while pending:
-        node, depth = pending.pop()
-        if depth > MAX_NESTING:
-            raise error_at(script.origin(tree), f"the code is nested over {MAX_NESTING} deep")
+        node = pending.pop()
         problem, parts = _inspect(script, node, variables)
         if problem:
             yield problem, node
-        pending += [(part, depth + 1) for part in parts]
+        pending += parts
 
 
 def _inspect(script: Script, node: ast.AST, variables: set[str]) -> tuple[str | None, list[Any]]:
@@ -221,7 +211,7 @@ def _inspect_call(
     if any(each.arg is None for each in call.keywords):
         return "** in a call", arguments
     if dotted := script.dotted(call.func, variables):
-        if dotted == "torch.jit.annotate":
+        if dotted in ANNOTATING and len(call.args) == 2:
             return None, arguments[1:]
         return None if operator_for(dotted) else ast.unparse(call.func), arguments
     match call.func:

@@ -6,15 +6,23 @@ import json
 
 from minifuser import Compilation, MinifuserError
 from minifuser.display.data import compilation_data, kernel_data, step_data
+from minifuser.display.memory import format_memory
 from minifuser.display.text import kernel_sources, step_named, totals
 from minifuser.passes.pipeline import Step
 from minifuser_tui.output import code, coloured_ir, console
 from minifuser_tui.programs import Call
 
 
-def explain_program(call: Call, step: str | None, only_kernels: bool, as_json: bool) -> None:
+def explain_program(
+    call: Call, step: str | None, only_kernels: bool, memory: bool, as_json: bool
+) -> None:
     if step and only_kernels:
         raise MinifuserError("give --step or --kernels, not both")
+    if memory:
+        if step or only_kernels or as_json:
+            raise MinifuserError("--memory does not go with --step, --kernels or --json")
+        console().print(coloured_ir(format_memory(call.verification().compilation)))
+        return
     compilation = call.verification().compilation if step or only_kernels else call.compilation()
     if as_json:
         data = compilation_data(compilation)

@@ -91,7 +91,28 @@ def arange(*bounds: Any, dtype: Any = None, **options: Any) -> Any:
     return converted(numpy_call(np.arange, *numbers), dtype_for(dtype, default))
 
 
-@op("tensor", "as_tensor", "scalar_tensor")
+@op()
+def linspace(
+    start: Any, end: Any, steps: int, dtype: Any = None, *rest: Any, **options: Any
+) -> Any:
+    _check_ignorable(options)
+    step = (end - start) / max(steps - 1, 1)
+    return converted(start + numpy_call(np.arange, steps) * step, dtype_for(dtype, FLOAT))
+
+
+@op()
+def eye(n: int, m: Any = None, dtype: Any = None, **options: Any) -> Any:
+    _check_ignorable(options)
+    is_diagonal = arange(n)[:, None] == arange(n if m is None else m)
+    return converted(is_diagonal, dtype_for(dtype, FLOAT))
+
+
+@op()
+def scalar_tensor(number: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:
+    return full([], number, DTYPE_CODES["float32"] if dtype is None else dtype, **options)
+
+
+@op("tensor", "as_tensor")
 def tensor(data: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:
     _check_ignorable(options)
     default = result_type(*leaves_of(data)) if list(leaves_of(data)) else FLOAT
@@ -102,7 +123,7 @@ def tensor(data: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:
 def to(
     input: Any, *args: Any, dtype: Any = None, other: Any = None, copy: bool = False, **options: Any
 ) -> Any:
-    """It has many forms. In each, a dtype is the first integer or tensor, and `copy` the last bool."""
+    """In all its forms, the dtype is the first integer or tensor, and `copy` the last bool."""
     _check_ignorable(options)
     given = [each for each in (*args, dtype, other) if each is not None]
     flags = [each for each in given if isinstance(each, bool)]

@@ -24,12 +24,12 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in (
         "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "reciprocal",
         "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh",
-        "atanh", "arcsin", "arccos", "arctan",
+        "atanh", "arcsin", "arccos", "arctan", "deg2rad", "rad2deg",
     )},
     **{name: partial(numpy_call, getattr(functions, name)) for name in ("sigmoid", "erf", "rsqrt")},
 }
 _ON_ANY: dict[str, Callable[..., Any]] = {
-    "abs absolute": np.absolute, "neg negative": np.negative, "square": np.square,
+    "abs absolute": np.absolute, "neg negative": np.negative,
     "floor": np.floor, "ceil": np.ceil, "trunc fix": np.trunc, "bitwise_not": np.invert,
     "logical_not": np.logical_not, "isnan": np.isnan, "isinf": np.isinf, "isfinite": np.isfinite,
     "signbit": np.signbit,
@@ -45,8 +45,11 @@ _ON_PAIRS: dict[str, Callable[..., Any]] = {
     "bitwise_left_shift __lshift__": np.left_shift,
     "bitwise_right_shift __rshift__": np.right_shift,
 }
+_ON_PAIRS_OF_FLOATS: dict[str, Callable[..., Any]] = {
+    "atan2 arctan2": np.arctan2, "hypot": np.hypot, "copysign": np.copysign,
+    "logaddexp": np.logaddexp,
+}
 # fmt: on
-_ON_PAIRS_OF_FLOATS = {"atan2 arctan2": np.arctan2, "hypot": np.hypot, "copysign": np.copysign}
 
 
 def _unary(function: Callable[..., Any], to_float: bool) -> Callable[..., Any]:
@@ -120,19 +123,51 @@ def div(input: Any, other: Any, rounding_mode: str | None = None) -> Any:
     return (input - np.fmod(input, other)) // other
 
 
+# PyTorch takes these shortcuts too.
+_CHEAP_POWERS: dict[float, Callable[[Any], Any]] = {
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    0.5: np.sqrt,
+    -0.5: lambda x: 1 / np.sqrt(x),
+    -1: lambda x: 1 / x,
+    -2: lambda x: 1 / (x * x),
+}
+
+
 @op("pow")
 @in_float32
 def power(input: Any, exponent: Any) -> Any:
-    if not is_tensor(exponent) and exponent in (2, 3, 0.5, -0.5, -1, -2):
+    if not is_tensor(exponent) and exponent in _CHEAP_POWERS:
         base = converted(input, result_type(input, exponent))
-        if exponent in (2, 3):
-            return base * base * base if exponent == 3 else base * base
-        if base.dtype.kind == "f":  # PyTorch takes these shortcuts too.
-            root = (
-                np.sqrt(base) if abs(exponent) == 0.5 else base * base if exponent == -2 else base
-            )
-            return root if exponent > 0 else 1 / root
+        if base.dtype.kind == "f" or exponent > 0:
+            return _CHEAP_POWERS[exponent](base)
     return np.power(*promoted(input, exponent))
+
+
+@op()
+def square(input: Any) -> Any:
+    return power(input, 2)
+
+
+@op()
+@in_float32
+def erfc(input: Any) -> Any:
+    """There is no op for it, so its far tail is 0 where PyTorch's is merely tiny."""
+    return 1 - numpy_call(functions.erf, *promoted(input, to_float=True))
+
+
+@op()
+@in_float32
+def logit(input: Any, eps: Any = None) -> Any:
+    (x,) = promoted(input if eps is None else clamp(input, eps, 1 - eps), to_float=True)
+    return np.log(x / (1 - x))
+
+
+@op()
+@in_float32
+def xlogy(input: Any, other: Any) -> Any:
+    x, y = promoted(input, other, to_float=True)
+    return np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y))
 
 
 @op()

@@ -1,4 +1,4 @@
-"""Operators that reduce along axes."""
+"""Operators that reduce, accumulate or sort along axes."""
 
 from __future__ import annotations
 
@@ -37,12 +37,14 @@ def _accumulated(input: Any, dtype: Any) -> Any:
 
 
 @op("sum")
+@in_float32
 def total(input: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
     terms = _accumulated(input, dtype)
     return np.sum(terms, axes_of(dim, input), terms.dtype, keepdims=keepdim)
 
 
 @op()
+@in_float32
 def prod(input: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
     factors = _accumulated(input, dtype)
     return np.prod(factors, axes_of(dim, input), factors.dtype, keepdims=keepdim)
@@ -53,6 +55,18 @@ def prod(input: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) 
 def cumsum(input: Any, dim: int, dtype: Any = None) -> Any:
     terms = _accumulated(input, dtype)
     return np.cumsum(terms, axis_of(dim, input.ndim), terms.dtype).reshape(input.shape)
+
+
+@op()
+@in_float32
+def cumprod(input: Any, dim: int, dtype: Any = None) -> Any:
+    factors = _accumulated(input, dtype)
+    return np.cumprod(factors, axis_of(dim, input.ndim), factors.dtype).reshape(input.shape)
+
+
+@op()
+def count_nonzero(input: Any, dim: Any = None) -> Any:
+    return total(input != 0, dim)
 
 
 @op()
@@ -85,6 +99,12 @@ def var_mean(
 ) -> Any:
     average = mean(input, None if isinstance(dim, bool) else dim, keepdim)
     return var(input, dim, unbiased, keepdim, correction), average
+
+
+@op()
+def std_mean(input: Any, *args: Any, **kwargs: Any) -> Any:
+    variance, average = var_mean(input, *args, **kwargs)
+    return np.sqrt(variance), average
 
 
 def _enter_extreme(name: str, extreme: Callable[..., Any], place: Callable[..., Any]) -> None:
@@ -132,12 +152,13 @@ def logsumexp(input: Any, dim: Any, keepdim: bool = False) -> Any:
     return result if keepdim else np.squeeze(result, axes)
 
 
-@op("norm")
+@op()
 @in_float32
 def norm(input: Any, p: Any = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
     x = floating(converted(input, dtype_for(dtype, input.dtype)))
     order = 2 if p is None or p == "fro" else p
-    return np.linalg.vector_norm(x, axis=axes_of(dim, x), keepdims=keepdim, ord=order)
+    axes = axes_of(dim, x) or tuple(range(x.ndim))
+    return np.linalg.vector_norm(x, axis=axes, keepdims=keepdim, ord=order)
 
 
 @op("linalg_vector_norm")
@@ -145,3 +166,23 @@ def vector_norm(
     x: Any, ord: Any = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None
 ) -> Any:
     return norm(x, ord, dim, keepdim, dtype)
+
+
+@op()
+def argsort(input: Any, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+    """Always stable. Sorting backwards and reversing that keeps equal elements in their order."""
+    if not descending:
+        return np.argsort(input, dim, kind="stable")
+    backwards = np.argsort(np.flip(input, dim), dim, kind="stable")
+    return input.shape[dim] - 1 - np.flip(backwards, dim)
+
+
+@op()
+def sort(input: Any, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+    indices = argsort(input, dim, descending)
+    return Extremes(np.take_along_axis(input, indices, dim), indices)
+
+
+@op()
+def topk(input: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    return Extremes(*(apply("narrow", each, dim, 0, k) for each in sort(input, dim, largest)))

@@ -43,9 +43,13 @@ def is_known(name: str) -> bool:
     return name in ON_TENSORS or name in ON_OTHERS or _plain_twin(name) is not None
 
 
+def _is_on_tensors(first: Any = None, *others: Any) -> bool:
+    """`2 * x` is, but `items[0] = x` is an operation on the list."""
+    return not isinstance(first, list | tuple | dict) and any(map(is_tensor, (first, *others)))
+
+
 def apply(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    has_tensor = any(map(is_tensor, (*args, *kwargs.values())))
-    if name in ON_OTHERS and not (has_tensor and name in ON_TENSORS):
+    if name in ON_OTHERS and not (name in ON_TENSORS and _is_on_tensors(*args, *kwargs.values())):
         return ON_OTHERS[name](*args, **kwargs)
     if name not in ON_TENSORS and (twin := _plain_twin(name)):
         result = apply(twin, *args, **kwargs)

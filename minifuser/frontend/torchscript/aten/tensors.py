@@ -123,20 +123,27 @@ def sizes_of(given: Sequence[Any]) -> tuple[int, ...]:
     return tuple(map(operator.index, listed))
 
 
+def per_channel(vector: Any, input: Any) -> Any:
+    """Shaped to broadcast along axis 1 of `input`. None stays None."""
+    return None if vector is None else vector.reshape(-1, *[1] * (input.ndim - 2))
+
+
 def in_float32(function: Callable[..., Any]) -> Callable[..., Any]:
     """PyTorch computes each operator on float16 in float32, and rounds once at its end."""
     signature = inspect.signature(function)
 
-    def cast(item: Any, old: Any, new: Any) -> Any:
-        return map_leaves(lambda x: x.astype(new) if is_tensor(x) and x.dtype == old else x, item)
-
     @wraps(function)
     def widened(*args: Any, **kwargs: Any) -> Any:
         tensors = [each for each in leaves_of((args, kwargs)) if is_tensor(each)]
-        is_half = tensors and result_type(*tensors) == np.float16
+        has_half = any(each.dtype == np.float16 for each in tensors)
+        is_half = has_half and result_type(*tensors) == np.float16
         if not is_half or signature.bind(*args, **kwargs).arguments.get("dtype") is not None:
             return function(*args, **kwargs)
-        args, kwargs = cast((args, kwargs), np.float16, FLOAT)
-        return cast(function(*args, **kwargs), FLOAT, np.float16)
+        args, kwargs = _recast((args, kwargs), np.float16, FLOAT)
+        return _recast(function(*args, **kwargs), FLOAT, np.float16)
 
     return widened
+
+
+def _recast(item: Any, old: Any, new: Any) -> Any:
+    return map_leaves(lambda x: x.astype(new) if is_tensor(x) and x.dtype == old else x, item)

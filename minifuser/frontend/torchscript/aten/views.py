@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.frontend.operands import leaves_of
 from minifuser.frontend.torchscript.aten.table import op
 from minifuser.frontend.torchscript.aten.tensors import (
     axis_of,
-    converted,
-    is_tensor,
-    numpy_call,
     promoted,
     sizes_of,
 )
@@ -33,7 +31,7 @@ def view_as(input: Any, other: Any) -> Any:
     return input.reshape(other.shape)
 
 
-@op()
+@op("flatten", "ravel")
 def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
     first, last = axis_of(start_dim, input.ndim), axis_of(end_dim, input.ndim) + 1
     shape = input.shape
@@ -114,12 +112,34 @@ def repeat(input: Any, *sizes: Any, repeats: Any = None) -> Any:
     return tiled.reshape([count * size for count, size in pairs])
 
 
+@op()
+def tile(input: Any, *counts: Any, dims: Any = None) -> Any:
+    repeats = sizes_of(counts or [dims])
+    return repeat(input, (1,) * (input.ndim - len(repeats)) + repeats)
+
+
+@op()
+def repeat_interleave(input: Any, repeats: Any, dim: Any = None, output_size: Any = None) -> Any:
+    return np.repeat(input, repeats, dim)
+
+
+@op()
+def broadcast_tensors(*tensors: Any) -> Any:
+    return list(np.broadcast_arrays(*leaves_of(tensors)))
+
+
 def _along(input: Any, dim: int, key: Any) -> Any:
     return input[(*[slice(None)] * axis_of(dim, input.ndim), key, ...)]
 
 
+def check_step(step: Any) -> None:
+    if step is not None and step <= 0:
+        raise ValueError("a slice's step must be positive; torch.flip reverses an axis")
+
+
 @op("slice")
 def sliced(input: Any, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Any:
+    check_step(step)
     return _along(input, dim, slice(start, end, step))
 
 
@@ -184,6 +204,16 @@ def stack(tensors: Any, dim: int = 0) -> Any:
 
 
 @op()
+def hstack(tensors: Any) -> Any:
+    return np.hstack(promoted(*tensors))
+
+
+@op()
+def vstack(tensors: Any) -> Any:
+    return np.vstack(promoted(*tensors))
+
+
+@op()
 def flip(input: Any, *axes: Any, dims: Any = None) -> Any:
     return np.flip(input, sizes_of(axes or [dims])).copy()
 
@@ -203,74 +233,21 @@ def triu(input: Any, diagonal: int = 0) -> Any:
     return np.triu(input, diagonal)
 
 
+@op()
+def diagonal(input: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
+    return np.diagonal(input, offset, dim1, dim2)
+
+
 @op("pad")
 def padded(input: Any, pad: Any, mode: str = "constant", value: Any = None) -> Any:
-    """The widths come in pairs, from the last axis backwards."""
-    widths = [*zip(pad[::2], pad[1::2], strict=True), *[(0, 0)] * (input.ndim - len(pad) // 2)]
-    if mode == "constant":
-        return np.pad(input, widths[::-1], constant_values=0 if value is None else value)
-    modes: Any = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-    return np.pad(input, widths[::-1], modes[mode])
-
-
-@op()
-def index_select(input: Any, dim: int, index: Any) -> Any:
-    return np.take(input, index.reshape(-1), dim)
-
-
-@op()
-def gather(input: Any, dim: int, index: Any, sparse_grad: bool = False) -> Any:
-    axis = axis_of(dim, input.ndim)
-    window = tuple(slice(None if at == axis else size) for at, size in enumerate(index.shape))
-    return np.take_along_axis(input[window], index, axis)
-
-
-def _split_key(key: Any) -> tuple[tuple[Any, ...], tuple[Any, ...] | None]:
-    """PyTorch applies integers and slices first, and then any tensors to what is left."""
-    basic: list[Any] = []
-    advanced: list[Any] = []
-    has_tensors = False
-    for item in key if isinstance(key, tuple) else (key,):
-        if isinstance(item, list) or is_tensor(item):
-            is_mask = is_tensor(item) and item.dtype == bool
-            basic += [slice(None)] * (item.ndim if is_mask else 1)  # type: ignore[union-attr]
-            advanced.append(item)
-            has_tensors = True
-        else:
-            basic.append(item)
-            if not isinstance(item, int):
-                advanced.append(item if item is ... else slice(None))
-    if not any(item is ... for item in basic):
-        basic.append(...)  # So that one element is still a view.
-    return tuple(basic), tuple(advanced) if has_tensors else None
-
-
-@op("__getitem__")
-def subscript(input: Any, key: Any) -> Any:
-    basic, advanced = _split_key(key)
-    return (
-        input[basic] if advanced is None else numpy_call(operator.getitem, input[basic], advanced)
+    """The widths come in pairs, from the last axis backwards. A negative one cuts off."""
+    pairs = [*zip(pad[::2], pad[1::2], strict=True), *[(0, 0)] * (input.ndim - len(pad) // 2)][::-1]
+    window = tuple(
+        slice(max(-before, 0), size + min(after, 0))
+        for size, (before, after) in zip(input.shape, pairs, strict=True)
     )
-
-
-@op("_set_item")
-def assign(input: Any, key: Any, values: Any) -> Any:
-    basic, advanced = _split_key(key)
-    input[basic][advanced or ...] = converted(values, input.dtype)
-    return input
-
-
-def _key_of(indices: Any) -> tuple[Any, ...]:
-    return tuple(slice(None) if each is None else each for each in indices)
-
-
-@op()
-def index(input: Any, indices: Any) -> Any:
-    return subscript(input, _key_of(indices))
-
-
-@op()
-def index_put(input: Any, indices: Any, values: Any, accumulate: bool = False) -> Any:
-    if accumulate:
-        raise ValueError("accumulate=True is not supported")
-    return assign(input.copy(), _key_of(indices), values)
+    widths = [(max(before, 0), max(after, 0)) for before, after in pairs]
+    if mode == "constant":
+        return np.pad(input[window], widths, constant_values=0 if value is None else value)
+    modes: Any = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+    return np.pad(input[window], widths, modes[mode])

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from minifuser.codegen.in_place import plan_in_place
+from minifuser.codegen.in_place import InPlace, plan_in_place
 from minifuser.codegen.kernel import Kernel, generate_kernel
 from minifuser.display.text import format_report
 from minifuser.frontend.trace import Fallback
@@ -16,6 +16,18 @@ from minifuser.ops.table import role_of
 from minifuser.passes.decisions import Decision
 from minifuser.passes.options import Options, Target
 from minifuser.passes.pipeline import Step, run_passes
+from minifuser.runtime.memory_plan import WorkingMemory, plan_memory
+
+
+@dataclass(frozen=True)
+class Path:
+    """Which way a static runtime goes for a call, and why."""
+
+    is_fused: bool
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{'fused' if self.is_fused else 'fallback graph'}: {self.reason}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,6 +42,7 @@ class Compilation:
     kernels: tuple[Kernel, ...] = ()
     schedule: str = ""
     fallback: Fallback | None = None
+    path: Path | None = None  # Only for a static runtime.
 
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:
@@ -41,6 +54,10 @@ class Compilation:
         """The nodes that NumPy runs between kernels."""
         nodes = self.steps[-1].graph.nodes if self.steps else ()
         return tuple(node for node in nodes if role_of(node) in (Role.LIBRARY, *KERNEL_ROLES))
+
+    @cached_property
+    def _memory(self) -> WorkingMemory:
+        return plan_memory(self.steps[-1].graph, self.kernels)
 
     @cached_property
     def _origins(self) -> dict[str, Origin | None]:
@@ -56,5 +73,7 @@ def compile_graph(
 ) -> Compilation:
     steps = run_passes(graph, target, options)
     groups = plan_in_place(steps[-1].graph, updates).items()
+    if target.is_general:  # Which stores are needless would depend on the sizes.
+        groups = {group: InPlace() for group, _ in groups}.items()
     kernels = tuple(generate_kernel(group, target, in_place) for group, in_place in groups)
     return Compilation(name, steps, kernels, target.schedule)

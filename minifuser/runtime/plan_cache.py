@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from minifuser.compilation import Compilation
 from minifuser.frontend.program import Program
 from minifuser.frontend.python.shortcut import Shortcut, write_shortcut
 from minifuser.frontend.python.snapshot import Guards, Outline, Snapshot
+from minifuser.runtime.compilation import Compilation
 from minifuser.runtime.plan import Plan
 from minifuser.runtime.specs import CompleteArgumentSpec
 

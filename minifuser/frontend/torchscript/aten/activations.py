@@ -1,0 +1,204 @@
+"""The activation functions of `torch.nn.functional`."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from minifuser.frontend.torchscript.aten.pointwise import clamp, scaled
+from minifuser.frontend.torchscript.aten.reductions import axes_of
+from minifuser.frontend.torchscript.aten.table import op, write_into
+from minifuser.frontend.torchscript.aten.tensors import (
+    converted,
+    dtype_for,
+    floating,
+    in_float32,
+    numpy_call,
+    per_channel,
+)
+from minifuser.frontend.torchscript.aten.views import chunk
+from minifuser.ops import functions
+
+Formula = Callable[..., Any]
+
+
+def activation(*names: str) -> Callable[[Formula], Formula]:
+    """Like `op`, for one that also takes `inplace`: by keyword, or after all its own parameters."""
+
+    def enter(formula: Formula) -> Formula:
+        count, widened = len(inspect.signature(formula).parameters), in_float32(formula)
+
+        @op(*names or [formula.__name__])
+        def entry(*args: Any, inplace: bool = False, **kwargs: Any) -> Any:
+            if len(args) == count + 1:
+                args, inplace = args[:-1], args[-1]
+            result = widened(*args, **kwargs)
+            return write_into(args[0], result) if inplace else result
+
+        return formula
+
+    return enter
+
+
+def sigmoid(input: Any) -> Any:
+    return numpy_call(functions.sigmoid, floating(input))
+
+
+@activation()
+def relu(input: Any) -> Any:
+    return numpy_call(functions.relu, input)
+
+
+@activation()
+def relu6(input: Any) -> Any:
+    return clamp(input, 0, 6)
+
+
+@activation()
+def leaky_relu(input: Any, negative_slope: Any = 0.01) -> Any:
+    return np.where(floating(input) > 0, input, input * negative_slope)
+
+
+@op()
+def prelu(input: Any, weight: Any) -> Any:
+    return leaky_relu(input, per_channel(weight, input))
+
+
+@activation()
+def threshold(input: Any, threshold: Any, value: Any) -> Any:
+    return np.where(input <= threshold, converted(value, input.dtype), input)
+
+
+@activation()
+def hardtanh(input: Any, min_val: Any = -1, max_val: Any = 1) -> Any:
+    return clamp(input, converted(min_val, input.dtype), converted(max_val, input.dtype))
+
+
+@activation()
+def hardsigmoid(input: Any) -> Any:
+    return relu6(floating(input) + 3) / 6
+
+
+@activation()
+def hardswish(input: Any) -> Any:
+    return input * relu6(floating(input) + 3) / 6
+
+
+@activation()
+def hardshrink(input: Any, lambd: Any = 0.5) -> Any:
+    return np.where(abs(floating(input)) <= lambd, 0, input)
+
+
+@activation()
+def softshrink(input: Any, lambd: Any = 0.5) -> Any:
+    return input - clamp(floating(input), -lambd, lambd)
+
+
+@activation()
+def tanhshrink(input: Any) -> Any:
+    return input - np.tanh(floating(input))
+
+
+@activation()
+def softsign(input: Any) -> Any:
+    return input / (abs(floating(input)) + 1)
+
+
+@activation()
+def softplus(input: Any, beta: Any = 1, threshold: Any = 20) -> Any:
+    steep = scaled(floating(input), beta)
+    smooth = np.log1p(np.exp(steep))
+    return np.where(steep > threshold, input, smooth if steep is input else smooth / beta)
+
+
+@activation()
+def silu(input: Any) -> Any:
+    return input * sigmoid(input)
+
+
+@activation()
+def mish(input: Any) -> Any:
+    return input * np.tanh(softplus(input))
+
+
+@activation("log_sigmoid", "logsigmoid")
+def log_sigmoid(input: Any) -> Any:
+    return np.minimum(input, 0) - np.log1p(np.exp(-abs(floating(input))))
+
+
+@activation()
+def elu(input: Any, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Any:
+    negative = scaled(np.expm1(scaled(floating(input), input_scale)), alpha)
+    return scaled(np.where(input > 0, input, negative), scale)
+
+
+@activation("F.elu")
+def functional_elu(input: Any, alpha: Any = 1) -> Any:
+    return elu(input, alpha)
+
+
+@activation()
+def celu(input: Any, alpha: Any = 1) -> Any:
+    return elu(input, alpha, input_scale=1 / alpha)
+
+
+@activation()
+def selu(input: Any) -> Any:
+    return elu(input, alpha=1.6732632423543772, scale=1.0507009873554805)
+
+
+@op()
+@in_float32
+def gelu(input: Any, approximate: str = "none") -> Any:
+    x = floating(input)
+    if approximate == "tanh":
+        return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    if approximate != "none":
+        raise ValueError(f"approximate is 'none' or 'tanh', not {approximate!r}")
+    return 0.5 * x * (1 + numpy_call(functions.erf, x * math.sqrt(0.5)))
+
+
+@op()
+@in_float32
+def glu(input: Any, dim: int = -1) -> Any:
+    values, gates = chunk(input, 2, dim)
+    return values * sigmoid(gates)
+
+
+def _lowered(input: Any, dim: Any, dtype: Any) -> tuple[Any, Any]:
+    """Less the largest along the axis, so that `exp` cannot overflow."""
+    if dim is None:
+        raise TypeError("give the axis, as dim=")
+    x, axes = floating(converted(input, dtype_for(dtype, input.dtype))), axes_of(dim, input)
+    return x - np.max(x, axes, keepdims=True) if x.size else x, axes
+
+
+@op()
+@in_float32
+def softmax(input: Any, dim: Any = None, dtype: Any = None) -> Any:
+    x, axes = _lowered(input, dim, dtype)
+    e = np.exp(x)
+    return e / np.sum(e, axes, keepdims=True)
+
+
+@op()
+@in_float32
+def log_softmax(input: Any, dim: Any = None, dtype: Any = None) -> Any:
+    x, axes = _lowered(input, dim, dtype)
+    return x - np.log(np.sum(np.exp(x), axes, keepdims=True))
+
+
+@op("F.softmax")
+def functional_softmax(input: Any, dim: Any = None, _stacklevel: int = 3, dtype: Any = None) -> Any:
+    return softmax(input, dim, dtype)
+
+
+@op("F.log_softmax")
+def functional_log_softmax(
+    input: Any, dim: Any = None, _stacklevel: int = 3, dtype: Any = None
+) -> Any:
+    return log_softmax(input, dim, dtype)

@@ -1,0 +1,121 @@
+"""Give every intermediate array a place in one block of working memory.
+
+An array is *live* from the node that makes it to the last that reads it, through any view. Two
+whose lives do not overlap may have the same place:
+
+    step      0   1   2   3      place
+    %a        #---#              0 to 4 kB
+    %b            #---#          4 to 8 kB
+    %c                #---#      0 to 4 kB, since %a is dead
+
+The best packing is NP-hard. Placing the largest first, each as low as it fits, comes close.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from minifuser.codegen.in_place import memory_shown
+from minifuser.codegen.kernel import Kernel
+from minifuser.codegen.schedule import ceiling_divide
+from minifuser.ir import Graph, Node, TensorType, Value
+from minifuser.ir.symbol import FUSION_GROUP
+from minifuser.ir.types import Array
+from minifuser.ops.record import Role
+from minifuser.ops.table import base_of, role_of
+
+ALIGNMENT = 64  # A cache line.
+
+
+@dataclass(frozen=True)
+class Buffer:
+    values: tuple[Value, ...]  # A kernel writes each over the one before.
+    first: int  # The steps during which it is live, both included.
+    last: int
+    offset: int
+
+    @property
+    def bytes(self) -> int:
+        return self.values[0].type.nbytes
+
+
+@dataclass(frozen=True)
+class WorkingMemory:
+    steps: tuple[Node, ...]  # The kernels and library calls, in order.
+    buffers: tuple[Buffer, ...]
+
+    @property
+    def bytes(self) -> int:
+        return max((buffer.offset + buffer.bytes for buffer in self.buffers), default=0)
+
+    @property
+    def bytes_without_reuse(self) -> int:
+        return sum(buffer.bytes * len(buffer.values) for buffer in self.buffers)
+
+
+def plan_memory(graph: Graph, kernels: Sequence[Kernel]) -> WorkingMemory:
+    steps = [
+        node for node in graph.nodes if role_of(node) not in (Role.VIEW, Role.CONSTANT, Role.HOST)
+    ]
+    shows = memory_shown(graph)
+    born = {value: at for at, node in enumerate(steps) for value in node.outputs}
+    last_read = {x: at for at, node in enumerate(steps) for v in node.inputs for x in shows[v]}
+
+    buffers: list[Buffer] = []
+    for values in sorted(_working_values(graph, kernels), key=lambda each: -each[0].type.nbytes):
+        first, last = born[values[0]], last_read.get(values[-1], born[values[-1]])
+        live = [other for other in buffers if other.first <= last and first <= other.last]
+        buffers.append(Buffer(values, first, last, _lowest_gap(live, values[0].type.nbytes)))
+    return WorkingMemory(tuple(steps), tuple(sorted(buffers, key=lambda buffer: buffer.first)))
+
+
+def _working_values(graph: Graph, kernels: Sequence[Kernel]) -> list[tuple[Value, ...]]:
+    """What can be written to a given place, and is no result, with all that is written over it."""
+    heirs = {donor: value for kernel in kernels for value, donor in kernel.donors.items()}
+    inherited = set(heirs.values())
+    results = {base_of(value, graph.producers) for value in graph.outputs}
+    chains = []
+    for value, node in graph.producers.items():
+        if node.kind in (FUSION_GROUP, "matmul") and value not in inherited and value.type.size:
+            chain = [value]
+            while chain[-1] in heirs:
+                chain.append(heirs[chain[-1]])
+            if chain[-1] not in results:
+                chains.append(tuple(chain))
+    return chains
+
+
+def _lowest_gap(taken: list[Buffer], size: int) -> int:
+    offset = 0
+    for other in sorted(taken, key=lambda buffer: buffer.offset):
+        if offset + size <= other.offset:
+            break
+        offset = max(offset, ceiling_divide(other.offset + other.bytes, ALIGNMENT) * ALIGNMENT)
+    return offset
+
+
+class Workspace(threading.local):
+    """The block itself, which all of a runtime's plans share. It grows, and never shrinks.
+
+    Each thread sees a block of its own, so sharing a runtime by mistake does no harm.
+    """
+
+    def __init__(self) -> None:
+        self.block: Array = np.empty(0, np.uint8)
+
+    def allocators(self, memory: WorkingMemory) -> dict[Value, Callable[[], Array]]:
+        total = memory.bytes
+        return {
+            buffer.values[0]: partial(self._array, total, buffer.offset, buffer.values[0].type)
+            for buffer in memory.buffers
+        }
+
+    def _array(self, total: int, offset: int, type: TensorType) -> Array:
+        if len(self.block) < total:
+            self.block = np.empty(total, np.uint8)
+        return np.ndarray(type.shape, type.dtype, self.block, offset, type.byte_strides)

@@ -1,0 +1,24 @@
+"""`minifuser export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from minifuser import MinifuserError, export
+from minifuser.display.text import counted
+from minifuser.files import check_writable
+from minifuser_tui.output import console
+from minifuser_tui.programs import Call
+
+
+def export_program(call: Call, output: Path | None) -> None:
+    output = output or Path(f"{call.name}.mfz")
+    if output.suffix.lower() != ".mfz":
+        raise MinifuserError(f"cannot write {output}: end its name with .mfz")
+    check_writable(output)
+    function = export(call.jitted, *call.args)
+    function.save(output)
+    inputs = counted(len(function.input_specs), "input")
+    console().print(
+        f"Wrote {output}, with {inputs} and {counted(len(function.parameters), 'parameter')}"
+    )
