@@ -15,6 +15,7 @@ import numpy as np
 
 from awkward_workloads import AWKWARD
 from engines import ENGINES, OURS, as_tuple, check_results
+from gradient_workloads import GRADIENTS
 from results import Row, chart, table
 from workloads import WORKLOADS
 
@@ -39,7 +40,7 @@ _call = None
 def prepare(engine, name):
     """Compile, and check the result. Returns the bytes that must be moved, or None."""
     global _call
-    function, make_arguments = ALL_WORKLOADS[name]
+    function, make_arguments = (ALL_WORKLOADS | GRADIENTS)[name]
     arguments = make_arguments()
     _call = ENGINES[engine](name, function, arguments)
     if _call is None:

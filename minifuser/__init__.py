@@ -6,6 +6,7 @@ docs/map.md follows one function through every stage, and names the file for eac
 from minifuser.errors import FallbackWarning, MinifuserError
 from minifuser.explain import explain
 from minifuser.frontend.library_calls import library_call
+from minifuser.gradients import grad, value_and_grad, vjp
 from minifuser.ir import Graph
 from minifuser.jit import jit
 from minifuser.ops.functions import erf, relu, rsqrt, sigmoid
@@ -34,6 +35,7 @@ __all__ = [
     "explain",
     "export",
     "from_torchscript",
+    "grad",
     "interpret",
     "jit",
     "library_call",
@@ -44,4 +46,6 @@ __all__ = [
     "script",
     "sigmoid",
     "stats",
+    "value_and_grad",
+    "vjp",
 ]

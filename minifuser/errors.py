@@ -21,6 +21,10 @@ class LintError(MinifuserError):
     """A graph breaks a rule of the IR."""
 
 
+class GradientError(MinifuserError):
+    """A gradient was asked for that does not exist, or that no rule gives."""
+
+
 class DeviceError(MinifuserError):
     """No usable OpenCL device matches what was asked for."""
 

@@ -131,7 +131,7 @@ def _program(seed, line_seeds, sizes):
     for number, line_seed in enumerate(line_seeds, 1):
         chooser = Random(line_seed)
         family = chooser.choice(FAMILIES) if is_exact or number < len(line_seeds) else ENDINGS
-        line = _fill(chooser, chooser.choice(family), values)
+        line = fill(chooser, chooser.choice(family), values)
         line = line if family is UPDATES else f"v{number} = {line}"
         if (after := _run([*lines, line])) is not None:
             lines, values = [*lines, line], after
@@ -153,7 +153,7 @@ def _input(random, shape, dtypes, may_broadcast):
     return f"make({random.choice(dtypes)!r}, {shape}, {random.randrange(10)}, {order}, {steps})"
 
 
-def _fill(random, template, values):
+def fill(random, template, values):
     a, b, c = random.choices([*values, *list(values)[-2:] * 3], k=3)
     rank = values[a].ndim
     axis = random.randrange(max(rank, 1))

@@ -63,7 +63,10 @@ def test_quoted_ir_and_opencl_are_what_the_compiler_writes(monkeypatch):
 @pytest.mark.kernel
 @pytest.mark.parametrize(
     "name",
-    ["README.md", *(f"docs/{page}.md" for page in ("ir", "torchscript", "static", "export"))],
+    [
+        "README.md",
+        *(f"docs/{page}.md" for page in ("ir", "gradients", "torchscript", "static", "export")),
+    ],
 )
 def test_code_examples_run_on_a_device(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -73,7 +73,7 @@ def time_engines(
     def timing(engine: str) -> Timing:
         median = statistics.median(samples[engine])
         if engine == "NumPy":
-            return Timing(engine, median, None, entry.compilation.steps[0].bytes_moved)
+            return Timing(engine, median, None, entry.compilation._unfused.bytes_moved)
         compilation = explain(calls[engine], *args)
         return Timing(engine, median, len(compilation.kernels), compilation.steps[-1].bytes_moved)
 

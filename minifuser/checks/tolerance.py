@@ -93,7 +93,8 @@ def _nudges(graph: Graph) -> dict[Node, int]:
             # A library call may add in another order if its operand's layout differs.
             if op.role is Role.LIBRARY or not op.is_exact:
                 nudges[node] = NUDGE
-            elif inherits_doubt and node.kind in _ROUNDING:
+            # A gradient has no formula of NumPy's to match, and another would round otherwise.
+            elif (inherits_doubt or node.is_backward) and node.kind in _ROUNDING:
                 nudges[node] = 1
         if inherits_doubt or node in nudges:
             in_doubt.update(node.outputs)

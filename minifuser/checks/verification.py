@@ -174,7 +174,7 @@ class Verification:
 
     @cached_property
     def _tolerance(self) -> Tolerance:
-        traced = self.compilation.steps[0].graph
+        traced = self.compilation._unfused.graph
         return Tolerance(traced, self.inputs, lambda outputs: [*self._named(outputs).values()])
 
     def _updates(self) -> dict[int, int]:

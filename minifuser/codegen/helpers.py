@@ -15,18 +15,19 @@ The helpers are in cl/. Unless the schedule is "plain", those in tuned/ go befor
 from __future__ import annotations
 
 import re
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
 from itertools import product
 
 from minifuser.codegen.spelling import kind_of, type_names, vector_type
 from minifuser.codegen.template import CodeTemplate
+from minifuser.parts import cached_unless_replaced
 
 _HEADING = re.compile(r"^//: ([\w,]+) ?([\w,]*)\n", re.MULTILINE)
 _CALL = re.compile(r"\b(\w+)_(u?(?:char|short|int|long)|float|double)(\d*)\(")
 
 
-@lru_cache(maxsize=128)  # Each new shape asks again about the same code.
+@cached_unless_replaced  # Each new shape asks again about the same code.
 def helpers_for(code: str, is_tuned: bool) -> tuple[str, ...]:
     """The definitions that `code` needs, each after those that it needs itself."""
     found: dict[str, str] = {}
@@ -49,7 +50,7 @@ def replaces_op(op: str, scalar: str, lanes: int, is_tuned: bool) -> bool:
     return (op, vector_type(scalar, lanes)) in templates or (op, scalar) in templates
 
 
-@cache
+@cached_unless_replaced
 def _helper(is_tuned: bool, name: str, scalar: str, lanes: str) -> str | None:
     for served in (scalar + lanes, scalar, kind_of(scalar)):
         if template := _templates(is_tuned).get((name, served)):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
+from minifuser.codegen.given_kernels import given_kernel
 from minifuser.codegen.helpers import helpers_for
 from minifuser.codegen.in_place import InPlace
 from minifuser.codegen.schedule import Scheduled, Variant
@@ -106,10 +107,14 @@ def generate_kernel(group: Node, target: Target, in_place: InPlace) -> Kernel:
 
     sections: list[Scheduled] = []
     variants: dict[str, Variant] = {}
+    if given := given_kernel(graph):
+        in_place = InPlace()  # Nobody knows in what order it loads and stores.
     unscheduled = split_into_sections(graph, in_place.needless, pieces_apart=target.is_general)
     share = replace(target, local_memory_bytes=target.local_memory_bytes // len(unscheduled))
     for section in unscheduled:
-        scheduled, variant = schedule_section(symbols, section, share, bool(in_place.donors))
+        scheduled, variant = given or schedule_section(
+            symbols, section, share, bool(in_place.donors)
+        )
         sections.append(replace(scheduled, lines=symbols.end_section() + scheduled.lines))
         variants.setdefault(variant.name, variant)
     code = _dispatch(symbols, sections)

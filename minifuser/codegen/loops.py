@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from minifuser.codegen.sections import Section, Store
 from minifuser.ir import Value
 from minifuser.ir.types import DType, Shape, padded
+from minifuser.parts import part
 
 Operand = Value | Store  # A value is loaded, or is an `iota`, which only counts.
 
@@ -53,13 +54,10 @@ def loop_nest(section: Section) -> LoopNest:
     order = _memory_order(section.shape, list(strides.values()))
 
     def collapsed(axes: list[int]) -> tuple[Loop, ...]:
-        loops: list[Loop] = []
-        for axis in axes:
-            loop = Loop(section.shape[axis], {each: strides[each][axis] for each in strides})
-            if loops and _continues(loops[-1], loop):
-                loop = Loop(loops.pop().size * loop.size, loop.strides)
-            loops.append(loop)
-        return tuple(loops)
+        loops = [(section.shape[axis], (*(s[axis] for s in strides.values()),)) for axis in axes]
+        return tuple(
+            Loop(size, dict(zip(strides, steps, strict=True))) for size, steps in collapse(loops)
+        )
 
     kept = collapsed([axis for axis in order if axis not in section.reduced_axes])
     reduced = collapsed([axis for axis in order if axis in section.reduced_axes])
@@ -72,6 +70,18 @@ def loop_nest(section: Section) -> LoopNest:
     return LoopNest(
         kept or (one,), reduced or (one,), not order or order[-1] in section.reduced_axes
     )
+
+
+@part("collapse_dimensions")
+def collapse(loops: list[tuple[int, Shape]]) -> list[tuple[int, Shape]]:
+    """As few loops as make the same visits. Each is its size, and every operand's stride."""
+    merged: list[tuple[int, Shape]] = []
+    for size, strides in loops:
+        # For every operand, one step of the outer loop must be just the inner loop running on.
+        if merged and merged[-1][1] == tuple(size * stride for stride in strides):
+            size *= merged.pop()[0]
+        merged.append((size, strides))
+    return merged
 
 
 def general_nest(section: Section) -> LoopNest:
@@ -120,8 +130,3 @@ def _memory_order(shape: Shape, operands: Sequence[Shape]) -> list[int]:
         for place, axis in enumerate(sorted(axes, key=lambda axis: -abs(strides[axis]))):
             votes[axis] += place
     return sorted(axes, key=votes.__getitem__)
-
-
-def _continues(outer: Loop, inner: Loop) -> bool:
-    """Whether, for every operand, one outer step is just the inner loop running on."""
-    return all(outer.strides[each] == inner.size * step for each, step in inner.strides.items())

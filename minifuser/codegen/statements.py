@@ -11,7 +11,6 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import DType
 from minifuser.ops.table import lookup, working_dtype
+from minifuser.parts import cached_unless_replaced, part
 from minifuser.passes.options import Target
 
 LOOP = CodeTemplate("""\
@@ -64,12 +64,25 @@ class Symbols:
         return [f"const long {name} = {entry};" for name, entry in numbers.items()]
 
 
-@lru_cache(maxsize=4096)
-def _applied(kind: str, dtype: DType, lanes: int, is_tuned: bool, operands: tuple[str, ...]) -> str:
+@cached_unless_replaced
+def op_expression(
+    kind: str, dtype: DType, lanes: int, is_tuned: bool, operands: tuple[str, ...]
+) -> str:
     is_replaced = replaces_op(kind, scalar_type(dtype), lanes, is_tuned)
     expression = f"{kind}_$T($a)" if is_replaced else lookup(kind).expression(dtype)
     holes = dict(zip("abc", operands, strict=False))
     return CodeTemplate(expression or "").format(type_names(scalar_type(dtype), lanes), **holes)
+
+
+@part("strided_indexing")
+def position_of(steps: list[tuple[str, str]]) -> str:
+    """C for the position of an element, from each loop's index and the array's stride along it."""
+    terms = [
+        index if stride == "1" else f"{index} * {stride}"
+        for index, stride in steps
+        if stride != "0"
+    ]
+    return " + ".join(terms) or "0"
 
 
 class Body:
@@ -184,7 +197,7 @@ class Body:
 
     def apply(self, kind: str, dtype: DType, *operands: str) -> str:
         """An elementwise op's expression, from the op table."""
-        return _applied(kind, dtype, self.lanes, self.symbols.is_tuned, operands)
+        return op_expression(kind, dtype, self.lanes, self.symbols.is_tuned, operands)
 
     def _expression(self, value: Value) -> str:
         if value in self.recalled:
@@ -208,7 +221,7 @@ class Body:
         exponent = self.producers.get(node.inputs[1]) if node.kind == "pow" else None
         if exponent is None or exponent.kind is not CONSTANT or node.output.type.dtype.kind != "f":
             return None
-        products = {3: "$a * $a * $a", 4: "($a * $a) * ($a * $a)"}
+        products = {2: "$a * $a", 3: "$a * $a * $a", 4: "($a * $a) * ($a * $a)"}
         product = products.get(exponent.attributes["value"].item())
         return product and CodeTemplate(product).format(a=self.name(node.inputs[0]))
 
@@ -274,13 +287,13 @@ class Body:
         return f"{self.array(operand)} + {self.position(operand)}"
 
     def position(self, operand: Operand, without: Container[Loop] = ()) -> str:
-        terms = []
+        steps = []
         if isinstance(operand, Store) and operand.value is not operand.output:
-            terms.append(self.number(f"{self.label(operand)}_start", operand.offset))
-        for loop, index in self.index.items():
-            if loop not in without and (stride := self.stride(operand, loop)) != "0":
-                terms.append(index if stride == "1" else f"{index} * {stride}")
-        return " + ".join(terms) or "0"
+            steps.append((self.number(f"{self.label(operand)}_start", operand.offset), "1"))
+        loops = (loop for loop in self.index if loop not in without)
+        return position_of(
+            steps + [(self.index[loop], self.stride(operand, loop)) for loop in loops]
+        )
 
     def stride(self, operand: Operand, loop: Loop) -> str:
         """Only a broadcast, and neighbours along the lanes, are written into the source."""

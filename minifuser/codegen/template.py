@@ -13,6 +13,7 @@ import re
 from collections.abc import Sequence
 
 from minifuser.errors import MinifuserError
+from minifuser.parts import part
 
 Text = str | Sequence[str]
 
@@ -52,22 +53,28 @@ class CodeTemplate:
 
     def format(self, env: TemplateEnv | None = None, /, **entries: Text) -> str:
         """Fill the holes from `entries`, then from `env`. What goes in is not scanned again."""
-        scope = TemplateEnv(env, **entries)
-        return _HOLE.sub(lambda hole: self._fill(hole, scope), self.text)
+        return fill_template(self.text, TemplateEnv(env, **entries))
 
-    def _fill(self, hole: re.Match[str], env: TemplateEnv) -> str:
+
+@part("template_formatting")
+def fill_template(template: str, env: TemplateEnv) -> str:
+    """The template with each hole filled from `env`. Raises TemplateError for a bad hole."""
+
+    def fill(hole: re.Match[str]) -> str:
         key = hole["bare"] or hole["key"]
         if key is None or key not in env:
-            line = self.text.count("\n", 0, hole.start()) + 1
+            line = template.count("\n", 0, hole.start()) + 1
             problem = (
                 f"unknown key '{key}'" if key else "expected $key, or ${key} with its brace closed"
             )
             raise TemplateError(f"line {line} of the template: {problem}")
         text = env[key]
         items = [text] if isinstance(text, str) else text
-        margin = self.text[self.text.rfind("\n", 0, hole.start()) + 1 : hole.start()]
+        margin = template[template.rfind("\n", 0, hole.start()) + 1 : hole.start()]
         starts_line = not margin.strip()
         filling = "\n".join(items).replace("\n", "\n" + margin) if starts_line else ", ".join(items)
         if not items:
             return ""
         return (", " if hole["before"] else "") + filling + (", " if hole["after"] else "")
+
+    return _HOLE.sub(fill, template)

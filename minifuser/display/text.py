@@ -32,7 +32,7 @@ ERROR_NOTE = (
 def format_report(compilation: Compilation) -> str:
     if compilation.fallback:
         return f"{compilation.name} runs as plain NumPy.\n{compilation.fallback}"
-    parts = (_steps, _kernels, _library_calls, _refusals)
+    parts = (_replacements, _steps, _for_backward, _kernels, _library_calls, _refusals)
     sections = [headline(compilation), *("\n".join(part(compilation)) for part in parts)]
     if compilation.path and not compilation.path.is_fused:
         return f"{compilation.name} runs in the interpreter, as its {compilation.path}"
@@ -42,7 +42,7 @@ def format_report(compilation: Compilation) -> str:
 
 
 def headline(compilation: Compilation) -> str:
-    first, last = compilation.steps[0], compilation.steps[-1]
+    first, last = compilation._unfused, compilation.steps[-1]
     result = counted(len(compilation.kernels), "kernel")
     if compilation.library_calls:
         result += f" and {counted(len(compilation.library_calls), 'library call')}"
@@ -146,6 +146,20 @@ def _steps(compilation: Compilation) -> Iterator[str]:
         yield f"{row}{changes:>9}" if changes else row
 
 
+def _replacements(compilation: Compilation) -> Iterator[str]:
+    if compilation._replacements:
+        yield textwrap.fill(f"Replaced: {', '.join(compilation._replacements)}", WIDTH)
+
+
+def _for_backward(compilation: Compilation) -> Iterator[str]:
+    decisions = [each for each in compilation.decisions if each.step == "differentiate"]
+    if decisions:
+        yield "Forward values that the backward nodes need"
+    for decision in sorted(decisions, key=lambda each: -each.bytes)[:MOST_LISTED]:
+        yield textwrap.fill(decision.sentence, WIDTH, initial_indent="  ", subsequent_indent="    ")
+    yield from _and_more(len(decisions), "decisions")
+
+
 def _kernels(compilation: Compilation) -> Iterator[str]:
     for number, kernel in enumerate(compilation.kernels[:MOST_LISTED]):
         group = kernel.group
@@ -154,7 +168,9 @@ def _kernels(compilation: Compilation) -> Iterator[str]:
         yield _labelled("work", [kernel.summary])
         yield from (_labelled("variant", [str(variant)]) for variant in kernel.variants)
         yield _labelled("reads", [_declared(value) for value in group.inputs])
-        yield _labelled("computes", [node.kind for node in ops])
+        yield _labelled("computes", [node.kind for node in ops if not node.is_backward])
+        if backward := [str(node.kind) for node in ops if node.is_backward]:
+            yield _labelled("backward", backward)
         yield _labelled("writes", [_written(value, kernel) for value in group.outputs])
     yield from _and_more(len(compilation.kernels), "kernels")
 
@@ -199,7 +215,7 @@ def _written(value: Value, kernel: Kernel) -> str:
 
 
 def _place(node: Node) -> str:
-    return f"  # {node.origin}" if node.origin else ""
+    return f"  # {node.origin}{', backward' * node.is_backward}" if node.origin else ""
 
 
 def _quoted(origin: Origin) -> str:

@@ -64,14 +64,14 @@ def supported(dtype: Any) -> DType:
     return checked
 
 
-def leaves_of(item: Any) -> Iterator[Any]:
-    """All that an argument holds, however it is nested."""
+def leaves_of(item: Any, leaf_class: type | None = None) -> Iterator[Any]:
+    """All that an argument holds, however it is nested. A `leaf_class` is not looked into."""
     kind = type(item)
     if kind is slice:
         yield from (item.start, item.stop, item.step)
-    elif issubclass(kind, list | tuple | dict):
+    elif issubclass(kind, list | tuple | dict) and kind is not leaf_class:
         for each in item.values() if issubclass(kind, dict) else item:
-            yield from leaves_of(each)
+            yield from leaves_of(each, leaf_class)
     else:
         yield item.base if kind is Flat else item
 
@@ -80,15 +80,15 @@ def stand_ins(item: Any) -> list[StandIn]:
     return [leaf for leaf in leaves_of(item) if isinstance(leaf, StandIn)]
 
 
-def map_leaves(function: Callable[[Any], Any], item: Any) -> Any:
+def map_leaves(function: Callable[[Any], Any], item: Any, leaf_class: type | None = None) -> Any:
     """The same nest of tuples, lists, dicts and slices, with `function` applied to the rest."""
     kind = type(item)
     if kind is slice:
         return slice(*map_leaves(function, (item.start, item.stop, item.step)))
     if issubclass(kind, dict):
-        return {key: map_leaves(function, each) for key, each in item.items()}
-    if issubclass(kind, list | tuple):
-        items = [map_leaves(function, each) for each in item]
+        return {key: map_leaves(function, each, leaf_class) for key, each in item.items()}
+    if issubclass(kind, list | tuple) and kind is not leaf_class:
+        items = [map_leaves(function, each, leaf_class) for each in item]
         return items if issubclass(kind, list) else getattr(kind, "_make", tuple)(items)
     return function(item)
 

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from types import MethodType
 from typing import Any
 
 from minifuser.errors import MinifuserError
@@ -111,16 +112,18 @@ def _program(sandbox: Sandbox, result: Any, argument_count: int) -> Program:
 
 
 def _innermost(function: Any) -> Any:
-    while isinstance(function, partial):
-        function = function.func
-    function = inspect.unwrap(function)
+    while isinstance(function := inspect.unwrap(function), partial | MethodType):
+        function = function.func if isinstance(function, partial) else function.__func__
+    if isinstance(function, Interpreted):
+        return function
     return function if hasattr(function, "__code__") else type(function).__call__
 
 
 def definition_of(function: Any) -> Origin:
+    function = _innermost(function)
     if isinstance(function, Interpreted):
         return function.origin
-    code = getattr(_innermost(function), "__code__", None)
+    code = getattr(function, "__code__", None)
     return Origin(code.co_filename, code.co_firstlineno) if code else Origin("<built-in>", 1)
 
 

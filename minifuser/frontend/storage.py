@@ -11,11 +11,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from minifuser.frontend.trace import Trace, current_trace, refuse
 from minifuser.ir import Attributes, Node, TensorType, Value
-from minifuser.ir.types import Shape
+from minifuser.ops.splicing import splice, with_item
 from minifuser.ops.views import View
 
 
@@ -50,7 +49,7 @@ def read_view(trace: Trace, value: Value, view: AnyView) -> Value:
     call = view.call
     if call.inputs[view.operand] is not value:
         view.check_repeatable()
-        inputs = _with(call.inputs, view.operand, value)
+        inputs = with_item(call.inputs, view.operand, value)
         outputs = [trace.value(output.name, output.type) for output in call.outputs]
         call = trace.emit_node(call.kind, inputs, outputs, call.attributes)
     return call.outputs[view.result]
@@ -95,54 +94,4 @@ def _undo(trace: Trace, view: AnyView, source: Value, new: Value) -> Value:
         raise ValueError("assignment destination is read-only")
     if not new.type.size:
         return source
-    return _splice(trace, source, new, view.attributes["start"], view.attributes["step"])
-
-
-def _splice(
-    trace: Trace, old: Value, new: Value, start: Shape, step: Shape, axis: int = 0
-) -> Value:
-    """`old` with a slice replaced by `new`, one axis at a time."""
-    if axis == old.type.rank:
-        return new
-    first, count, by = start[axis], new.type.shape[axis], step[axis]
-    if axis + 1 < old.type.rank:
-        new = _splice(trace, _cut(trace, old, axis, first, count, by), new, start, step, axis + 1)
-    if by < 0:
-        new = _cut(trace, new, axis, count - 1, count, -1)
-        first, by = first + (count - 1) * by, -by
-    size, middle = old.type.shape[axis], [new]
-    stop = first + (count - 1) * by + 1
-    if by > 1 and count > 1:
-        # Whole rows of `by` fold best. If the last would stick out, its one element goes apart.
-        rows = count if count * by <= size else count - 1
-        begin = min(first, size - rows * by)
-        stretch = _cut(trace, old, axis, begin, rows * by)
-        middle = [_interleave(trace, stretch, _cut(trace, new, axis, 0, rows), axis, first - begin)]
-        middle += [_cut(trace, new, axis, rows, 1)] if rows < count else []
-        first, stop = begin, begin + rows * by + count - rows
-    before = [_cut(trace, old, axis, 0, first)] if first else []
-    after = [_cut(trace, old, axis, stop, size - stop)] if stop < size else []
-    pieces = [*before, *middle, *after]
-    if len(pieces) == 1:
-        return pieces[0]
-    return trace.emit("concatenate", *pieces, axis=axis, type=old.type.packed())
-
-
-def _interleave(trace: Trace, old: Value, new: Value, axis: int, offset: int) -> Value:
-    """Fold the axis into one row for each new element, and those elements are one column."""
-    shape, step = new.type.shape, old.type.shape[axis] // new.type.shape[axis]
-    folded = trace.reshape(old, (*shape[: axis + 1], step, *shape[axis + 1 :]))
-    column = trace.reshape(new, (*shape[: axis + 1], 1, *shape[axis + 1 :]))
-    start = _with((0,) * folded.type.rank, axis + 1, offset)
-    joined = _splice(trace, folded, column, start, (1,) * folded.type.rank)
-    return trace.reshape(joined, old.type.shape)
-
-
-def _cut(trace: Trace, value: Value, axis: int, first: int, count: int, step: int = 1) -> Value:
-    rank, shape = value.type.rank, value.type.shape
-    start, steps = _with((0,) * rank, axis, first), _with((1,) * rank, axis, step)
-    return trace.slice(value, start, _with(shape, axis, count), steps)
-
-
-def _with(items: tuple[Any, ...], position: int, item: Any) -> tuple[Any, ...]:
-    return (*items[:position], item, *items[position + 1 :])
+    return splice(trace, source, new, view.attributes["start"], view.attributes["step"])

@@ -77,6 +77,7 @@ class Trace(Emitter):
         self.pinned: set[Value] = set()  # Scalar inputs whose values Python has looked at.
         self._settled: set[Node] = set()  # What computes the values that it has looked at.
         self.has_device_arrays = False
+        self.is_differentiating = False
         self.fallback: Fallback | None = None
         self.error: Exception | None = None  # The first that an op raised.
         self._known: dict[Value, Any] = {}  # What some values are in this call.
@@ -149,6 +150,11 @@ class Trace(Emitter):
             if "function" in attributes or not dependents.isdisjoint(inputs):
                 dependents.update(outputs)
         return super().emit_node(kind, inputs, outputs, attributes)
+
+    def conceal(self, value: Value) -> None:
+        """Never fold it or hand it to Python, where its gradient would be lost without a word."""
+        self._from_inputs.add(value)
+        self._from_data.add(value)
 
     def is_constant(self, value: Value) -> bool:
         return value not in self._from_inputs

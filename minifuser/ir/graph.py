@@ -29,6 +29,7 @@ class Origin:
 
     file: str
     line: int
+    is_backward: bool = field(default=False, compare=False)  # It is part of that line's gradient.
 
     @property
     def text(self) -> str:
@@ -82,8 +83,12 @@ class Node:
         return self.outputs[0].name
 
     @property
+    def is_backward(self) -> bool:
+        return self.origin is not None and self.origin.is_backward
+
+    @property
     def subgraph(self) -> Graph:
-        """What a `FusionGroup` computes."""
+        """What a `FusionGroup` computes, or a `Gradient` differentiates."""
         graph: Graph = self.attributes.read("subgraph", AttributeKind.GRAPH)
         return graph
 

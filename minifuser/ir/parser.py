@@ -19,7 +19,7 @@ from minifuser.ir.types import DTYPES, PYTHON_SCALARS, Array, DType, Shape, Tens
 MAX_NESTING = 32  # The compiler itself nests graphs one deep.
 MAX_CHARACTERS = 16_000_000  # The longest trace prints as about a fifth of this.
 
-_ORIGIN_COMMENT = re.compile(r"[ \t]*# (.+):(\d{1,9})[ \t\r]*$", re.MULTILINE)
+_ORIGIN_COMMENT = re.compile(r"[ \t]*# (.+):(\d{1,9})(, backward)?[ \t\r]*$", re.MULTILINE)
 _TOKEN_MEANINGS = {
     "VALUE": "a value such as %x",
     "NAME": "a name",
@@ -131,9 +131,10 @@ class _Reader:
             attributes.set("subgraph", self.section(kind))
             kind = FUSION_GROUP
         comment = _ORIGIN_COMMENT.match(self.text, close.end_pos)
-        origin = Origin(self.file, close.line)
+        is_backward = bool(comment and comment[3])
+        origin = Origin(self.file, close.line, is_backward)
         if comment and not self.file:
-            origin = Origin(comment[1], int(comment[2]))
+            origin = Origin(comment[1], int(comment[2]), is_backward)
         inputs = self.look_up(uses, scope)
         return Node(Symbol(str(kind)), inputs, self.define(outputs, scope), attributes, origin)
 

@@ -102,4 +102,4 @@ def _names(values: Iterable[Value]) -> str:
 def _origin_comment(node: Node) -> str:
     if node.origin is None or not node.origin.file:
         return ""
-    return f"  # {node.origin}"
+    return f"  # {node.origin}" + ", backward" * node.origin.is_backward

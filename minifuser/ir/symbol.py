@@ -69,4 +69,5 @@ _TABLE = SymbolTable()
 CONSTANT = Symbol("Constant")
 FUSION_GROUP = Symbol("FusionGroup")
 FUSED_CONCAT = Symbol("FusedConcat")
+GRADIENT = Symbol("Gradient")  # A request, which the pass `differentiate` writes out.
 CALL_FUNCTION = Symbol("prim::CallFunction")  # A whole script, until a call gives it types.

@@ -18,6 +18,7 @@ import numpy as np
 from minifuser.errors import LintError
 from minifuser.ir import Attributes, Graph, TensorType, Value
 from minifuser.ir.symbol import CONSTANT
+from minifuser.ir.types import DType, Shape
 from minifuser.ops.callers import origin_of, user_frame
 from minifuser.ops.emitter import Emitter, renamed
 from minifuser.ops.lint import check_signature, lint
@@ -88,6 +89,18 @@ class Var:
 
     builder: GraphBuilder
     value: Value
+
+    @property
+    def shape(self) -> Shape:
+        return self.value.type.shape
+
+    @property
+    def size(self) -> int:
+        return self.value.type.size
+
+    @property
+    def dtype(self) -> DType:
+        return self.value.type.dtype
 
     def named(self, name: str) -> Var:
         """Set the name that the value prints with."""

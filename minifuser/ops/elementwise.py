@@ -33,7 +33,7 @@ DIVISION = 4
 TRANSCENDENTAL = 16
 
 
-def _op(name: str, numpy: Any, cost: int = 1, *, arity: int = 1, **opencl: str) -> Op:
+def elementwise_op(name: str, numpy: Any, cost: int = 1, *, arity: int = 1, **opencl: str) -> Op:
     """Promotion is never restated here: NumPy is asked, once for each mix of dtypes."""
 
     @lru_cache(typed=True)
@@ -54,7 +54,7 @@ def _op(name: str, numpy: Any, cost: int = 1, *, arity: int = 1, **opencl: str) 
 
 
 def _inexact(name: str, numpy: Any, cost: int = TRANSCENDENTAL, **opencl: str) -> Op:
-    return replace(_op(name, numpy, cost, arity=1, **opencl), is_exact=False)
+    return replace(elementwise_op(name, numpy, cost, arity=1, **opencl), is_exact=False)
 
 
 def _transcendental(name: str, builtin: str) -> Op:
@@ -63,7 +63,7 @@ def _transcendental(name: str, builtin: str) -> Op:
 
 
 def _logical(name: str, operator: str) -> Op:
-    return _op(name, getattr(np, name), biuf=f"($a != ($T)0) {operator} ($b != ($T)0)")
+    return elementwise_op(name, getattr(np, name), biuf=f"($a != ($T)0) {operator} ($b != ($T)0)")
 
 
 def _cast(x: Any, dtype: str) -> Any:
@@ -83,6 +83,8 @@ def _iota(shape: Shape) -> Any:
 def _frexp_part(index: int) -> Callable[[Any], Any]:
     return lambda x: np.frexp(x)[index].astype(np.frexp(x)[0].dtype)
 
+
+_op = elementwise_op  # The table reads better in short lines.
 
 # fmt: off
 ELEMENTWISE = (
@@ -113,6 +115,7 @@ ELEMENTWISE = (
     _op("minimum", np.minimum, biuf="minimum_$T($a, $b)"),
     _op("maximum", np.maximum, biuf="maximum_$T($a, $b)"),
     _op("clip", np.clip, 2, arity=3, biuf="minimum_$T(maximum_$T($a, $b), $c)"),
+    _op("heaviside", np.heaviside, f="isnan($a) ? $a : $a == ($T)0 ? $b : step(($T)0, $a)"),
     _op("fmin", np.fmin, f="fmin($a, $b)", biu="min($a, $b)"),
     _op("fmax", np.fmax, f="fmax($a, $b)", biu="max($a, $b)"),
 
@@ -159,6 +162,7 @@ ELEMENTWISE = (
 
     # The code generator converts each result to its node's dtype, which is all that `cast` asks.
     _op("copy", np.copy, 0, biuf="$a"),
+    _op("detach", functions.detach, 0, biuf="$a"),
     Op("cast", Role.ELEMENTWISE, 1, _cast_type, _cast, {"dtype": AttributeKind.STRING},
        {"biuf": "$a"}),
     # 0, 1, 2, ... in a given shape. In a kernel it is an index, and reads no memory.

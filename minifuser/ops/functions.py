@@ -21,6 +21,11 @@ def relu(x: Any) -> Any:
     return np.maximum(x, False)  # False is the zero that changes no dtype.
 
 
+def detach(x: Any) -> Any:
+    """A copy that no gradient flows through, as in PyTorch."""
+    return np.copy(x)
+
+
 def erf(x: Any) -> Any:
     from scipy import special  # Slow to import, and seldom needed.
 

@@ -9,9 +9,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from minifuser.ir.types import Array, DType, Shape, TensorType
+from minifuser.parts import cached_unless_replaced, part
 
 
+@part("broadcasting")
 def broadcast_shape(*shapes: Shape) -> Shape:
+    """The shape that arrays of these shapes broadcast to. Raises ValueError if there is none."""
     rank = max(map(len, shapes), default=0)
     result = [1] * rank
     for shape in shapes:
@@ -24,7 +27,7 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
-@lru_cache(maxsize=1024)
+@cached_unless_replaced
 def elementwise_type(dtype: DType, operands: tuple[TensorType, ...]) -> TensorType:
     """A ufunc lays its result out like its operands, as far as they agree."""
     shape = broadcast_shape(*(operand.shape for operand in operands))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
 from minifuser.errors import LintError, MinifuserError
 from minifuser.ir import AttributeKind, Attributes, Graph, Node, Value
 from minifuser.ir.parser import parse_unchecked
-from minifuser.ir.symbol import CALL_FUNCTION, CONSTANT, FUSION_GROUP
+from minifuser.ir.symbol import CALL_FUNCTION, CONSTANT, FUSED_CONCAT, FUSION_GROUP, GRADIENT
 from minifuser.ir.types import DTYPE_NAMES
 from minifuser.ops.library import read_arguments
 from minifuser.ops.promotion import promotion_kind
@@ -72,6 +74,8 @@ def _check_node(node: Node) -> None:
     check_signature(op, len(node.inputs), node.attributes)
     if node.kind is FUSION_GROUP:
         _check_group(node)
+    elif node.kind is GRADIENT:
+        _check_gradient(node)
     elif node.kind is CALL_FUNCTION:
         pass  # Only running it gives its results their types.
     elif op.infer is None:
@@ -107,6 +111,26 @@ def _check_type(node: Node, op: Op) -> None:
         raise LintError(f"this view is {expected}, but is declared {declared}")
     if op.role is not Role.VIEW and not declared.is_dense:
         raise LintError(f"a new array has no gaps, so it cannot be {declared}")
+
+
+def _check_gradient(node: Node) -> None:
+    forward, marks = node.subgraph, node.attributes["requires_grad"]
+    lint(forward)
+    if len(marks) != len(forward.inputs):
+        raise LintError("requires_grad needs a 0 or a 1 for each input of the subgraph")
+    if not all(value.known_type for value in forward.producers) or any(
+        each.kind in (FUSION_GROUP, FUSED_CONCAT, CALL_FUNCTION) for each in forward.nodes
+    ):
+        raise LintError("the subgraph must have all its types, and not be fused")
+    wanted = list(compress(forward.inputs, marks))
+    if any(value.type.dtype.kind != "f" or value.type.weak for value in wanted):
+        raise LintError("only arrays of floats have gradients")
+    for outer, inner in ((node.inputs, forward.inputs + forward.outputs), (node.outputs, wanted)):
+        found, expected = ([value.type.brief() for value in side] for side in (outer, inner))
+        if found != expected:
+            raise LintError(f"its subgraph asks for {expected}, not {found}")
+    if not all(value.type.is_dense for value in node.outputs):
+        raise LintError("a gradient is a new array, and has no gaps")
 
 
 def _check_group(node: Node) -> None:

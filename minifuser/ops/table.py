@@ -11,7 +11,7 @@ import numpy as np
 
 from minifuser.errors import LintError
 from minifuser.ir import AttributeKind, Graph, Node, TensorType, Value
-from minifuser.ir.symbol import CALL_FUNCTION, CONSTANT, FUSED_CONCAT, FUSION_GROUP
+from minifuser.ir.symbol import CALL_FUNCTION, CONSTANT, FUSED_CONCAT, FUSION_GROUP, GRADIENT
 from minifuser.ir.types import DTYPES, DType
 from minifuser.ops.elementwise import ELEMENTWISE
 from minifuser.ops.layouts import broadcast_shape, concatenation_type
@@ -19,6 +19,7 @@ from minifuser.ops.library import library_op
 from minifuser.ops.record import KERNEL_ROLES, Op, Role
 from minifuser.ops.reductions import REDUCTIONS
 from minifuser.ops.views import VIEWS
+from minifuser.parts import replacement_for
 
 
 def _concatenate_type(*pieces: TensorType, axis: int) -> TensorType:
@@ -61,9 +62,11 @@ _OTHERS = (
     Op("concatenate", Role.CONCAT, None, _concatenate_type, _concatenate, _AXIS),
     # What the fuser calls a concatenation once it is inside a group.
     Op(FUSED_CONCAT, Role.CONCAT, None, _concatenate_type, _concatenate, _AXIS),
-    # The interpreter runs a group's subgraph itself.
+    # The interpreter runs these two itself.
     Op(FUSION_GROUP, Role.GROUP, None, None, NotImplementedError,
        {"subgraph": AttributeKind.GRAPH}),
+    Op(GRADIENT, Role.LIBRARY, None, None, NotImplementedError,
+       {"subgraph": AttributeKind.GRAPH, "requires_grad": AttributeKind.INTS}),
     Op(CONSTANT, Role.CONSTANT, 0, lambda value: TensorType.of(value), lambda value: value,
        {"value": None}),
     Op(CALL_FUNCTION, Role.LIBRARY, None, None, lambda *args, function: function(*args),
@@ -82,7 +85,8 @@ _roles: WeakKeyDictionary[Node, Role] = WeakKeyDictionary()  # Every pass asks, 
 
 
 def lookup(kind: str) -> Op:
-    op = OPS.get(kind) or library_op(kind)
+    given = replacement_for(kind) if kind in OPS else None
+    op: Op | None = given() if given else OPS.get(kind) or library_op(kind)
     if op is None:
         nearest = difflib.get_close_matches(kind, OPS, n=1)
         raise LintError(f"there is no op '{kind}'" + "".join(f"; try '{n}'" for n in nearest))

@@ -29,7 +29,11 @@ def merge_common_subexpressions(graph: Graph) -> PassResult:
         inputs = [rewriter.new[value] for value in node.inputs]
         computation = _computation(node, [_operand(rewriter, value) for value in inputs])
         twin = first_seen.get(computation)
-        if twin is None or _would_hold_memory(graph, twin, node, eras):
+        if (
+            twin is None
+            or _is_recomputed(twin, node)
+            or _would_hold_memory(graph, twin, node, eras)
+        ):
             first_seen[computation] = node
             rewriter.keep(node, inputs)
             continue
@@ -38,6 +42,12 @@ def merge_common_subexpressions(graph: Graph) -> PassResult:
         noun = "constant" if is_literal(node) else "computation"
         rewriter.report(node, "repeated", f"%{node.name} is the same {noun} as %{twin.name}.")
     return rewriter.finish()
+
+
+def _is_recomputed(twin: Node, node: Node) -> bool:
+    """`differentiate` repeats some forward nodes on purpose."""
+    is_large = node.outputs[0].type.nbytes > NEGLIGIBLE_MEMORY and role_of(node) is not Role.VIEW
+    return is_large and node.is_backward and not twin.is_backward
 
 
 def _would_hold_memory(graph: Graph, twin: Node, node: Node, eras: Eras) -> bool:

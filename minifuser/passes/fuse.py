@@ -11,8 +11,9 @@ unless legality.py or profit.py objects.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from minifuser.ir import Attributes, Graph, Node, Value
 from minifuser.ir.symbol import FUSED_CONCAT, FUSION_GROUP
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import base_of, is_literal, lookup, role_of
+from minifuser.parts import part
 from minifuser.passes.costs import library_eras
 from minifuser.passes.dead_code import remove_dead_code
 from minifuser.passes.decisions import Decision, PassResult, Refusal, Verdict
@@ -39,14 +41,41 @@ _WHY_NOT_LIFTED = {
 }
 
 
+class Pair(NamedTuple):
+    """Two ops whose groups might merge: `other` reads the `value` that `one` makes, or both do."""
+
+    one: Node
+    other: Node
+    value: Value
+    are_siblings: bool
+
+
 def fuse(graph: Graph, target: Target, options: Options) -> PassResult:
     _check_names(graph, options)
     fuser = _Fuser(graph, target, options)
-    # A merge can remove an objection to another, so go round until nothing changes.
-    while fuser.merge_producers() or fuser.merge_siblings():
-        pass
+    grow_groups(order_merges([*fuser.producer_pairs(), *fuser.sibling_pairs()]), fuser.try_merge)
     decisions = (*fuser.merges, *fuser.refused_edges(), *fuser.refused_siblings())
     return PassResult(grouped_graph(fuser.grouping, target), decisions)
+
+
+@part("fusion_policy")
+def order_merges(pairs: list[Pair]) -> list[list[Pair]]:
+    """Sort the pairs into tiers. One merge can rule out another, so the order matters."""
+    producers = [pair for pair in pairs if not pair.are_siblings]
+    # `mask.sum()` widens each bool to 8 bytes, which had better not be what gets stored.
+    producers.sort(key=lambda p: p.one.kind != "cast" or role_of(p.other) is not Role.REDUCTION)
+    # What a gradient recomputes must join its reader, before a row's number draws it elsewhere.
+    producers.sort(
+        key=lambda p: p.other.is_backward and p.value.type.size < p.other.output.type.size
+    )
+    return [producers, [pair for pair in pairs if pair.are_siblings]]
+
+
+@part("grouping_loop")
+def grow_groups(tiers: list[list[Pair]], try_merge: Callable[[Pair], bool]) -> None:
+    """Merge until nothing more can. A tier gets a turn only when those before it are stuck."""
+    while any(sum(map(try_merge, tier)) for tier in tiers):
+        pass
 
 
 def one_kernel_per_op(graph: Graph, target: Target) -> PassResult:
@@ -69,55 +98,45 @@ class _Fuser:
         self.merges: list[Decision] = []
         self.refusals: dict[frozenset[Group], Refusal] = {}
 
-    def merge_producers(self) -> bool:
-        count = len(self.merges)
-        for consumer in sorted(self.fusible, key=self.reduces_a_cast, reverse=True):
+    def producer_pairs(self) -> Iterator[Pair]:
+        for consumer in self.fusible:
             for value in consumer.inputs:
-                producer = self.graph.producers.get(value)
-                if producer in self.fusible:
-                    sentence = f"{consumer.output} takes {value} straight from a register."
-                    self.try_merge(producer, consumer, "producer", sentence)
-        return len(self.merges) > count
+                if (producer := self.graph.producers.get(value)) in self.fusible:
+                    yield Pair(producer, consumer, value, are_siblings=False)
 
-    def reduces_a_cast(self, node: Node) -> bool:
-        """`mask.sum()` widens each bool to 8 bytes, which had better not be what gets stored."""
-        source = self.graph.producers.get(node.inputs[0]) if node.inputs else None
-        return role_of(node) is Role.REDUCTION and source is not None and source.kind == "cast"
-
-    def merge_siblings(self) -> bool:
-        count = len(self.merges)
-        for array, one, other in self.siblings():
-            sentence = f"{one.output} and {other.output} both read {array}, now in one kernel."
-            self.try_merge(one, other, "sibling", sentence)
-        return len(self.merges) > count
-
-    def try_merge(self, one: Node, other: Node, reason: str, sentence: str) -> None:
-        grouping, pair = self.grouping, self.pair(one, other)
-        if len(pair) == 1 or pair in self.refusals:
-            return
-        candidate = grouping.candidate(*pair)
-        refusal = why_illegal(grouping, candidate, self.target, self.options)
-        if refusal := refusal or why_unprofitable(grouping, candidate, self.eras, self.target):
-            self.refusals[pair] = refusal
-            return
-        saved = sum(map(grouping.bytes_moved, pair)) - grouping.bytes_moved(candidate.merged)
-        is_in_order = grouping.group_of[one] is candidate.first
-        names = (one.name, other.name) if is_in_order else (other.name, one.name)
-        self.merges.append(Decision(Verdict.MERGED, reason, names, sentence, saved))
-        grouping.merge(candidate)
-
-    def pair(self, one: Node, other: Node) -> frozenset[Group]:
-        return frozenset((self.grouping.group_of[one], self.grouping.group_of[other]))
-
-    def siblings(self) -> Iterator[tuple[Value, Node, Node]]:
-        """Pairs of nodes that read the same array, through any view."""
+    def sibling_pairs(self) -> Iterator[Pair]:
+        """Nodes that read the same array, through any view."""
         readers: dict[Value, list[Node]] = defaultdict(list)
         for node in self.fusible:
             for array in dict.fromkeys(base_of(v, self.graph.producers) for v in node.inputs):
                 if array.type.rank:
                     for earlier in readers[array][-SIBLINGS_TRIED:]:
-                        yield array, earlier, node
+                        yield Pair(earlier, node, array, are_siblings=True)
                     readers[array].append(node)
+
+    def try_merge(self, ops: Pair) -> bool:
+        one, other, value, are_siblings = ops
+        grouping, pair = self.grouping, self.groups_of(one, other)
+        if len(pair) == 1 or pair in self.refusals:
+            return False
+        candidate = grouping.candidate(*pair)
+        refusal = why_illegal(grouping, candidate, self.target, self.options)
+        if refusal := refusal or why_unprofitable(grouping, candidate, self.eras, self.target):
+            self.refusals[pair] = refusal
+            return False
+        saved = sum(map(grouping.bytes_moved, pair)) - grouping.bytes_moved(candidate.merged)
+        is_in_order = grouping.group_of[one] is candidate.first
+        names = (one.name, other.name) if is_in_order else (other.name, one.name)
+        reason, sentence = "producer", f"{other.output} takes {value} straight from a register."
+        if are_siblings:
+            reason = "sibling"
+            sentence = f"{one.output} and {other.output} both read {value}, now in one kernel."
+        self.merges.append(Decision(Verdict.MERGED, reason, names, sentence, saved))
+        grouping.merge(candidate)
+        return True
+
+    def groups_of(self, one: Node, other: Node) -> frozenset[Group]:
+        return frozenset((self.grouping.group_of[one], self.grouping.group_of[other]))
 
     def refused_edges(self) -> Iterator[Decision]:
         """Why each value that still goes through memory, to or from a kernel, does so."""
@@ -136,8 +155,8 @@ class _Fuser:
 
     def refused_siblings(self) -> Iterator[Decision]:
         seen: set[frozenset[Group]] = set()
-        for array, one, other in self.siblings():
-            pair = self.pair(one, other)
+        for one, other, array, _ in self.sibling_pairs():
+            pair = self.groups_of(one, other)
             if pair in self.refusals and pair not in seen and not _are_connected(*pair):
                 seen.add(pair)
                 reason, sentence = self.refusals[pair]
@@ -164,7 +183,7 @@ class _Fuser:
                 f"{self.graph.producers[value].kind}, which needs it to be in memory. "
                 + _WHY_NOT_LIFTED[role_of(producer)],
             )
-        return self.refusals.get(self.pair(producer, consumer))
+        return self.refusals.get(self.groups_of(producer, consumer))
 
 
 def _are_connected(one: Group, other: Group) -> bool:

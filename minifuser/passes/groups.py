@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from minifuser.errors import MinifuserError
 from minifuser.ir import Graph, Node, Value
 from minifuser.ops.record import Role
 from minifuser.ops.table import is_literal, role_of
@@ -72,6 +73,15 @@ class Grouping:
         )
         return Candidate(first, second, merged)
 
+    def readers_until(self, last: Group) -> Callable[[Group], list[Group]]:
+        """The groups that read a group's results. Any that runs after `last` cannot lead to it."""
+        end = self._position[last]
+        return lambda group: [
+            each
+            for each in self._readers(group)
+            if each is not group and self._position[each] <= end
+        ]
+
     def between(self, candidate: Candidate) -> list[Group]:
         """The groups that must run after the first and before the second, in order."""
         after, before = self._neighbours(candidate)
@@ -82,6 +92,11 @@ class Grouping:
         after, before = (
             sorted(s, key=self._position.__getitem__) for s in self._neighbours(candidate)
         )
+        if not set(after).isdisjoint(before):  # Only a replaced check lets it come to this.
+            names = " and ".join(
+                f"%{g.nodes[-1].name}" for g in (candidate.first, candidate.second)
+            )
+            raise MinifuserError(f"the cycle check let {names} merge, but that makes a cycle")
         moving = (candidate.first, *before, *after, candidate.second)
         places = sorted(self._position.pop(group) for group in moving)
         # One place is left over. As late as possible keeps the results' memory short-lived.

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+from typing import Any
+
 from minifuser.ir import Node
 from minifuser.ops.record import Role
 from minifuser.ops.table import role_of
+from minifuser.parts import part
 from minifuser.passes.decisions import Refusal
 from minifuser.passes.groups import Candidate, Grouping
 from minifuser.passes.options import Options, Target
@@ -71,16 +75,29 @@ def _reduced(node: Node) -> str:
 
 def _cycle(grouping: Grouping, candidate: Candidate) -> Refusal | None:
     """With `b = a @ w` and `c = a + b`, one kernel for `a` and `c` would wait for itself."""
-    between = grouping.between(candidate)
-    if not between:
+    if not has_detour(candidate.first, candidate.second, grouping.readers_until(candidate.second)):
         return None
-    culprits = [group.nodes[-1] for group in between]
+    culprits = [group.nodes[-1] for group in grouping.between(candidate) or [candidate.first]]
     culprit = next((node for node in culprits if role_of(node) is not Role.VIEW), culprits[0])
     return Refusal(
         "cycle",
         f"%{culprit.name} ({culprit.kind}) comes after the first and before the second. "
         "One kernel for both would have to run both before it and after it.",
     )
+
+
+@part("cycle_check")
+def has_detour(first: Any, second: Any, readers: Callable[[Any], Iterable[Any]]) -> bool:
+    """Whether some path from the group `first` to `second` goes through a third."""
+    seen = set(readers(first)) - {second}
+    pending = list(seen)
+    while pending:
+        for group in set(readers(pending.pop())) - seen:
+            if group == second:
+                return True
+            seen.add(group)
+            pending.append(group)
+    return False
 
 
 def _misfit_with_reduction(candidate: Candidate) -> Refusal | None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from minifuser.errors import MinifuserError
-from minifuser.ir import Graph
 
 SCHEDULES = ("cpu", "gpu", "plain")
 
@@ -20,12 +20,13 @@ class Options:
     skip:     names of passes to leave out. Without "fuse", each op is a kernel of its own.
     forbid:   pairs of values, named as `explain` prints them, that must not share a kernel.
     replace:  for the name of a pass, a function from graph to graph to run in its place.
+              docs/parts.md lists the smaller parts that can be replaced too.
     """
 
     schedule: str | None = None
     skip: Sequence[str] = ()
     forbid: Sequence[tuple[str, str]] = ()
-    replace: Mapping[str, Callable[[Graph], Graph]] = field(default_factory=dict, hash=False)
+    replace: Mapping[str, Callable[..., Any]] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if self.schedule not in (None, *SCHEDULES):

@@ -8,21 +8,25 @@ from functools import cached_property, partial
 
 from minifuser.errors import LintError, MinifuserError
 from minifuser.ir import Graph
+from minifuser.ops.backward import has_gradients
 from minifuser.ops.lint import lint
 from minifuser.passes.common_subexpressions import merge_common_subexpressions
 from minifuser.passes.costs import graph_bytes, kernel_count
 from minifuser.passes.dead_code import remove_dead_code
 from minifuser.passes.decisions import Decision, PassResult
+from minifuser.passes.differentiate import differentiate
 from minifuser.passes.fold_constants import fold_constants
 from minifuser.passes.fuse import fuse, one_kernel_per_op
 from minifuser.passes.keep_axes import keep_axes
 from minifuser.passes.lift_views import lift_views
 from minifuser.passes.options import Options, Target
+from minifuser.passes.rewriter import with_own_results
 from minifuser.passes.simplify import simplify
 from minifuser.passes.split_concatenations import split_concatenations
 
 PURPOSES = {
     "trace": "Record each operation of the program as a node.",
+    "differentiate": "Write each gradient out as ops, from the last node back to the first.",
     "fold_constants": "Work out now what does not depend on the arguments.",
     "simplify": "Drop work that changes nothing, bit for bit.",
     "keep_axes": "Move the squeeze after a reduction out of the way.",
@@ -35,6 +39,7 @@ PURPOSES = {
 }
 
 _BEFORE_FUSION: dict[str, Callable[[Graph], PassResult]] = {
+    "differentiate": differentiate,
     "fold_constants": fold_constants,
     "simplify": simplify,
     "keep_axes": keep_axes,
@@ -44,6 +49,7 @@ _BEFORE_FUSION: dict[str, Callable[[Graph], PassResult]] = {
     "lift_views": lift_views,
 }
 PASS_NAMES = (*_BEFORE_FUSION, "fuse")
+OPTIONAL_PASSES = PASS_NAMES[1:]  # Without the first, NumPy computes the gradients, op by op.
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,16 +81,12 @@ class Step:
         return graph_bytes(self.graph)
 
 
-def check_options(options: Options) -> None:
-    for name in (*options.skip, *options.replace):
-        if name not in PASS_NAMES:
-            raise MinifuserError(f"there is no pass '{name}'; they are {', '.join(PASS_NAMES)}")
-
-
 def run_passes(graph: Graph, target: Target, options: Options) -> tuple[Step, ...]:
     """Every step from the traced graph, which comes first, to the graph of fusion groups."""
     passes = _BEFORE_FUSION | {"fuse": partial(fuse, target=target, options=options)}
     passes = {name: run for name, run in passes.items() if name not in options.skip}
+    if not has_gradients(graph):
+        passes.pop("differentiate", None)
     if "fuse" not in passes:
         passes["one_kernel_per_op"] = partial(one_kernel_per_op, target=target)
 
@@ -114,4 +116,4 @@ def _checked(name: str, before: Graph, after: object) -> Graph:
         raise LintError(f"{culprit} returned a broken graph: {error}") from None
     if signature(after) != signature(before):
         raise LintError(f"{culprit} changed the types of the graph's inputs or results")
-    return after
+    return with_own_results(before, after)

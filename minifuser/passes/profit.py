@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from minifuser.ir import Graph, Value
 from minifuser.ops.table import base_of, lookup
+from minifuser.parts import part
 from minifuser.passes.costs import FREE_ADDITIONS, NEGLIGIBLE_MEMORY, Eras, worth_recomputing
 from minifuser.passes.decisions import Refusal, format_bytes
 from minifuser.passes.groups import Candidate, Group, Grouping
@@ -74,14 +75,21 @@ def _recomputes_too_much(candidate: Candidate) -> Refusal | None:
         size, elements = value.type.size, _widest_use(value, candidate.second)
         if size >= elements:
             continue
-        additions = (_work_behind(value, candidate.first) - FREE_ADDITIONS) * (elements - size)
-        if not worth_recomputing(additions, bytes_saved=2 * value.type.nbytes):
+        work = _work_behind(value, candidate.first)
+        if is_cheaper_stored(size, elements, work, value.type.dtype.itemsize):
             return Refusal(
                 "recomputation",
                 f"{value} has {size:,} elements, but fused it would be computed {elements:,} "
                 "times. Storing it is cheaper.",
             )
     return None
+
+
+@part("profit_rule")
+def is_cheaper_stored(size: int, uses: int, work: int, itemsize: int) -> bool:
+    """Whether to store a value of `size` elements, or fuse it and compute `uses` elements."""
+    additions = (work - FREE_ADDITIONS) * (uses - size)
+    return not worth_recomputing(additions, bytes_saved=2 * size * itemsize)
 
 
 def _widest_use(value: Value, group: Group) -> int:
@@ -114,7 +122,8 @@ def _work_behind(value: Value, group: Group) -> int:
 def _raises_peak_memory(graph: Graph, candidate: Candidate, eras: Eras) -> Refusal | None:
     """In `total += x @ w[k]`, one kernel for all the additions would keep every product alive."""
     first, second = candidate.first, candidate.second
-    early, late = eras[first.nodes[-1]], eras[second.nodes[-1]]
+    joins_forward = second.nodes[0].is_backward and not first.nodes[0].is_backward
+    early, late = eras[first.nodes[0 if joins_forward else -1]], eras[second.nodes[-1]]
     if early >= late:
         return None
 
@@ -128,7 +137,9 @@ def _raises_peak_memory(graph: Graph, candidate: Candidate, eras: Eras) -> Refus
     is_needed_early = any(
         eras[user] < late for value in first.outputs for user in graph.users[value]
     )
-    if is_needed_early:  # The second group has to move up.
+    if joins_forward:
+        extra = _bytes(second.outputs)  # `differentiate` has chosen what to hold. This is not it.
+    elif is_needed_early:  # The second group has to move up.
         extra = _bytes(second.outputs) - freed_by(second, late)
     else:  # The first group can wait.
         extra = freed_by(first, early) - _bytes(first.outputs)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from minifuser.ir import Graph, Node, TensorType, Value
 from minifuser.ir.symbol import CONSTANT
-from minifuser.ops.emitter import Emitter
+from minifuser.ops.emitter import Emitter, Names
 from minifuser.ops.layouts import reshaped_type
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, lookup
@@ -85,6 +85,16 @@ def rewrite(graph: Graph, rule: Rule) -> PassResult:
         else:
             rewriter.new[node.output] = result
     return rewriter.finish()
+
+
+def with_own_results(before: Graph, after: Graph) -> Graph:
+    """What `Rewriter.finish` does, for a pass that was written without one."""
+    rewriter = Rewriter(before)
+    rewriter.names = Names(value.name for value in (*after.inputs, *after.producers))
+    for node in after.nodes:
+        rewriter.add(node)
+    rewriter.new = dict(zip(before.outputs, after.outputs, strict=True))
+    return replace(rewriter.finish().graph, inputs=after.inputs)
 
 
 def view_of(node: Node) -> View:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from minifuser.codegen.given_kernels import KERNEL_PARTS
 from minifuser.codegen.in_place import InPlace, plan_in_place
 from minifuser.codegen.kernel import Kernel, generate_kernel
 from minifuser.display.text import format_report
+from minifuser.errors import MinifuserError
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Node, Origin
 from minifuser.ops.record import KERNEL_ROLES, Role
-from minifuser.ops.table import role_of
+from minifuser.ops.table import OPS, role_of
+from minifuser.parts import PARTS, Replacements, replaced
 from minifuser.passes.decisions import Decision
 from minifuser.passes.options import Options, Target
-from minifuser.passes.pipeline import Step, run_passes
+from minifuser.passes.pipeline import PASS_NAMES, Step, run_passes
 from minifuser.runtime.memory_plan import WorkingMemory, plan_memory
 
 
@@ -43,6 +46,12 @@ class Compilation:
     schedule: str = ""
     fallback: Fallback | None = None
     path: Path | None = None  # Only for a static runtime.
+    _replacements: Replacements = field(default_factory=dict)
+
+    @property
+    def _unfused(self) -> Step:
+        """The program as it would run with no compiler: as traced, with its gradients."""
+        return next((step for step in self.steps if step.name == "differentiate"), self.steps[0])
 
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:
@@ -57,7 +66,8 @@ class Compilation:
 
     @cached_property
     def _memory(self) -> WorkingMemory:
-        return plan_memory(self.steps[-1].graph, self.kernels)
+        with replaced(self._replacements):
+            return plan_memory(self.steps[-1].graph, self.kernels)
 
     @cached_property
     def _origins(self) -> dict[str, Origin | None]:
@@ -68,12 +78,23 @@ class Compilation:
         return format_report(self)
 
 
+def check_options(options: Options) -> None:
+    for name in options.skip:
+        if name not in PASS_NAMES:
+            raise MinifuserError(f"there is no pass '{name}'; they are {', '.join(PASS_NAMES)}")
+    known = (*PASS_NAMES, *PARTS, *KERNEL_PARTS)
+    for name in options.replace:
+        if name not in known and name not in OPS:
+            raise MinifuserError(f"there is no pass '{name}', part or op. Try {', '.join(known)}")
+
+
 def compile_graph(
     name: str, graph: Graph, target: Target, options: Options, updates: Mapping[int, int]
 ) -> Compilation:
-    steps = run_passes(graph, target, options)
-    groups = plan_in_place(steps[-1].graph, updates).items()
-    if target.is_general:  # Which stores are needless would depend on the sizes.
-        groups = {group: InPlace() for group, _ in groups}.items()
-    kernels = tuple(generate_kernel(group, target, in_place) for group, in_place in groups)
-    return Compilation(name, steps, kernels, target.schedule)
+    with replaced(options.replace):
+        steps = run_passes(graph, target, options)
+        groups = plan_in_place(steps[-1].graph, updates).items()
+        if target.is_general:  # Which stores are needless would depend on the sizes.
+            groups = {group: InPlace() for group, _ in groups}.items()
+        kernels = tuple(generate_kernel(group, target, in_place) for group, in_place in groups)
+    return Compilation(name, steps, kernels, target.schedule, _replacements=options.replace)

@@ -40,9 +40,9 @@ from minifuser.ops.callers import is_plumbing
 from minifuser.ops.interpreter import ResultTypeChanged, interpret
 from minifuser.ops.lint import lint
 from minifuser.ops.table import called_function
+from minifuser.parts import replaced
 from minifuser.passes.options import Options, Target
-from minifuser.passes.pipeline import check_options
-from minifuser.runtime.compilation import Compilation, compile_graph
+from minifuser.runtime.compilation import Compilation, check_options, compile_graph
 from minifuser.runtime.counters import count
 from minifuser.runtime.device_arrays import host_copy
 from minifuser.runtime.devices import (
@@ -59,7 +59,7 @@ from minifuser.runtime.mirror import call_on_host
 from minifuser.runtime.plan import Plan
 from minifuser.runtime.plan_cache import Entry, Found, Key, PlanCache
 from minifuser.runtime.resident import ResidentPlan
-from minifuser.runtime.specs import CompleteArgumentSpec
+from minifuser.runtime.specs import cache_key
 from minifuser.runtime.updates import UnsafeUpdate, check_updates
 
 Source = Callable[..., Any] | Graph
@@ -153,8 +153,15 @@ class Jitted(Inlined):
         call, keywords = (self.__wrapped__, *args, *kwargs.values()), tuple(kwargs)
         if reuse and (found := self._plans.find_recent(call, keywords)):
             return found
-        arguments = Snapshot()
-        key = Key(arguments.add(call), keywords, CompleteArgumentSpec(arguments.objects))
+        with replaced(self._options.replace):
+            return self._found_or_compiled(args, kwargs, reuse)
+
+    def _found_or_compiled(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], reuse: bool
+    ) -> Found:
+        arguments, keywords = Snapshot(), tuple(kwargs)
+        outline = arguments.add((self.__wrapped__, *args, *kwargs.values()))
+        key = Key(outline, keywords, cache_key(arguments.arrays_from(0)))
         if reuse and (found := self._plans.find(key, arguments)):
             return found
         if isinstance(self._program, Graph):

@@ -28,6 +28,7 @@ from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ir.types import Array
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, role_of
+from minifuser.parts import part
 
 ALIGNMENT = 64  # A cache line.
 
@@ -66,12 +67,31 @@ def plan_memory(graph: Graph, kernels: Sequence[Kernel]) -> WorkingMemory:
     born = {value: at for at, node in enumerate(steps) for value in node.outputs}
     last_read = {x: at for at, node in enumerate(steps) for v in node.inputs for x in shows[v]}
 
-    buffers: list[Buffer] = []
-    for values in sorted(_working_values(graph, kernels), key=lambda each: -each[0].type.nbytes):
-        first, last = born[values[0]], last_read.get(values[-1], born[values[-1]])
-        live = [other for other in buffers if other.first <= last and first <= other.last]
-        buffers.append(Buffer(values, first, last, _lowest_gap(live, values[0].type.nbytes)))
+    chains = _working_values(graph, kernels)
+    lives = [(born[c[0]], last_read.get(c[-1], born[c[-1]]), c[0].type.nbytes) for c in chains]
+    buffers = (
+        Buffer(values, first, last, offset)
+        for values, (first, last, _), offset in zip(
+            chains, lives, place_buffers(lives), strict=True
+        )
+    )
     return WorkingMemory(tuple(steps), tuple(sorted(buffers, key=lambda buffer: buffer.first)))
+
+
+@part("memory_planner")
+def place_buffers(lives: list[tuple[int, int, int]]) -> list[int]:
+    """An offset for each buffer, given its first step, its last step and its bytes."""
+    offsets: dict[int, int] = {}
+    for number in sorted(range(len(lives)), key=lambda number: -lives[number][2]):
+        first, last, size = lives[number]
+        offset = 0
+        for other in sorted(offsets, key=offsets.__getitem__):
+            other_first, other_last, other_size = lives[other]
+            if other_first <= last and first <= other_last and offset + size > offsets[other]:
+                end = ceiling_divide(offsets[other] + other_size, ALIGNMENT) * ALIGNMENT
+                offset = max(offset, end)
+        offsets[number] = offset
+    return [offsets[number] for number in range(len(lives))]
 
 
 def _working_values(graph: Graph, kernels: Sequence[Kernel]) -> list[tuple[Value, ...]]:
@@ -88,15 +108,6 @@ def _working_values(graph: Graph, kernels: Sequence[Kernel]) -> list[tuple[Value
             if chain[-1] not in results:
                 chains.append(tuple(chain))
     return chains
-
-
-def _lowest_gap(taken: list[Buffer], size: int) -> int:
-    offset = 0
-    for other in sorted(taken, key=lambda buffer: buffer.offset):
-        if offset + size <= other.offset:
-            break
-        offset = max(offset, ceiling_divide(other.offset + other.bytes, ALIGNMENT) * ALIGNMENT)
-    return offset
 
 
 class Workspace(threading.local):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -11,7 +12,6 @@ from minifuser.frontend.python.shortcut import Shortcut, write_shortcut
 from minifuser.frontend.python.snapshot import Guards, Outline, Snapshot
 from minifuser.runtime.compilation import Compilation
 from minifuser.runtime.plan import Plan
-from minifuser.runtime.specs import CompleteArgumentSpec
 
 # A plan is small and takes milliseconds to make again. Its kernels have a cache of their own.
 MAX_KEYS = 256
@@ -37,7 +37,7 @@ Found = tuple[Entry, list[Any]]  # With the objects of the call's snapshot.
 class Key(NamedTuple):
     outline: Outline
     keywords: tuple[str, ...]
-    spec: CompleteArgumentSpec
+    spec: Hashable
 
 
 class PlanCache:

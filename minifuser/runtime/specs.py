@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,13 +12,13 @@ from minifuser.errors import MinifuserError
 from minifuser.ir import Graph
 from minifuser.ir.memory import is_device_array
 from minifuser.ir.types import DType, Shape
+from minifuser.parts import part
 
 HOST = "host"
 
 
-@dataclass(frozen=True, eq=False)
-class RequiresGrad:
-    """Marks an array as one whose gradient is wanted."""
+class RequiresGrad(NamedTuple):
+    """Marks an array as one whose gradient is wanted. `grad` builds none for those beside it."""
 
     array: Any
 
@@ -43,10 +43,6 @@ class ArgumentInfo(NamedTuple):
         return tuple(stride // self.dtype.itemsize for stride in self.byte_strides)
 
 
-_UNDEFINED = ArgumentInfo(is_tensor=True)
-_NOT_AN_ARRAY = ArgumentInfo(is_tensor=False)
-
-
 def _describe(argument: Any, with_grad: bool) -> ArgumentInfo:
     requires_grad = False
     if isinstance(argument, RequiresGrad):
@@ -54,7 +50,7 @@ def _describe(argument: Any, with_grad: bool) -> ArgumentInfo:
     device: Any = HOST
     if not isinstance(argument, np.ndarray):
         if not is_device_array(argument):
-            return _UNDEFINED if argument is None else _NOT_AN_ARRAY
+            return ArgumentInfo(is_tensor=argument is None, requires_grad=requires_grad)
         device = argument.queue.device if argument.queue else argument.context.devices[0]
     shape = argument.shape
     return ArgumentInfo(
@@ -96,6 +92,12 @@ class ArgumentSpec:
 
     def __len__(self) -> int:
         return len(self.infos)
+
+
+@part("cache_key")
+def cache_key(arrays: list[Any]) -> Hashable:
+    """Two calls share a plan if the keys of their arrays are equal."""
+    return CompleteArgumentSpec(arrays, with_grad=True)
 
 
 class ArgumentSpecCreator:

@@ -8,6 +8,7 @@ from minifuser_tui.programs import Request
 EXPECTED = dict.fromkeys(example_names(), (1, 0, set())) | {
     "kmeans_step": (4, 1, {"reduction_axes", "reduction_shape"}),
     "script_gru": (1, 2, set()),
+    "training_step": (5, 5, {"cycle"}),
     "two_layer_network": (2, 2, set()),
     "transformer_block": (7, 6, {"cycle"}),
     "unfused_axes": (2, 0, {"reduction_axes"}),

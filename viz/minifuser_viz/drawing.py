@@ -95,7 +95,7 @@ def _picture(
 
 
 def _fusion(compilation: Compilation, collapse: bool | None, pen: Pen) -> Picture:
-    first, last = compilation.steps[0], compilation.steps[-1]
+    first, last = compilation._unfused, compilation.steps[-1]
     if _should_collapse(last.graph, collapse):
         caption = f"Before fusion: {totals(first)}\nAfter fusion: {totals(last)}"
         return _compose([_panel("", compilation, last, True)], compilation.name, caption, pen)

@@ -26,6 +26,7 @@ from minifuser_viz.style import (
 
 MARKS = {"added": "+", "removed": "\N{MINUS SIGN}", "rewritten": "~"}
 HEAVY, THIN = "2.6", "0.8"
+BACKWARD = {"peripheries": "2"}  # A double outline, for a node that is part of a gradient.
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:
         "label": label(font(title, 11, ink), *(font(escaped(line), 9, ink) for line in details)),
         "tooltip": tooltip(_described(box)),
     }
+    if box.node and box.node.is_backward and box.role != "constant":
+        attributes |= BACKWARD
     if mark:
         attributes |= _mark_attributes(mark, attributes["style"], theme)
     elif kernel is not None and not is_faded and box.role != "constant":
@@ -164,6 +167,8 @@ def write_legend(dot: Digraph, panels: Sequence[Panel], theme: Theme) -> None:
     marks = {mark for panel in panels for mark in (panel.marks or {}).values()}
     samples = [(role, _look(role, theme)) for role in LOOKS if role in roles]
     plain = _look("elementwise", theme)
+    if any(box.node and box.node.is_backward for panel in panels for box in panel.scene.boxes):
+        samples.append(("backward", plain | BACKWARD))
     samples += [
         (f"{sign} {mark}", plain | _mark_attributes(mark, plain["style"], theme))
         for mark, sign in MARKS.items()

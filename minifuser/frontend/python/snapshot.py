@@ -90,9 +90,11 @@ class Snapshot:
         """Those that hold objects with an identity, no two of which are the same."""
         return list(self._slots.values())
 
+    def arrays_from(self, slot: int) -> list[Any]:
+        return [x for x in self.objects[slot:] if isinstance(x, np.ndarray) or is_device_array(x)]
+
     def layouts_from(self, slot: int) -> list[Any]:
-        arrays = (x for x in self.objects[slot:] if isinstance(x, np.ndarray) or is_device_array(x))
-        return [(array.dtype, array.shape, array.strides) for array in arrays]
+        return [(array.dtype, array.shape, array.strides) for array in self.arrays_from(slot)]
 
 
 def fixed_value(item: Any) -> Hashable | None:

@@ -17,7 +17,7 @@ import typing
 from enum import Enum
 from functools import cache, lru_cache
 from types import BuiltinMethodType, FunctionType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -45,17 +45,26 @@ _OTHERS_AS_THEY_ARE = (
     sys.float_info,
 )
 # fmt: on
+_OURS: list[Any] = []
+
+Function = TypeVar("Function")
 
 
 @cache
 def as_they_are() -> dict[int, Any]:
     """What needs no stand-in. By id, because not everything that a function names can be hashed."""
-    things = [*_OTHERS_AS_THEY_ARE, *(getattr(builtins, name) for name in _PURE_BUILTINS)]
+    things = [*_OURS, *_OTHERS_AS_THEY_ARE, *(getattr(builtins, name) for name in _PURE_BUILTINS)]
     things += [getattr(np, name) for name in _NUMPY_AS_THEY_ARE]
     for module in _PURE_MODULES:
         things += [item for name, item in vars(module).items() if callable(item) and name[0] != "_"]
     things += [k for k in vars(np).values() if isinstance(k, type) and issubclass(k, np.generic)]
     return {id(thing): thing for thing in things}
+
+
+def trusted(function: Function) -> Function:
+    """Let a traced function call this one of ours as it is, on stand-ins."""
+    _OURS.append(function)
+    return function
 
 
 @cache

@@ -41,7 +41,7 @@ def _cause_and_advice(real: Any, name: str) -> tuple[str, str]:
         return f"the array {name} {problem}", "Copy it to a plain array, with astype"
     if isinstance(real, np.ndarray):
         return f"{name} is a {kind.__name__}, which has its own arithmetic", "Pass a plain ndarray"
-    if "random" in module:
+    if {"random", "_random"} & set(module.split(".")):
         return f"{name} draws new numbers on each call", "Draw them outside and pass them in"
     if kind in (list, tuple, dict) and len(real) > MAX_CONTAINER_ITEMS:
         return f"{name} has over {MAX_CONTAINER_ITEMS:,} items", "Make it an array"

@@ -71,7 +71,9 @@ def _power(base: Any, exponent: Any, given: Any) -> Any:
     """`pow` is slow, and NumPy itself treats some scalar exponents as other functions."""
     if exponent.ndim or depends_on_data(given):
         power = elementwise("pow", base, exponent)
-        if exponent.size != 1 or base.dtype.kind != "f" or base.dtype == np.float16:
+        has_shortcut = exponent.size == 1 and base.dtype in (np.float32, np.float64)
+        # The side of a `where` that is not taken would put its NaN into the gradient.
+        if not has_shortcut or current_trace().is_differentiating:
             return power
         return elementwise("where", exponent == 0.5, np.sqrt(base), power)
     number = np.array(pinned(given, "an exponent"), base.dtype)
@@ -92,9 +94,14 @@ def _repeated_product(base: Any, count: int) -> Any:
     return half * half * base if count % 2 else half * half
 
 
-def _log_add(exp: Any, log1p: Callable[[Any], Any], log_of_two: float) -> Callable[..., Any]:
-    """Equal operands are a case of their own, because inf - inf is NaN."""
-    return lambda a, b: np.where(a == b, a + log_of_two, np.maximum(a, b) + log1p(exp(-abs(a - b))))
+def _log_add(exp: Any, log1p: Callable[[Any], Any]) -> Callable[..., Any]:
+    def formula(a: Any, b: Any) -> Any:
+        # `maximum` and `abs` have kinks at a tie, where this function has none.
+        larger, smaller = np.where(a >= b, a, b), np.where(a >= b, b, a)
+        gap = np.where(np.isinf(a) & (a == b), 0, smaller - larger)  # inf - inf is NaN.
+        return larger + log1p(exp(gap))
+
+    return formula
 
 
 def _modf(x: Any) -> tuple[Any, Any]:
@@ -122,9 +129,8 @@ _COMPOSED: dict[np.ufunc, Callable[..., Any]] = {
     np.float_power: lambda a, b: elementwise("pow", a, b),
     np.deg2rad: lambda x: x * (x.dtype.type(np.pi) / 180),
     np.rad2deg: lambda x: x * (180 / x.dtype.type(np.pi)),
-    np.heaviside: lambda x, at_zero: np.where(x == 0, at_zero, np.maximum(np.sign(x), 0)),
-    np.logaddexp: _log_add(np.exp, np.log1p, float(np.log(2))),
-    np.logaddexp2: _log_add(np.exp2, lambda x: np.log1p(x) * float(np.log2(np.e)), 1),
+    np.logaddexp: _log_add(np.exp, np.log1p),
+    np.logaddexp2: _log_add(np.exp2, lambda x: np.log1p(x) * float(np.log2(np.e))),
     np.divmod: lambda a, b: (a // b, a % b),
     np.modf: _modf,
     np.frexp: lambda x: (elementwise("mantissa", x), elementwise("exponent", x)),

@@ -134,7 +134,8 @@ def _value(loaded: Loaded, stage: Stage, row: Row) -> Iterator[Text]:
     assert row.value is not None
     type, origin = row.value.type, row.node.origin if row.node else None
     strides = f", strides {list(type.strides)}" if type.rank else ""
-    yield coloured_ir(f"{row.value} : {type.brief()}{strides}, from {origin or 'the caller'}")
+    source = f"the gradient of {origin}" if origin and origin.is_backward else origin
+    yield coloured_ir(f"{row.value} : {type.brief()}{strides}, from {source or 'the caller'}")
     yield Text(f"values: {loaded.samples.get(stage.step, {}).get(row.key, '…')}")
     if row.node and len(row.node.attributes):
         yield coloured_ir(repr(row.node))

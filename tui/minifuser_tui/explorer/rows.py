@@ -126,6 +126,7 @@ class _RowMaker:
         types, role = ", ".join(value.type.brief() for value in node.outputs), role_of(node)
         note = f"  ({role.value})" if role in (Role.VIEW, Role.LIBRARY) else ""
         text = f"{', '.join(map(str, node.outputs))} = {kind}({arguments})  {types}{note}"
+        text = "∂ " * node.is_backward + text
         return text, link_of(node), Wiring(reads, defines)
 
     def operands(self, values: tuple[Value, ...]) -> list[str]:

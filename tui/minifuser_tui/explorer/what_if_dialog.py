@@ -15,7 +15,7 @@ from textual.widgets import Checkbox, Input, Label, Select, Static
 
 from minifuser import MinifuserError, devices
 from minifuser.passes.options import SCHEDULES
-from minifuser.passes.pipeline import PASS_NAMES
+from minifuser.passes.pipeline import OPTIONAL_PASSES
 from minifuser_tui.explorer.dialogs import Dialog
 from minifuser_tui.explorer.loaded import in_thread
 from minifuser_tui.inputs import OWN, check_input, input_text
@@ -69,7 +69,7 @@ class WhatIfDialog(Dialog[Request]):
         request, skipped = self.request, {*self.request.skipped, *self.fixed}
         passes = (
             Tick(name, name not in skipped, id=name, disabled=name in self.fixed, compact=True)
-            for name in PASS_NAMES
+            for name in OPTIONAL_PASSES
         )
         together = Tick("change equal inputs together", True, id="together", compact=True)
         schedules = [("as the program or the device has it", ""), *((s, s) for s in SCHEDULES)]
@@ -140,7 +140,9 @@ class WhatIfDialog(Dialog[Request]):
                 self.request,
                 inputs=inputs if set(inputs) != {OWN} else (),
                 skip=tuple(
-                    name for name in PASS_NAMES if not self._is_on(name) and name not in self.fixed
+                    name
+                    for name in OPTIONAL_PASSES
+                    if not self._is_on(name) and name not in self.fixed
                 ),
                 forbid=tuple(self.query_one("#forbid", Input).value.split()),
                 schedule=str(self.query_one("#schedule", Select).value) or None,

@@ -23,6 +23,8 @@ from minifuser.frontend.torchscript.aten.tensors import (
     result_type,
     sizes_of,
 )
+from minifuser.frontend.trace import current_trace
+from minifuser.frontend.tracer import Tracer
 
 _IGNORED = {"layout", "device", "pin_memory", "memory_format", "requires_grad", "non_blocking"}
 
@@ -164,7 +166,14 @@ def contiguous(input: Any, memory_format: Any = None) -> Any:
     return input if input.flags.c_contiguous else input.copy()
 
 
-@op("detach", "data", "cpu", "alias", "lift_fresh", "positive", "resolve_conj", "resolve_neg")
+@op("detach", "data")
+def detach(input: Any) -> Any:
+    if isinstance(input, Tracer) and current_trace().is_differentiating:
+        return Tracer.new(current_trace().emit("detach", input.value))
+    return input
+
+
+@op("cpu", "alias", "lift_fresh", "positive", "resolve_conj", "resolve_neg")
 def itself(input: Any) -> Any:
     return input
 

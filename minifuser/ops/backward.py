@@ -1,0 +1,205 @@
+"""Reverse-mode differentiation: write each `Gradient` node out as ordinary ops.
+
+    %y = tanh(%x)                                    %y = tanh(%x)
+    %d_x = Gradient[subgraph=...](%x, %g)     ->     %d_x = mul(%g, sub(1, mul(%y, %y)))
+
+The node's subgraph is the function to differentiate. Its inputs are the subgraph's, and then a
+gradient for each of the subgraph's results. `requires_grad` marks the inputs that get a gradient.
+The sweep goes through the subgraph from its end to its start, applying one rule at each node.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from minifuser.errors import GradientError
+from minifuser.ir import Graph, Node, Origin, Value
+from minifuser.ir.symbol import GRADIENT
+from minifuser.ir.types import DTYPE_NAMES
+from minifuser.ops.builder import GraphBuilder, Var
+from minifuser.ops.derivatives import DERIVATIVES, FLAT, Patch, undo_broadcast
+from minifuser.ops.emitter import Emitter, renamed
+from minifuser.ops.library_derivatives import library_gradients
+from minifuser.ops.record import Role
+from minifuser.ops.specialize import as_value, emit_typed, replay_node
+from minifuser.ops.splicing import laid_out_in_zeros
+from minifuser.ops.table import lookup
+from minifuser.ops.views import View
+
+
+def has_gradients(graph: Graph) -> bool:
+    return any(node.kind is GRADIENT for node in graph.nodes)
+
+
+def expand_gradients(graph: Graph) -> Graph:
+    writer = _Writer(graph)
+    new = {value: value for value in graph.inputs}
+    for node in graph.nodes:
+        operands = tuple(new[value] for value in node.inputs)
+        if node.kind is GRADIENT:
+            results = writer.gradients(node, operands)
+        else:
+            results = writer.remember(writer.emitter.add(replace(node, inputs=operands)))
+        new.update(zip(node.outputs, results, strict=True))
+    expanded = writer.emitter.graph(graph.inputs, (new[value] for value in graph.outputs))
+    own_names = {value: value.name for value in (*graph.inputs, *expanded.producers)}
+    return renamed(expanded, own_names | writer.names)
+
+
+def depending_on(sources: Iterable[Value], nodes: Iterable[Node]) -> set[Value]:
+    """The values that a change in the sources moves smoothly. An integer or a bool is not one."""
+    active = set(sources)
+    for node in nodes:
+        if node.kind not in FLAT and not active.isdisjoint(node.inputs):
+            active.update(value for value in node.outputs if value.type.dtype.kind in "fc")
+    return active
+
+
+def needed_for(results: Iterable[Value], nodes: Sequence[Node]) -> list[Node]:
+    needed, kept = set(results), []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
+
+
+class _Writer(GraphBuilder):
+    """The builder behind the `Var`s that the rules are written in."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.emitter = self._emitter = Emitter(v.name for v in (*graph.inputs, *graph.producers))
+        self.names: dict[Value, str] = {}
+        self._computed: dict[Hashable, tuple[Value, ...]] = {}
+
+    def append(self, kind: str, *operands: Any, **attributes: Any) -> Var:
+        inputs = [self._operand(operand) for operand in operands]
+        if lookup(kind).role is Role.VIEW:
+            view = View(kind, {key: tuple(numbers) for key, numbers in attributes.items()})
+            return Var(self, self.emitter.view(operands[0].value, view))
+        if kind == "sum" and operands[0].dtype == np.float16:  # Like NumPy, add up in float32.
+            inputs = [operands[0].cast(dtype="f32").value]
+        return Var(self, emit_typed(self.emitter, kind, inputs, attributes))
+
+    def remember(self, node: Node) -> tuple[Value, ...]:
+        if node.inputs:
+            self._computed[node.kind, node.inputs, repr(node.attributes)] = node.outputs
+        return node.outputs
+
+    def gradients(self, node: Node, operands: tuple[Value, ...]) -> tuple[Value, ...]:
+        forward = node.subgraph
+        if has_gradients(forward):  # This is a gradient of a gradient.
+            forward = expand_gradients(forward)
+        here = self._forward(forward, operands[: len(forward.inputs)])
+        wanted = list(compress(forward.inputs, node.attributes["requires_grad"]))
+        active, first = depending_on(wanted, forward.nodes), len(self.emitter.nodes)
+
+        terms: dict[Value, list[Var | Patch]] = defaultdict(list)
+        for result, seed in zip(forward.outputs, operands[len(forward.inputs) :], strict=True):
+            terms[result].append(Var(self, seed))
+        for each in reversed(forward.nodes):
+            if any(terms[value] and value.type.size for value in active.intersection(each.outputs)):
+                self._start(each.origin, here[each.outputs[0]].name)
+                if (found := self._step(each, terms, here, active)) is None:
+                    raise _no_rule(each, forward)
+                for operand, term in found:
+                    terms[operand].append(term)
+
+        claimed: set[Value] = set(operands)
+        results = []
+        for source, output in zip(wanted, node.outputs, strict=True):
+            self._start(node.origin, output.name)
+            total = self._total(here[source], terms[source]).value
+            results.append(self.emitter.owned(total, output.type, claimed))
+            self.names[results[-1]] = output.name
+        # A rule gives the gradient of every operand, whether or not that is wanted.
+        self.emitter.nodes[first:] = needed_for(results, self.emitter.nodes[first:])
+        return tuple(results)
+
+    def _forward(self, forward: Graph, operands: Sequence[Value]) -> dict[Value, Value]:
+        """For each value of the subgraph, the same one here. As a rule it is computed already."""
+        here = dict(zip(forward.inputs, operands, strict=True))
+        for node in forward.nodes:
+            inputs = tuple(here[value] for value in node.inputs)
+            results = self._computed.get((node.kind, inputs, repr(node.attributes)))
+            if results is None:
+                self.emitter.origin, self.emitter.ancestor = node.origin, None
+                replayed = replay_node(self.emitter, node, [*inputs])
+                results = tuple(as_value(self.emitter, each) for each in replayed)
+            here.update(zip(node.outputs, results, strict=True))
+        return here
+
+    def _start(self, origin: Origin | None, ancestor: str) -> None:
+        self.emitter.origin = replace(origin or Origin("", 0), is_backward=True)
+        self.emitter.ancestor = ancestor
+
+    def _step(
+        self,
+        node: Node,
+        terms: dict[Value, list[Var | Patch]],
+        here: dict[Value, Value],
+        active: set[Value],
+    ) -> list[tuple[Value, Var | Patch]] | None:
+        """From the gradient of a node's result to those of its operands. None if it has no rule."""
+        if len(node.outputs) > 1 or any(v.type.dtype.kind == "c" for v in node.outputs):
+            return None
+        g, y = self._total(here[node.output], terms[node.output]), Var(self, here[node.output])
+        operands = [Var(self, here[value]) for value in node.inputs]
+        found: list[tuple[Var, Any]] = []
+        if rule := DERIVATIVES.get(node.kind):
+            results = rule(g, y, *operands, **node.attributes.as_dict())
+            is_one = isinstance(results, Var | Patch)
+            found += zip(operands, [results] if is_one else results, strict=True)
+        elif "arguments" in node.attributes:
+            found += library_gradients(node, g, y, operands)
+
+        sources = dict(zip(operands, node.inputs, strict=True))
+        if active.intersection(node.inputs) - {sources[operand] for operand, _ in found}:
+            return None
+        return [
+            (sources[operand], term if isinstance(term, Patch) else _fitted(term, operand))
+            for operand, term in found
+            if term is not None and sources[operand] in active
+        ]
+
+    def _total(self, value: Value, terms: list[Var | Patch]) -> Var:
+        """A value that is used several times gets the sum of what comes back from each use."""
+        patches = [(t.start, t.step, t.gradient.value) for t in terms if isinstance(t, Patch)]
+        wholes = [term for term in terms if isinstance(term, Var)]
+        if patches or not wholes:
+            wholes += (Var(self, v) for v in laid_out_in_zeros(self.emitter, value.type, patches))
+        total: Var = reduce(operator.add, wholes)
+        producer = self.emitter.producers.get(total.value)
+        if producer and producer.is_backward:
+            self.names.setdefault(total.value, f"d_{value.name}")
+        return total
+
+
+def _fitted(gradient: Var, operand: Var) -> Var:
+    """With its operand's shape and dtype."""
+    if gradient.shape != operand.shape:
+        gradient = undo_broadcast(gradient, operand.shape)
+    if gradient.shape != operand.shape:
+        raise GradientError(f"a gradient has the shape {gradient.shape}, not {operand.shape}")
+    is_alike = gradient.dtype == operand.dtype
+    return gradient if is_alike else gradient.cast(dtype=DTYPE_NAMES[operand.dtype])
+
+
+def _no_rule(node: Node, forward: Graph) -> GradientError:
+    while numbers := [v for v in node.inputs if v.type.weak and v in forward.producers]:
+        node = forward.producers[numbers[0]]  # Blame what made a Python number, such as `item`.
+    is_complex = any(value.type.dtype.kind == "c" for value in node.outputs)
+    subject = node.kind.unqualified + (" of complex numbers" if is_complex else "")
+    line = f"\n    {node.origin.text}" if node.origin and node.origin.text else ""
+    return GradientError(
+        f"{node.origin}: there is no derivative rule for {subject}. Write it in other operations, "
+        f"or compute it outside the function that is differentiated.{line}"
+    )

@@ -1,0 +1,193 @@
+"""The derivative of each op, written in other ops.
+
+A rule gets `g`, the gradient of the op's result, then that result `y`, and then the operands and
+the attributes. It gives the gradient of each operand, or None where none flows. backward.py then
+undoes any broadcast and cast, so a rule need not. At ties and kinks, the choices are JAX's.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minifuser.ir.types import Shape
+from minifuser.ops.builder import Var
+from minifuser.ops.layouts import broadcast_shape
+from minifuser.parts import part
+
+Rule = Callable[..., Any]
+
+# These have no rule. Their results are flat wherever they have a slope at all,
+FLAT = ("sign", "floor", "ceil", "trunc", "rint", "floor_divide", "exponent", "detach")
+# and no gradient can reach these, which give integers, or take no array, or stand for a graph.
+UNREACHED = (
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "gcd", "iota"),
+    *("logical_and", "logical_or", "logical_xor", "logical_not", "invert", "bitwise_count"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"),
+    *("isnan", "isinf", "isfinite", "signbit", "Constant", "count", "from_python"),
+    *("FusionGroup", "FusedConcat", "Gradient", "prim::CallFunction"),
+)
+
+
+class Patch(NamedTuple):
+    """A gradient that is zero but for one slice. Kept so, patches can be laid side by side."""
+
+    start: Shape
+    step: Shape
+    gradient: Var
+
+
+@part("undo_broadcast")
+def undo_broadcast(g: Var, shape: Shape) -> Var:
+    """An operand of this shape was broadcast to that of `g`. Return its own gradient."""
+    extra = len(g.shape) - len(shape)
+    own = (1,) * extra + shape
+    axes = [axis for axis, size in enumerate(g.shape) if size != own[axis]]
+    return (g.sum(axes=axes) if axes else g).reshape(shape=shape)
+
+
+@part("derivative_rule")
+def divide_rule(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
+    """The gradients of `a` and `b`, given the gradient `g` of `y = a / b`."""
+    per_unit = g / b
+    return per_unit, -per_unit * y
+
+
+def _power(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
+    """At a = 0, the plain formulas would make 0 * inf of what is 0."""
+    base = (a.equal(0) & b.equal(0)).where(1, a)
+    return g * b * base ** (b - 1), g * y * a.equal(0).where(1, a).log()
+
+
+def _extreme(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
+    """At a tie, each gets half."""
+    share = a.equal(b).where(g / 2, g)
+    return a.equal(y).where(share, 0), b.equal(y).where(share, 0)
+
+
+def _clip(g: Var, y: Var, a: Var, low: Var, high: Var) -> tuple[Var, Var, Var]:
+    raised = a.maximum(low)
+    d_raised, d_high = _extreme(g, y, raised, high)
+    return (*_extreme(d_raised, raised, a, low), d_high)
+
+
+def _either(g: Var, takes_first: Var) -> tuple[Var, Var]:
+    return takes_first.where(g, 0), takes_first.where(0, g)
+
+
+def _row_extreme(g: Var, y: Var, a: Var, axes: Shape) -> Var:
+    """The elements that tie share it evenly."""
+    is_extreme = a.equal(y).where(a.dtype.type(1), 0)
+    return is_extreme * (g / is_extreme.sum(axes=axes))
+
+
+def _product(g: Var, y: Var, a: Var, axes: Shape) -> Var:
+    """The product of all the others. That is y / a, but for zeros, which are set apart."""
+    is_zero = a.equal(0)
+    safe, zeros, count = is_zero.where(1, a), is_zero.where(a, 0), is_zero.where(1, 0)
+    others = count.sum(axes=axes) - count
+    # One other zero stays a factor, and is not written as 0, so that a second derivative sees it.
+    of_zeros = others.equal(0).where(1, others.equal(1).where(zeros.sum(axes=axes) - zeros, 0))
+    return g * of_zeros * safe.prod(axes=axes) / safe
+
+
+def _pieces(g: Var, y: Var, *pieces: Var, axis: int) -> tuple[Var, ...]:
+    start, gradients = [0] * len(g.shape), []
+    for piece in pieces:
+        gradients.append(g.slice(start=(*start,), shape=piece.shape, step=(1,) * len(start)))
+        start[axis] += piece.shape[axis]
+    return tuple(gradients)
+
+
+def matmul_rule(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
+    """Make both operands matrices. If only `a` is a batch, that is one tall matrix."""
+    right = b.reshape(shape=(*b.shape, 1)) if len(b.shape) == 1 else b
+    is_tall = len(a.shape) == 1 or len(right.shape) == 2
+    left = a.reshape(shape=(math.prod(a.shape[:-1]), a.shape[-1])) if is_tall else a
+    batch = broadcast_shape(left.shape[:-2], right.shape[:-2])
+    g = g.reshape(shape=(*batch, left.shape[-2], right.shape[-1]))
+    d_left, d_right = _product_like(left, g, _turned(right)), _product_like(right, _turned(left), g)
+    return d_left.reshape(shape=a.shape), d_right.reshape(shape=b.shape)
+
+
+def _product_like(operand: Var, first: Var, second: Var) -> Var:
+    """`first @ second`, lying in memory as the operand does, which spares `x @ w.T` a copy."""
+    rows, columns = operand.value.type.strides[-2:]
+    product = _turned(_turned(second) @ _turned(first)) if 0 < rows < columns else first @ second
+    return undo_broadcast(product, operand.shape)
+
+
+def _turned(matrices: Var) -> Var:
+    *batch, rows, columns = range(len(matrices.shape))
+    return matrices.transpose(axes=(*batch, columns, rows))
+
+
+DERIVATIVES: dict[str, Rule] = {
+    "add": lambda g, y, a, b: (g, g),
+    "sub": lambda g, y, a, b: (g, -g),
+    "mul": lambda g, y, a, b: (g * b, g * a),
+    "neg": lambda g, y, a: -g,
+    "div": divide_rule,
+    "remainder": lambda g, y, a, b: (g, -g * (a // b)),
+    "fmod": lambda g, y, a, b: (g, -g * ((a - y) / b).rint()),
+    "pow": _power,
+    "abs": lambda g, y, a: (a >= 0).where(g, -g),
+    "sqrt": lambda g, y, a: g / (2 * y),
+    "rsqrt": lambda g, y, a: g * -0.5 * y / a,
+    "cbrt": lambda g, y, a: g / (3 * y * y),
+    "hypot": lambda g, y, a, b: (g * a / y, g * b / y),
+    # Choices.
+    "where": lambda g, y, condition, a, b: (None, *_either(g, condition)),
+    "minimum": _extreme,
+    "maximum": _extreme,
+    "clip": _clip,
+    "fmin": lambda g, y, a, b: _either(g, (a < b) | b.isnan()),
+    "fmax": lambda g, y, a, b: _either(g, (a > b) | b.isnan()),
+    "relu": lambda g, y, a: (y > 0).where(g, 0),
+    "heaviside": lambda g, y, a, b: (None, a.equal(0).where(g, 0)),
+    # The parts of a float.
+    "copysign": lambda g, y, a, b: (a.signbit().equal(b.signbit()).where(g, -g), None),
+    "nextafter": lambda g, y, a, b: (g, None),
+    "ldexp": lambda g, y, a, b: (g.ldexp(b), None),
+    "mantissa": lambda g, y, a: g.ldexp(-a.exponent().cast(dtype="i32")),
+    # Transcendental functions. Where the result gives the slope, nothing dear is computed again.
+    "exp": lambda g, y, a: g * y,
+    "exp2": lambda g, y, a: g * y * math.log(2),
+    "expm1": lambda g, y, a: g * (y + 1),
+    "log": lambda g, y, a: g / a,
+    "log2": lambda g, y, a: g / (a * math.log(2)),
+    "log10": lambda g, y, a: g / (a * math.log(10)),
+    "log1p": lambda g, y, a: g / (a + 1),
+    "sin": lambda g, y, a: g * a.cos(),
+    "cos": lambda g, y, a: -g * a.sin(),
+    "tan": lambda g, y, a: g * (1 + y * y),
+    "arcsin": lambda g, y, a: g * (1 - a * a).rsqrt(),
+    "arccos": lambda g, y, a: -g * (1 - a * a).rsqrt(),
+    "arctan": lambda g, y, a: g / (1 + a * a),
+    "arctan2": lambda g, y, a, b: (g * b / (a * a + b * b), -g * a / (a * a + b * b)),
+    "sinh": lambda g, y, a: g * a.cosh(),
+    "cosh": lambda g, y, a: g * a.sinh(),
+    "tanh": lambda g, y, a: g * (1 - y * y),
+    "arcsinh": lambda g, y, a: g * (a * a + 1).rsqrt(),
+    "arccosh": lambda g, y, a: g * (a * a - 1).rsqrt(),
+    "arctanh": lambda g, y, a: g / (1 - a * a),
+    "sigmoid": lambda g, y, a: g * y * (1 - y),
+    "erf": lambda g, y, a: g * (-a * a).exp() * (2 / math.sqrt(math.pi)),
+    # Reductions.
+    "sum": lambda g, y, a, axes: g.broadcast(shape=a.shape),
+    "prod": _product,
+    "max": _row_extreme,
+    "min": _row_extreme,
+    # What only moves elements moves their gradients back.
+    "copy": lambda g, y, a: g,
+    "cast": lambda g, y, a, dtype: g,
+    "broadcast": lambda g, y, a, shape: g,
+    "reshape": lambda g, y, a, shape: g.reshape(shape=a.shape),
+    "transpose": lambda g, y, a, axes: g.transpose(axes=np.argsort(axes).tolist()),
+    "slice": lambda g, y, a, start, shape, step: Patch(start, step, g),
+    "concatenate": _pieces,
+    "matmul": matmul_rule,
+}

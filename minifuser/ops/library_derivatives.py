@@ -1,0 +1,94 @@
+"""The derivatives of library calls: `dot`, and all that only picks or places elements.
+
+Indexing, `take` and their kin need no rule each. Run the same call on an array of positions, and
+it says where each element of its result came from. The gradient goes back there:
+
+    y = x[[2, 0, 2]]      places = arange(x.size)[[2, 0, 2]]      d_x = bincount(places, weights=g)
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from minifuser.ir import Attributes, Node, TensorType
+from minifuser.ops.builder import Var
+from minifuser.ops.derivatives import matmul_rule
+from minifuser.ops.library import read_arguments, write_arguments
+
+Pairs = list[tuple[Var, Var]]  # An operand, and a gradient for it.
+
+# For each function, the positions of the arguments whose elements it moves.
+_MOVERS = {"numpy::setitem": (0, 2)} | {
+    f"numpy::{name}": (0,)
+    for name in (
+        *("getitem", "take", "take_along_axis", "repeat", "tile", "diagonal", "delete", "rot90"),
+        "lib.stride_tricks.sliding_window_view",
+    )
+}
+
+
+def library_gradients(node: Node, g: Var, y: Var, operands: Sequence[Var]) -> Pairs:
+    """An operand that is left out has no rule."""
+    args, kwargs = read_arguments(node.attributes["arguments"], operands)
+    match node.kind, args:
+        case "numpy::dot", [Var() as a, Var() as b]:
+            return list(zip(args, _dot(g, y, a, b), strict=True))
+        case "numpy::bincount", [places, *rest] if weights := (rest or [kwargs.get("weights")])[0]:
+            picked = _call(g, "numpy::take", [g, places], {}, g.dtype, weights.shape)
+            return [(weights, picked)] if isinstance(weights, Var) else []
+        case kind, _ if kind in _MOVERS and len(args) > _MOVERS[kind][-1]:
+            return _moved_back(node, g, args, kwargs)
+    return []
+
+
+def _dot(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
+    """It sums over the last axis of `a`, and the last but one of `b`."""
+    if not a.shape or not b.shape:
+        return g * b, g * a
+    summed = max(len(b.shape) - 2, 0)
+    order = [summed, *(axis for axis in range(len(b.shape)) if axis != summed)]
+    turned = b.transpose(axes=order)
+    matrix = turned.reshape(shape=(a.shape[-1], math.prod(turned.shape[1:])))
+    d_a, d_matrix = matmul_rule(g, y, a, matrix)
+    return d_a, d_matrix.reshape(shape=turned.shape).transpose(axes=np.argsort(order).tolist())
+
+
+def _moved_back(node: Node, g: Var, args: list[Any], kwargs: dict[str, Any]) -> Pairs:
+    """The elements of all the sources are numbered in one row. A literal gets a spare place, 0."""
+    sources, count = [], 1
+    for position in _MOVERS[node.kind]:
+        source, args[position] = args[position], 0
+        if isinstance(source, Var):
+            args[position] = g.builder.append("iota", shape=source.shape) + count
+            sources.append((source, count))
+            count += source.size
+    places = _call(g, node.kind, args, kwargs, np.int64, g.shape)
+    in_a_row = [each.reshape(shape=(g.size,)) for each in (places, g)]
+    sums = _call(g, "numpy::bincount", in_a_row, {"minlength": count}, np.float64, (count,))
+    return [
+        (
+            source,
+            sums.slice(start=(at,), shape=(source.size,), step=(1,)).reshape(shape=source.shape),
+        )
+        for source, at in sources
+    ]
+
+
+def _call(
+    g: Var, kind: str, args: list[Any], kwargs: dict[str, Any], dtype: Any, shape: Sequence[int]
+) -> Var:
+    operands: list[Var] = []
+
+    def number_of(operand: Var) -> int:
+        operands.append(operand)
+        return len(operands) - 1
+
+    attributes = Attributes({"arguments": write_arguments(args, kwargs, number_of)})
+    emitter = g.builder._emitter
+    result = emitter.value(kind.rpartition(":")[2], TensorType.make(dtype, shape))
+    emitter.emit_node(kind, [operand.value for operand in operands], [result], attributes)
+    return Var(g.builder, result)
