@@ -4,6 +4,7 @@ python docs/regenerate.py
 """
 
 import asyncio
+import inspect
 import re
 import textwrap
 from pathlib import Path
@@ -14,8 +15,12 @@ import minifuser as mf
 from minifuser.frontend.rules.registry import RULES
 from minifuser.ops.record import Role
 from minifuser.ops.table import OPS
+from minifuser.parts import PARTS
 from minifuser.passes.options import Target
 from minifuser.runtime.compilation import compile_graph
+from minifuser_course.exercise import POINTS
+from minifuser_course.exercises import IDS, exercise_named
+from minifuser_course.plan import lesson_file
 from minifuser_tui.examples import example_module, example_names
 from minifuser_tui.explorer.app import Explorer
 from minifuser_tui.programs import Request
@@ -61,6 +66,25 @@ def gallery():
     )
 
 
+def exercise_table():
+    rows = ["| exercise | lesson | level | points | needs a device |", "|---|---|---|--:|---|"]
+    for exercise in map(exercise_named, IDS):
+        lesson, points = lesson_file(exercise.lesson), POINTS[exercise.difficulty]
+        link = f"[`{exercise.id}`](../tutorials/minifuser_course/exercises/{exercise.id}.py)"
+        cells = [link, f"[{lesson.stem}](../tutorials/{lesson.name})", exercise.difficulty, points]
+        rows.append(f"| {' | '.join(map(str, cells))} | {'yes' * exercise.needs_device} |")
+    return "\n".join(rows)
+
+
+def part_table():
+    rows = ["| name | takes | does |", "|---|---|---|"]
+    for name, function in sorted(PARTS.items()):
+        parameters = ", ".join(map(str, inspect.signature(function).parameters))
+        path = function.__module__.replace(".", "/")
+        rows.append(f"| [`{name}`](../{path}.py) | `{parameters}` | {function.__doc__} |")
+    return "\n".join(rows)
+
+
 def with_refusal(section):
     """Compile a section's example for the least device that OpenCL allows, and quote why."""
     text, reason, code = section.group(1, "reason", "code")
@@ -75,6 +99,7 @@ def with_refusal(section):
 
 def regenerated(page):
     makers = {"op table": op_table, "function list": function_list, "gallery": gallery}
+    makers |= {"exercises": exercise_table, "parts": part_table}
     text = re.sub(
         r"(<!-- generated: (.*?) -->\n).*?(<!-- end -->)",
         lambda block: f"{block[1]}{makers[block[2]]()}\n{block[3]}",

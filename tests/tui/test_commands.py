@@ -294,7 +294,10 @@ def test_help_version_and_completion_import_nothing_heavy():
     assert version.stdout.startswith("minifuser 0.") and version.returncode == 0
     shell = {"_MINIFUSER_COMPLETE": "complete_bash", "COMP_WORDS": "minifuser run l"}
     completed = run_python(script.format([]), COMP_CWORD="2", **shell)
-    assert (completed.stdout.split(), completed.stderr) == (["lstm_cell", "layer_norm", "lstm_gradient"], "")
+    assert (completed.stdout.split(), completed.stderr) == (
+        ["lstm_cell", "layer_norm", "lstm_gradient"],
+        "",
+    )
 
 
 @pytest.mark.parametrize(("no_color", "is_coloured"), [("", True), ("1", False)])

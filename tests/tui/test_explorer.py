@@ -33,6 +33,12 @@ def model(x):
     y = np.exp(x) * 1  # [bold]é[/bold] [/nothing]
     return np.sort(y) + y
 """
+WRONG_ANSWER = """\
+import minifuser as mf
+
+def without_dead_code(graph):
+    return mf.parse(str(graph).replace("= add(", "= sub("))
+"""
 
 
 class User:
@@ -132,6 +138,21 @@ async def test_a_saved_function_opens_once_it_is_there(user):
     await user.pilot.pause(0.7)
     await user.wait()
     assert "= mul(%x, %x)" in user.screen
+
+
+@exploring(
+    Request("lstm_cell", ["f32[8,16]"] * 5, course="dead_code.py"),
+    files={"dead_code.py": WRONG_ANSWER},
+)
+async def test_a_students_exercise_runs_and_its_first_divergence_is_marked(user):
+    assert "✗ differs" in user.screen
+    assert "dead_code✗" in await user.press("d")
+    assert "✓ as NumPy" in await user.save("dead_code.py", "def without_dead_code(g): return g")
+
+
+@exploring(Request("lstm_gradient", ["f32[8,16]"] * 7), step="differentiate")
+async def test_backward_nodes_are_marked(user):
+    assert "∂ %d_" in user.screen and "∂ %cy" not in user.screen
 
 
 @exploring(CELL, SMALL)

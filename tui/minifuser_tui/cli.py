@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from minifuser_tui import course_cli
 from minifuser_tui.examples import example_names
 
 app = typer.Typer(
@@ -19,6 +20,7 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.add_typer(course_cli.course, name="course")
 
 
 def _command(*examples: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -73,6 +75,10 @@ Forbid = Annotated[
 Replace = Annotated[
     list[str] | None,
     typer.Option(metavar="PASS=FILE.py:FUNCTION", help="Run your own pass in place of one."),
+]
+Course = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="Compile with your exercises, or with the one in this file."),
 ]
 WrongPass = Annotated[
     bool,
@@ -145,6 +151,7 @@ def run(
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
+    course: Course = None,
     wrong_pass: WrongPass = False,
 ) -> None:
     """Run a program, and compare it with NumPy. The status is 1 on a mismatch."""
@@ -172,6 +179,7 @@ def explain(
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
+    course: Course = None,
     wrong_pass: WrongPass = False,
 ) -> None:
     """Say what fused, what did not, and why."""
@@ -193,6 +201,7 @@ def bench(
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
+    course: Course = None,
     wrong_pass: WrongPass = False,
 ) -> None:
     """Time a program fused, as one kernel an op, and in NumPy."""
@@ -230,6 +239,7 @@ def draw(
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
+    course: Course = None,
     wrong_pass: WrongPass = False,
 ) -> None:
     """Draw a program before and after fusion."""
@@ -254,6 +264,7 @@ def report(
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
+    course: Course = None,
     wrong_pass: WrongPass = False,
 ) -> None:
     """Write one HTML file with every step, decision, kernel and check."""
@@ -298,6 +309,7 @@ def explore(
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
+    course: Course = None,
     wrong_pass: WrongPass = False,
 ) -> None:
     """Step through the passes in the terminal. Without PROGRAM, pick an example."""

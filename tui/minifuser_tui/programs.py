@@ -62,6 +62,7 @@ class Request:
     forbid: Sequence[str] = ()
     replace: Sequence[str] = ()
     wrong_pass: bool = False
+    course: str | None = None
 
     @property
     def skipped(self) -> list[str]:
@@ -71,11 +72,14 @@ class Request:
     def files(self) -> list[Path]:
         """The user's files that it names."""
         programs = (self.program, *(each.partition("=")[2] for each in self.replace))
-        return [Path(path) for path, _ in map(split_program, programs) if path]
+        files = [Path(path) for path, _ in map(split_program, programs) if path]
+        course = Path(self.course or "")
+        return files + ([course, *course.glob("exercises/*.py")] if self.course else [])
 
     def words(self) -> list[str]:
         """The command line again."""
         flags = {"device": self.device, "seed": self.seed, "schedule": self.schedule}
+        flags["course"] = self.course
         words = [self.program, *self.inputs]
         words += [word for flag, item in flags.items() if item for word in (f"--{flag}", str(item))]
         for flag in ("skip", "forbid", "replace"):
@@ -109,6 +113,10 @@ class Request:
             _pair(each, "=", "--replace PASS=FILE.py:FUNCTION") for each in self.replace
         )
         passes = {name: function_in_file(function)[0] for name, function in replacements}
+        if self.course:
+            from minifuser_course import options_from  # It is slow to import.
+
+            passes = {**options_from(self.course).replace, **passes}
         if self.wrong_pass and "simplify" in (*passes, *options.skip, *self.skipped):
             raise MinifuserError("the wrong pass takes the place of simplify, so leave that in")
         return Options(

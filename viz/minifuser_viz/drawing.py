@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from graphviz import Digraph
 
 from minifuser import Compilation, Graph, MinifuserError
+from minifuser.checks.verification import Verification
 from minifuser.display.changes import changes_between
+from minifuser.display.checks import verdict
 from minifuser.display.text import step_named, totals
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.passes.pipeline import Step
@@ -51,6 +53,16 @@ def draw(
             )
         return draw_lifetimes(subject, DARK if dark else LIGHT)
     return draw_with(Pen(DARK if dark else LIGHT), subject, step, changes, collapse)
+
+
+def draw_divergence(verification: Verification, step: str | None, dark: bool) -> Picture:
+    """The pass or the kernel that first parts from NumPy, unless another step is asked for."""
+    found, kernels = verification.first_divergence, verification.kernels
+    assert found is not None
+    kernel = kernels.index(found) if found in kernels else None
+    pen = Pen(DARK if dark else LIGHT, alarm=f"✗ {verdict(verification)}", wrong_kernel=kernel)
+    step = step or (found.subject if found in verification.steps else None)
+    return draw_with(pen, verification.compilation, step, changes=step is not None)
 
 
 def draw_with(
@@ -153,7 +165,7 @@ def _compose(panels: Sequence[Panel], title: str, caption: str, pen: Pen) -> Pic
     theme = pen.theme
     dot = Digraph("minifuser")
     dot.attr(
-        label=heading(title, 18, caption, theme) if title else "",
+        label=heading(title, 18, caption, theme, pen.alarm) if title else "",
         labelloc="t",
         tooltip=" ",
         fontname=FONT,

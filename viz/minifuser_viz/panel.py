@@ -43,6 +43,8 @@ class Panel:
 class Pen:
     theme: Theme
     classes: Callable[[Box], str] = lambda box: ""  # For a web page to find a node by.
+    alarm: str = ""  # A line under the title, for a result that is not NumPy's.
+    wrong_kernel: int | None = None
 
 
 def write_panel(dot: Digraph, key: str, panel: Panel, pen: Pen) -> None:
@@ -61,12 +63,15 @@ def write_panel(dot: Digraph, key: str, panel: Panel, pen: Pen) -> None:
             groups.setdefault(box.kernel, []).append(box)
     for number, boxes in groups.items():
         group = Digraph(f"cluster_{key}_kernel_{number}")
-        colour = theme.kernel(number)
+        is_wrong = number == pen.wrong_kernel
+        colour = theme.alarm if is_wrong else theme.kernel(number)
         group.attr(label="", tooltip=f"Kernel {number}", style="rounded,filled", penwidth="2")
         group.attr(color=colour, fillcolor=theme.tint(colour, 0.08))
         # As a node, and not the cluster's own label, the name has no edges running through it.
         name = f"{key}_kernel_{number}"
-        group.node(name, _group_label(number, boxes, colour), shape="plain")
+        group.node(
+            name, _group_label(f"{'✗ ' * is_wrong}Kernel {number}", boxes, colour), shape="plain"
+        )
         group.edge(name, ids[boxes[-1]], style="invis", minlen="0")
         for box in boxes:
             group.node(ids[box], id=ids[box], **_box_attributes(box, panel, pen))
@@ -82,9 +87,9 @@ def write_panel(dot: Digraph, key: str, panel: Panel, pen: Pen) -> None:
     dot.subgraph(cluster)
 
 
-def _group_label(number: int, boxes: list[Box], colour: str) -> str:
+def _group_label(title: str, boxes: list[Box], colour: str) -> str:
     ops = sum(box.node is not None and box.node.kind is not CONSTANT for box in boxes)
-    return label(font(bold(f"Kernel {number}"), 12, colour), font(counted(ops, "op"), 10, colour))
+    return label(font(bold(title), 12, colour), font(counted(ops, "op"), 10, colour))
 
 
 def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:

@@ -22,9 +22,10 @@ from minifuser import Compilation
 from minifuser.checks.verification import Verification
 from minifuser.codegen.kernel import Kernel
 from minifuser.display.changes import Changes, changes_between
+from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, verdict
 from minifuser.display.links import Link, kernel_links, link_of
 from minifuser.display.sources import Excerpt, source_excerpts
-from minifuser.display.text import CHECK_HEADINGS, ERROR_NOTE, check_row, headline, totals, verdict
+from minifuser.display.text import headline, totals
 from minifuser.ir.printer import format_graph
 from minifuser.passes.decisions import format_bytes
 from minifuser.passes.pipeline import Step

@@ -80,10 +80,11 @@ def label(*lines: str) -> str:
     return "<" + "<br/>".join(filter(None, lines)) + ">"
 
 
-def heading(title: str, size: int, caption: str, theme: Theme) -> str:
+def heading(title: str, size: int, caption: str, theme: Theme, alarm: str = "") -> str:
     gap = font(" ", 4, theme.ink) if caption else ""
     lines = (font(escaped(line), 12, theme.ink) for line in caption.splitlines())
-    return label(font(bold(shortened(title, 80)), size, theme.ink), gap, *lines)
+    warning = font(bold(shortened(alarm, 160)), 14, theme.alarm)
+    return label(font(bold(shortened(title, 80)), size, theme.ink), gap, *lines, warning)
 
 
 def bold(text: str) -> str:

@@ -8,16 +8,22 @@ from typing import Any
 import typer
 
 from minifuser import MinifuserError
-from minifuser.display.text import verdict
+from minifuser.display.checks import verdict
 from minifuser.files import check_writable, write_whole
 from minifuser_tui.output import MISMATCH, console
 from minifuser_tui.programs import Call
 from minifuser_viz import draw
+from minifuser_viz.drawing import draw_divergence
 from minifuser_viz.report import report_html
 
 
 def draw_program(call: Call, output: Path | None, **options: Any) -> None:
-    picture = draw(call.compilation(), **options)
+    is_in_doubt = call.jitted._options.replace and not options["memory"]
+    if is_in_doubt and (verification := call.verification()).first_divergence:
+        picture = draw_divergence(verification, options["step"], options["dark"])
+        console(stderr=True).print(verdict(verification), style="bold red")
+    else:
+        picture = draw(call.compilation(), **options)
     if str(output) == "-":
         print(picture.source, end="")
         return

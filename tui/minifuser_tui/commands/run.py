@@ -16,7 +16,8 @@ from rich.text import Text
 
 from minifuser import FallbackWarning, MinifuserError
 from minifuser.checks.verification import Check, Verification, named_arrays
-from minifuser.display.text import CHECK_HEADINGS, ERROR_NOTE, check_row, headline, verdict
+from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, verdict
+from minifuser.display.text import headline
 from minifuser.files import check_writable, write_whole
 from minifuser.ir import TensorType
 from minifuser_tui.output import MISMATCH, console, print_table, table_of

@@ -13,7 +13,7 @@ from textual.widgets import DataTable, Static
 
 from minifuser.checks.differences import ULP_BINS, Difference
 from minifuser.checks.verification import Check
-from minifuser.display.text import CHECK_HEADINGS, ERROR_NOTE, check_row, format_ulps
+from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, format_ulps
 from minifuser_tui.explorer.details import mark
 from minifuser_tui.explorer.dialogs import Dialog
 

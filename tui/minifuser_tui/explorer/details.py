@@ -8,15 +8,9 @@ from rich.style import Style
 from rich.text import Text
 
 from minifuser.checks.verification import Check
+from minifuser.display.checks import first_mismatch, format_ulps, nan_warning
 from minifuser.display.stages import KERNELS, Stage
-from minifuser.display.text import (
-    causes_of,
-    counted,
-    first_mismatch,
-    format_ulps,
-    nan_warning,
-    origins_of,
-)
+from minifuser.display.text import causes_of, counted, origins_of
 from minifuser.passes.decisions import Decision, format_bytes
 from minifuser_tui.explorer.loaded import Loaded
 from minifuser_tui.explorer.rows import Row

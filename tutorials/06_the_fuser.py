@@ -1,0 +1,104 @@
+# %% [markdown]
+# # 6. The fuser
+#
+# **Why not put the whole program in one kernel?**
+#
+# The fuser starts with each op as a *group* of its own. It merges two groups when one reads what
+# the other makes, or when they are *siblings*, which read the same array. Each group ends as a
+# kernel.
+
+# %%
+import numpy as np
+
+import minifuser as mf
+from minifuser_course import median_seconds, show
+from minifuser_viz import draw
+
+
+def lstm_cell(cx, i, f, g, o):
+    cy = cx * mf.sigmoid(f) + mf.sigmoid(i) * np.tanh(g)
+    return np.tanh(cy) * mf.sigmoid(o), cy
+
+
+def decisions(function, *args):
+    compilation = mf.explain(function, *args)
+    for decision in compilation.decisions:
+        if decision.step == "fuse":
+            print(decision)
+    print("Kernels:", len(compilation.kernels))
+    return compilation
+
+
+random = np.random.default_rng(0)
+gates = list(random.standard_normal((5, 512, 512), np.float32))
+compilation = decisions(lstm_cell, *gates)
+
+# %% [markdown]
+# Before each merge it asks two separate questions. Is it *legal*: can one kernel give the right
+# answer? And is it *profitable*: would that be faster?
+#
+# ## Legality: cycles
+#
+# A matrix product has no kernel here. NumPy runs it between kernels, as a *library call*. Below,
+# the addition reads `a` directly, so the two look like a good pair. But it also needs `a @ w`.
+
+
+# %%
+def residual(x, w):
+    a = np.tanh(x)
+    return a + a @ w
+
+
+show(draw(decisions(residual, *gates[:2])), "06_cycle")
+
+# %% [markdown]
+# One kernel for both would have to run before the product and after it. In general, two groups may
+# not merge if a path leads from one to the other through a third.
+#
+# That third may be an ordinary group, which merges with one of them later. Then the objection is
+# gone. So the fuser goes round and round its pairs, until nothing changes.
+#
+# ## Profit: recomputation
+#
+# Fusing computes a value wherever it is needed. If the value is broadcast, that is many times over.
+
+
+# %%
+def with_dear_bias(x, bias):
+    return x + np.arctan(np.sinh(bias))
+
+
+x, bias = random.standard_normal((2048, 2048), np.float32), np.ones(2048, np.float32)
+show(draw(decisions(with_dear_bias, x, bias)), "06_recomputation")
+
+# %% [markdown]
+# Was the fuser right? Replace its profit rule by one that never objects, and time both.
+
+# %%
+greedy = mf.Options(replace={"profit_rule": lambda size, uses, work, itemsize: False})
+for options in (mf.Options(), greedy):
+    jitted = mf.jit(with_dear_bias, options=options)
+    count = len(mf.explain(jitted, x, bias).kernels)
+    print(f"{count} kernel(s): {median_seconds(jitted, x, bias) * 1000:.1f} ms")
+
+# %% [markdown]
+# A mistake about profit costs time. A mistake about legality gives a wrong answer, or none. That is
+# why the two are kept apart.
+#
+# ## Explore
+#
+#     minifuser explore unfused_cycle --step fuse
+#
+# `→` takes one decision at a time, and `w` asks why an edge was not fused.
+#
+# ## Exercise `profit_rule`
+#
+# Weigh recomputing against storing.
+#
+# ## Exercise `cycle_check`
+#
+# Find the path that forbids a merge.
+#
+# ## Exercise `grouping_loop`
+#
+# Write the loop that drives the fuser.

@@ -1,0 +1,102 @@
+# %% [markdown]
+# # 12. Making it fast
+#
+# **The arithmetic is fixed. What else is there to choose?**
+#
+# The *schedule*: which work item does which elements, and in what order. One body of statements
+# goes inside either of two very different loops.
+
+# %%
+import numpy as np
+from matplotlib.figure import Figure
+
+import minifuser as mf
+from minifuser_course import median_seconds, show
+
+
+def lstm_cell(cx, i, f, g, o):
+    cy = cx * mf.sigmoid(f) + mf.sigmoid(i) * np.tanh(g)
+    return np.tanh(cy) * mf.sigmoid(o), cy
+
+
+def scheduled(function, schedule):
+    return mf.jit(function, options=mf.Options(schedule=schedule))
+
+
+random = np.random.default_rng(0)
+small = list(random.standard_normal((5, 3, 7), np.float32))
+for schedule in ("gpu", "cpu"):
+    source = mf.explain(scheduled(lstm_cell, schedule), *small).kernels[0].source
+    lines = source[source.index("// Each work item") :].splitlines()
+    print(f"--- {schedule}", *lines[:10], "    ...", sep="\n")
+
+# %% [markdown]
+# A GPU has thousands of slow threads. It is fastest when neighbouring threads read neighbouring
+# addresses, which the hardware *coalesces* into one access. So each work item takes one element.
+#
+# A CPU has a few fast cores, with *vector* instructions that work on many *lanes* at once. Starting
+# a work item is dear, so each takes a long run of memory, a vector at a time.
+#
+# ## Variants
+#
+# Those plain loops suit contiguous arrays. For large arrays in other layouts, the compiler writes a
+# variant, and says why.
+
+# %%
+large = list(random.standard_normal((5, 2048, 2048), np.float32))
+points = random.standard_normal((1 << 20, 3), np.float32)
+programs = {
+    "LSTM cell": (lstm_cell, large),
+    "a + b.T": (lambda a, b: a + b.T, large[:2]),
+    "rows of three": (lambda p: p / np.sqrt((p * p).sum(1, keepdims=True)), [points]),
+    "column sums": (lambda a, b: (a * b).sum(0), large[:2]),
+}
+for name, (function, args) in programs.items():
+    report = str(mf.explain(function, *args))
+    reason = report[report.index("variant") + len("variant") : report.index("  reads")]
+    print(f"{name}:\n    {' '.join(reason.split())}")
+
+# %% [markdown]
+# In `a + b.T`, walking one array in order means leaping through the other. Memory comes in *cache
+# lines*, so each leap fetches many numbers to use one. A *tile* is a square small enough that its
+# lines are still in the cache when the next row wants them.
+#
+# ## Measure
+#
+# No reasoning about speed is to be trusted until it is timed, on your machine.
+
+# %%
+speed_ups = {"plain": [], "tuned": []}
+for name, (function, args) in programs.items():
+    baseline = median_seconds(function, *args)
+    for label, schedule in [("plain", "plain"), ("tuned", None)]:
+        speed_ups[label].append(baseline / median_seconds(scheduled(function, schedule), *args))
+    print(
+        f"{name:<14}", *(f"{label} {each[-1]:5.1f}x" for label, each in speed_ups.items()), sep="  "
+    )
+
+figure = Figure(figsize=(6.5, 3.5), layout="constrained")
+axes = figure.add_subplot(xlabel="times as fast as NumPy")
+for shift, (label, values) in zip((-0.2, 0.2), speed_ups.items(), strict=True):
+    axes.barh(np.arange(len(programs)) + shift, values, height=0.4, label=label)
+axes.set_yticks(range(len(programs)), programs)
+axes.axvline(1, color="grey")
+axes.invert_yaxis()
+axes.legend()
+show(figure, "12_schedules")
+
+# %% [markdown]
+# A schedule never changes an elementwise result. It may change the order of a sum, and so its last
+# bits.
+#
+# ## Explore
+#
+#     minifuser explore softmax --step kernels
+#
+# Press `o` to choose another schedule. The explorer then shows the time before and after.
+#
+# ## To try
+#
+# 1. Time the "gpu" schedule on your CPU. Which of the four programs suffers most, and why?
+# 2. Time `a + b.T` under the plain schedule with sides of 1024 and of 1025. A cache picks a line's
+#    place from the low bits of its address.

@@ -1,0 +1,102 @@
+"""Write the body of a kernel that reduces along rows, such as the whole of softmax.
+
+As in elementwise_kernel, return OpenCL statements for the work item `task`, which now owns one row.
+`is_reduction(node)` finds the nodes of kind sum, prod, max and min. There may be several, and one
+may need another's result. They all reduce the last axis of one shape: that of their operand.
+
+A result has that shape, or one number for each row. For either, and for each input, element `j` of
+your row of `n` is at `position(value, shape, f"task * {n} + j")`. `expression(node, operand_names)`
+gives C for any node but a reduction. `maximum_float(a, b)` and `minimum_float(a, b)` keep a NaN, as
+NumPy does, and `INFINITY` is defined.
+
+>>> group = mf.parse('''graph(%x : f32[3,5]):
+...   %total : f32[3,1] = sum[axes=[1]](%x)
+...   return (%total)''')
+>>> all(part in reduction_kernel(group) for part in ("for", "in_0[", "out_0["))
+True
+"""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from functools import partial
+from random import Random
+
+from minifuser.ir import Graph
+from minifuser_course.cases import (
+    kernels,
+    program_case,
+)
+from minifuser_course.exercise import Case, Exercise
+from minifuser_course.tools import (
+    expression,
+    is_reduction,
+    position,
+)
+
+_REDUCTIONS = {
+    "sum": ("0", "{} + {}"),
+    "prod": ("1", "{} * {}"),
+    "max": ("-INFINITY", "maximum_float({}, {})"),
+    "min": ("INFINITY", "minimum_float({}, {})"),
+}
+
+
+def reduction_kernel(group: Graph) -> str:
+    """The statements that one work item runs."""
+    shape = next(filter(is_reduction, group.nodes)).inputs[0].type.shape
+    element = f"task * {shape[-1]} + j"
+    names = {value: f"v{at}" for at, value in enumerate((*group.inputs, *group.producers))}
+    # All that can be computed for one element so far. Each sweep does it again.
+    known = [
+        f"float {names[value]} = in_{at}[{position(value, shape, element)}];"
+        for at, value in enumerate(group.inputs)
+    ]
+
+    def sweep(last_lines: list[str]) -> str:
+        body = textwrap.indent("\n".join(known + last_lines), "    ")
+        return f"for (long j = 0; j < {shape[-1]}; j++) {{\n{body}\n}}"
+
+    lines = []
+    for node in group.nodes:
+        name, operands = names[node.output], [names[value] for value in node.inputs]
+        if is_reduction(node):
+            start, step = _REDUCTIONS[node.kind]
+            lines.append(f"float {name} = {start};")
+            lines.append(sweep([f"{name} = {step.format(name, *operands)};"]))
+        else:
+            known.append(f"float {name} = {expression(node, operands)};")
+    stores = [
+        f"out_{at}[{position(value, shape, element)}] = {names[value]};"
+        for at, value in enumerate(group.outputs)
+    ]
+    return "\n".join([*lines, sweep(stores)])
+
+
+def cases(random: Random) -> Iterator[Case]:
+    run = partial(program_case, "reduction_kernel", random, then=kernels(1))
+    yield run("x.sum(1)", x=(3, 5))
+    yield run("(x * y).prod(1)", x=(3, 5), y=(5,))
+    yield run("((x - 9).max(1), (x + 9).min(1))", x=(3, 5))
+    yield run("np.sqrt(x + 0.8).max(-1)  # It has NaNs.", x=(2, 7, 5))
+    softmax = "(lambda e: e / e.sum(1, keepdims=True))(np.exp(x.T - x.T.max(1, keepdims=True)))"
+    yield run(softmax, x=(37, 7))
+
+
+EXERCISE = Exercise(
+    "reduction_kernel",
+    9,
+    "hard",
+    __doc__,
+    (
+        "Get `x.sum(1)` to pass first: an accumulator, a loop over j, and a store.",
+        "Give each reduction a loop of its own, with its accumulator declared outside. Inside, "
+        "load the inputs and compute again every node before it that is no reduction.",
+        "A last loop computes everything and stores. To store a row's number n times does no harm.",
+    ),
+    reduction_kernel,
+    cases,
+    tools=("mf", "expression", "is_reduction", "position"),
+    needs_device=True,
+)
