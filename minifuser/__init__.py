@@ -3,7 +3,7 @@
 docs/map.md follows one function through every stage, and names the file for each.
 """
 
-from minifuser.errors import FallbackWarning, MinifuserError
+from minifuser.errors import FallbackWarning, MinifuserError, RecompileWarning
 from minifuser.explain import explain
 from minifuser.frontend.library_calls import library_call
 from minifuser.gradients import grad, value_and_grad, vjp
@@ -28,6 +28,7 @@ __all__ = [
     "Graph",
     "MinifuserError",
     "Options",
+    "RecompileWarning",
     "StaticModule",
     "StaticRuntime",
     "devices",

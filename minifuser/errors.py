@@ -1,4 +1,4 @@
-"""The errors and the warning that minifuser raises."""
+"""The errors and the warnings that minifuser raises."""
 
 
 class MinifuserError(Exception):
@@ -31,6 +31,10 @@ class DeviceError(MinifuserError):
 
 class FallbackError(MinifuserError):
     """A call cannot be compiled, and `strict=True` forbids running it as plain NumPy."""
+
+
+class RecompileWarning(UserWarning):
+    """A function has been compiled many times, because something about its calls keeps changing."""
 
 
 class FallbackWarning(UserWarning):

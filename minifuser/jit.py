@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, overload
 
+from minifuser.frontend.python.trusted import trusted
+from minifuser.frontend.trace import is_tracing
 from minifuser.passes.options import Options
 from minifuser.runtime.devices import DeviceChoice
 from minifuser.runtime.jitted import Jitted, Source
@@ -23,6 +25,7 @@ def jit(
 def jit(
     *, device: DeviceChoice = ..., strict: bool = ..., options: Options | None = ...
 ) -> Callable[[Source], Jitted]: ...
+@trusted
 def jit(
     program: Source | None = None,
     *,
@@ -41,6 +44,8 @@ def jit(
     """
     if program is None:
         return partial(jit, device=device, strict=strict, options=options)
+    if is_tracing():  # It becomes part of the function that is being traced.
+        return program
     if isinstance(program, staticmethod | classmethod):
         return type(program)(Jitted(program.__func__, device, strict, options))
     return Jitted(program, device, strict, options)

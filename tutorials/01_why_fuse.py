@@ -32,7 +32,7 @@ print(f"NumPy takes {median_seconds(lstm_cell, *gates) * 1000:.1f} ms.")
 # too large for the processor's caches, and again and again on a piece that fits.
 
 # %%
-large = np.ones(1 << 25, np.float32)
+large, large_result = np.ones((2, 1 << 25), np.float32)
 pieces = 2048
 small, result = np.ones((2, large.size // pieces), np.float32)
 
@@ -42,7 +42,7 @@ def in_cache():
         np.add(small, small, out=result)
 
 
-ratio = median_seconds(lambda: large + large) / median_seconds(in_cache)
+ratio = median_seconds(np.add, large, large, large_result) / median_seconds(in_cache)
 print(f"The same {large.size:,} additions take {ratio:.1f} times as long from memory.")
 
 # %% [markdown]

@@ -37,6 +37,9 @@ show(draw(compilation, step="common_subexpressions", changes=True), "05_repeats"
 # Each pass is small, and makes work for the next. Folding turned the scale into a constant. That
 # let `simplify` drop the multiplication, which made two computations the same.
 #
+# `%copy` is the array that `np.ones` made. The passes that did nothing here move views and
+# concatenations out of the fuser's way, which is lesson 8's subject.
+#
 # ## Writing one
 #
 # Graphs never change, so a pass builds a new one. Most are a single walk, with a dict from each old

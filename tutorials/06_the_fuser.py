@@ -72,6 +72,10 @@ x, bias = random.standard_normal((2048, 2048), np.float32), np.ones(2048, np.flo
 show(draw(decisions(with_dear_bias, x, bias)), "06_recomputation")
 
 # %% [markdown]
+# The fuser counts both ways in one unit, the time of an addition. Each op has a cost in that unit,
+# and so have a byte of memory traffic and the launch of a kernel. A few additions for each element
+# are free, since the loop is waiting for memory anyway: that is lesson 1's roofline.
+#
 # Was the fuser right? Replace its profit rule by one that never objects, and time both.
 
 # %%

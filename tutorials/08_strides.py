@@ -74,7 +74,7 @@ for skip in (["lift_views"], []):
 show(draw(compilation, step="lift_views", changes=True), "08_lifted")
 
 # %% [markdown]
-# A slice of a sum is the sum of the slices. The pass `lift_views` moves each view up until it
+# But `(a + b)[s]` is `a[s] + b[s]`. The pass `lift_views` moves each view up until it
 # reaches an array that is in memory anyway. There it is only an offset and strides.
 #
 # ## Concatenation
@@ -96,6 +96,9 @@ for line in compilation.kernels[0].source.splitlines():
 print("It is right:", np.allclose(mf.jit(side_by_side)(*inputs), side_by_side(*inputs), atol=1e-6))
 
 # %% [markdown]
+# This is the CPU's kernel. `store_float16` writes a vector of floats at once, of which the first
+# `lanes` are in use.
+#
 # ## Explore
 #
 #     minifuser explore heat_stencil --step lift_views

@@ -64,7 +64,8 @@ for name, function in [("NumPy", softmax), ("one kernel", mf.jit(softmax))]:
     print(f"{name:>10}: {median_seconds(function, x) * 1000:.2f} ms")
 
 # %% [markdown]
-# Each lane of a vector takes its own share of the row. After a loop, the lines with `.s89ab...`
+# A `float16` is a vector, whose floats are its *lanes*. Each lane takes its own share of the row.
+# After a loop, the lines with `.s89ab...`
 # swap lanes and combine them, until every lane holds the whole row's result.
 #
 # ## Adding up is not simple

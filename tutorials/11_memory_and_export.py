@@ -48,6 +48,10 @@ print(report[report.index("Working memory") :])
 show(draw(compilation, memory=True), "11_lifetimes")
 
 # %% [markdown]
+# `c` is not in the table. A kernel may write a result *over* an array that dies there, so each `c`
+# takes the place of the one before, and the last `h` takes that. They all live in the result's
+# memory.
+#
 # What if the planner is wrong? This one puts everything at offset 0. Nothing crashes.
 
 # %%

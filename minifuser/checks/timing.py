@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.checks.verification import put_back
 from minifuser.explain import explain
 from minifuser.runtime.jitted import Jitted
 
@@ -49,16 +50,12 @@ def time_engines(
     # A function that updates its arguments would drift, perhaps into slow subnormal numbers.
     entry, objects = jitted._specialised(args, {})
     updated = [objects[slot] for slot in (entry.program.updates if entry.program else ())]
-    originals = [array.copy() for array in updated]
 
     def seconds(engine: str) -> float:
-        with np.errstate(all="ignore"):
+        with put_back(updated), np.errstate(all="ignore"):
             start = time.perf_counter()
             calls[engine](*args)
-            elapsed = time.perf_counter() - start
-        for array, original in zip(updated, originals, strict=True):
-            array[...] = original
-        return elapsed
+            return time.perf_counter() - start
 
     for engine in engines:
         seconds(engine)  # This one builds the kernels.

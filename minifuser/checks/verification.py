@@ -8,6 +8,7 @@ the kernel that makes it. Last, the whole program runs as `jit` runs it.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, partial
@@ -22,8 +23,9 @@ from minifuser.errors import MinifuserError
 from minifuser.explain import as_jitted
 from minifuser.frontend.results import rebuild
 from minifuser.ir import Graph, Node, Value
-from minifuser.ir.memory import allocate, copy_in_layout, reinterpreted
+from minifuser.ir.memory import aligned, allocate, copy_in_layout, reinterpreted
 from minifuser.ir.symbol import FUSION_GROUP
+from minifuser.ops.backward import expand_gradients, has_gradients
 from minifuser.ops.interpreter import ResultTypeChanged, run_graph, run_node
 from minifuser.passes.pipeline import Step
 from minifuser.runtime.launch import Launcher
@@ -135,7 +137,7 @@ class Verification:
             raise MinifuserError(
                 f"{self.compilation.name} is not compiled, so has nothing to check"
             )
-        given = (self._objects[slot] for slot in self._entry.program.input_slots)
+        given = (aligned(self._objects[slot]) for slot in self._entry.program.input_slots)
         return [np.asarray(x) if isinstance(x, np.ndarray | np.generic) else x for x in given]
 
     def samples(self, step: Step) -> dict[str, str]:
@@ -163,18 +165,14 @@ class Verification:
     @cached_property
     def _expected(self) -> list[Any]:
         updated = [self._objects[slot] for slot in self._updates()]
-        originals = [array.copy() for array in updated]
-        try:
-            with np.errstate(all="ignore"):
-                returned = [leaf for _, leaf in named_arrays("", self._plain())]
+        with put_back(updated), np.errstate(all="ignore"):
+            returned = [leaf for _, leaf in named_arrays("", self._plain())]
             return [np.array(each) for each in (*returned, *updated)]
-        finally:
-            for array, original in zip(updated, originals, strict=True):
-                array[...] = original
 
     @cached_property
     def _tolerance(self) -> Tolerance:
-        traced = self.compilation._unfused.graph
+        traced = self.compilation.steps[0].graph
+        traced = expand_gradients(traced) if has_gradients(traced) else traced
         return Tolerance(traced, self.inputs, lambda outputs: [*self._named(outputs).values()])
 
     def _updates(self) -> dict[int, int]:
@@ -192,6 +190,17 @@ class Verification:
             updated[names[slot].name if slot in names else f"array {slot}"] = outputs[output]
         returned = dict(named_arrays("result", rebuild(program.result, outputs, objects)))
         return returned | {f"{name} (updated)": array for name, array in updated.items()}
+
+
+@contextmanager
+def put_back(arrays: Sequence[Any]) -> Iterator[None]:
+    """Undo whatever is done to these arrays inside."""
+    originals = [array.copy() for array in arrays]
+    try:
+        yield
+    finally:
+        for array, original in zip(arrays, originals, strict=True):
+            array[...] = original
 
 
 def _first_few(data: Any) -> str:

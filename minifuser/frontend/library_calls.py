@@ -13,7 +13,7 @@ import numpy as np
 
 from minifuser.frontend.operands import as_tracer, constant, leaves_of, map_leaves, supported
 from minifuser.frontend.storage import LibraryView
-from minifuser.frontend.trace import current_trace, refuse
+from minifuser.frontend.trace import current_trace, not_tracing, refuse
 from minifuser.frontend.tracer import NumberTracer, StandIn, Tracer
 from minifuser.ir import Attributes, Node, TensorType
 from minifuser.ir.memory import copy_in_layout
@@ -21,17 +21,21 @@ from minifuser.ir.types import PYTHON_SCALARS
 from minifuser.ops.interpreter import ResultTypeChanged, flatten_results
 from minifuser.ops.library import write_arguments
 from minifuser.ops.table import lookup
+from minifuser.pickling import Decorator
 
 
-class LibraryFunction:
+class LibraryFunction(Decorator):
     """What `library_call` returns. Outside a jitted function it is just the function."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        update_wrapper(self, function)
+        update_wrapper(self, function, updated=())
         self._function = function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._function(*args, **kwargs)
+
+    def __reduce__(self) -> Any:
+        return self._reduced(LibraryFunction, self._function)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -120,7 +124,7 @@ def _real(operand: StandIn) -> Any:
 
 def _run(kind: str, data: list[Any], attributes: Attributes) -> Any:
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), not_tracing():
             return lookup(kind).numpy(*data, **attributes.as_dict())
     except ValueError as error:
         if "read-only" in str(error):

@@ -90,7 +90,11 @@ def graph_call(
     typed = specialize(graph, argument_types(graph, args))
     results = tuple(Recipe("output", index) for index in range(len(typed.outputs)))
     result = results[0] if len(results) == 1 else Recipe("sequence", tuple, results)
-    return Program(typed, tuple(slots), {}, result), Guards(), snapshot
+    return (
+        Program(typed, tuple(slots), {}, result),
+        Guards(names=dict(zip(slots, names, strict=True))),
+        snapshot,
+    )
 
 
 def _program(sandbox: Sandbox, result: Any, argument_count: int) -> Program:

@@ -21,7 +21,7 @@ from minifuser.ops.emitter import Emitter
 from minifuser.ops.interpreter import run_graph
 
 # This many take several seconds to compile. A Python loop over elements would never finish.
-MAX_NODES = 20_000
+MAX_NODES = 30_000
 
 Fetch = Callable[[Any], Any]  # Copies an array from a device to the host.
 
@@ -49,15 +49,27 @@ class Untraceable(BaseException):
     """Ends a trace. It is no `Exception`, so that the user's own `except` lets it pass."""
 
 
-_current: ContextVar[Trace] = ContextVar("trace")
+_current: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
 def current_trace() -> Trace:
-    return _current.get()
+    if (trace := _current.get()) is None:
+        raise LookupError("a stand-in for an array was used after its trace had ended")
+    return trace
 
 
 def is_tracing() -> bool:
-    return _current.get(None) is not None
+    return _current.get() is not None
+
+
+@contextmanager
+def not_tracing() -> Iterator[None]:
+    """A library call runs on real arrays, and may itself call a script or a jitted function."""
+    token = _current.set(None)
+    try:
+        yield
+    finally:
+        _current.reset(token)
 
 
 def refuse(cause: str, advice: str, origin: Origin | None = None) -> NoReturn:
@@ -171,7 +183,8 @@ class Trace(Emitter):
             leaves, nodes = self._behind(value, stop_at=self._known.__contains__)
             data = [self.evaluate(leaf) for leaf in leaves]
             arrays = [np.asarray(each) if isinstance(each, np.generic) else each for each in data]
-            (self._known[value],) = run_graph(Graph(leaves, nodes, (value,)), arrays)
+            with not_tracing():
+                (self._known[value],) = run_graph(Graph(leaves, nodes, (value,)), arrays)
         elif is_device_array(self._known[value]):
             self._known[value] = self._fetch(self._known[value])
         return self._known[value]

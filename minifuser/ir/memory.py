@@ -58,6 +58,15 @@ def copy_in_layout(array: Array, type: TensorType) -> Array:
     return result
 
 
+def is_unaligned(item: Any) -> bool:
+    return isinstance(item, np.ndarray) and not item.flags.aligned
+
+
+def aligned(item: Any) -> Any:
+    """A kernel's arrays must be. One that came in a message, as Dask sends them, may not."""
+    return copy_in_layout(item, TensorType.of(item)) if is_unaligned(item) else item
+
+
 def reinterpreted(array: Array, type: TensorType) -> Array:
     """The memory of one dense array, as another of the same size."""
     if type.describes(array):

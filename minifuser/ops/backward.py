@@ -21,13 +21,14 @@ from typing import Any
 import numpy as np
 
 from minifuser.errors import GradientError
-from minifuser.ir import Graph, Node, Origin, Value
+from minifuser.ir import Attributes, Graph, Node, Origin, Value
 from minifuser.ir.symbol import GRADIENT
 from minifuser.ir.types import DTYPE_NAMES
 from minifuser.ops.builder import GraphBuilder, Var
 from minifuser.ops.derivatives import DERIVATIVES, FLAT, Patch, undo_broadcast
 from minifuser.ops.emitter import Emitter, renamed
 from minifuser.ops.library_derivatives import library_gradients
+from minifuser.ops.lint import check_signature
 from minifuser.ops.record import Role
 from minifuser.ops.specialize import as_value, emit_typed, replay_node
 from minifuser.ops.splicing import laid_out_in_zeros
@@ -81,6 +82,7 @@ class _Writer(GraphBuilder):
         self._computed: dict[Hashable, tuple[Value, ...]] = {}
 
     def append(self, kind: str, *operands: Any, **attributes: Any) -> Var:
+        check_signature(lookup(kind), len(operands), Attributes(attributes))
         inputs = [self._operand(operand) for operand in operands]
         if lookup(kind).role is Role.VIEW:
             view = View(kind, {key: tuple(numbers) for key, numbers in attributes.items()})

@@ -95,6 +95,10 @@ class Var:
         return self.value.type.shape
 
     @property
+    def ndim(self) -> int:
+        return self.value.type.rank
+
+    @property
     def size(self) -> int:
         return self.value.type.size
 

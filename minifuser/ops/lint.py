@@ -42,11 +42,12 @@ def node_error(node: Node, problem: object) -> LintError:
 
 
 def check_signature(op: Op, operand_count: int, attributes: Attributes) -> None:
+    usage = "".join(f"; it has {key}=..." for key in op.attributes)
     if op.arity not in (None, operand_count):
-        raise LintError(f"{op.name} takes {op.arity} operand(s), not {operand_count}")
+        raise LintError(f"{op.name} takes {op.arity} operand(s), not {operand_count}{usage}")
     for key in attributes:
         if key not in op.attributes:
-            raise LintError(f"{op.name} has no attribute '{key}'")
+            raise LintError(f"{op.name} has no attribute '{key}'{usage}")
     for name, kind in op.attributes.items():
         if name not in attributes:
             raise LintError(f"{op.name} needs the attribute '{name}'")

@@ -79,7 +79,7 @@ class _Planner:
         forward_users = [node for node in graph.users[value] if not node.is_backward]
         last_era = max(self.eras[node] for node in (graph.producers[value], *forward_users))
         if last_era >= self.eras[readers[0]]:
-            return "no library call comes between, so it may never leave a register"
+            return "no library call comes between, so a register may be enough to hold it"
         if value in graph.outputs:
             return "it is a result anyway"
         if type.nbytes <= NEGLIGIBLE_MEMORY:

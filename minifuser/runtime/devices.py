@@ -12,15 +12,16 @@ import numpy as np
 
 from minifuser.errors import DeviceError, MinifuserError
 from minifuser.passes.options import SCHEDULES, Options, Target
+from minifuser.runtime.building import build_program
 from minifuser.runtime.driver import (
     DriverUnavailable,
-    build_program,
     driver_lock,
     opencl,
     signal_handlers_kept,
 )
 
-_PROBE = "__kernel void probe(__global int *x) { x[get_global_id(0)] += 1; }"
+# Every kernel counts in `long`, which an embedded device may lack.
+_PROBE = "__kernel void probe(__global long *x) { x[get_global_id(0)] += 1; }"
 _THREAD_LOCAL_EXEC_ENABLE_INTEL = 1 << 31
 
 
@@ -53,6 +54,15 @@ class Device:
         if "cl_intel_exec_by_local_thread" not in self._handle.extensions:
             return None
         return opencl().CommandQueue(self._context, self._handle, _THREAD_LOCAL_EXEC_ENABLE_INTEL)
+
+    @cached_property
+    def _inexact(self) -> list[str]:
+        """Where OpenCL lets its float32 arithmetic differ from NumPy's."""
+        config, flags = self._handle.single_fp_config, opencl().device_fp_config
+        # A CPU's own instructions round correctly, though Intel's runtime does not promise it.
+        is_rounded = config & flags.CORRECTLY_ROUNDED_DIVIDE_SQRT or self.kind == "cpu"
+        faults = ["flushes subnormal numbers to zero"] * (not config & flags.DENORM)
+        return faults + ["rounds division and sqrt loosely"] * (not is_rounded)
 
     @cached_property
     def _takes_pointers(self) -> bool:
@@ -110,7 +120,7 @@ def problem_with(device: Device) -> str | None:
 
 @cache
 def _probe(device: Device) -> str | None:
-    cl, numbers = opencl(), np.arange(4, dtype=np.int32)
+    cl, numbers = opencl(), np.arange(4, dtype=np.int64)
     try:
         kernel = cl.Kernel(build_program(device._context, _PROBE, []), "probe")
         buffer = cl.Buffer(device._context, cl.mem_flags.COPY_HOST_PTR, hostbuf=numbers)

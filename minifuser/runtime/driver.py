@@ -11,7 +11,6 @@ import os
 import signal
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -131,11 +130,3 @@ def signal_handlers_kept() -> Iterator[None]:
     finally:
         for number, state in saved.items():
             sigaction(number, state, None)
-
-
-def build_program(context: Any, source: str, options: list[str]) -> Any:
-    cl = opencl()
-    with signal_handlers_kept(), warnings.catch_warnings():
-        # Intel's build log is never empty, and pyopencl warns about any log.
-        warnings.simplefilter("ignore", cl.CompilerWarning)
-        return cl.Program(context, source).build(options)

@@ -10,18 +10,17 @@ gives NumPy's own answer or NumPy's own error.
 
 from __future__ import annotations
 
-import sys
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial, reduce, update_wrapper
+from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from minifuser.codegen.kernel import Kernel
-from minifuser.errors import FallbackError, FallbackWarning, MinifuserError
+from minifuser.errors import FallbackError, FallbackWarning, MinifuserError, RecompileWarning
 from minifuser.frontend.operands import map_leaves
 from minifuser.frontend.program import (
     Program,
@@ -35,13 +34,14 @@ from minifuser.frontend.python.snapshot import Snapshot
 from minifuser.frontend.results import rebuild
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Origin
-from minifuser.ir.memory import is_device_array
+from minifuser.ir.memory import aligned, is_device_array, is_unaligned
 from minifuser.ops.callers import is_plumbing
 from minifuser.ops.interpreter import ResultTypeChanged, interpret
 from minifuser.ops.lint import lint
 from minifuser.ops.table import called_function
 from minifuser.parts import replaced
 from minifuser.passes.options import Options, Target
+from minifuser.pickling import Decorator
 from minifuser.runtime.compilation import Compilation, check_options, compile_graph
 from minifuser.runtime.counters import count
 from minifuser.runtime.device_arrays import host_copy
@@ -58,6 +58,7 @@ from minifuser.runtime.memory_plan import Workspace
 from minifuser.runtime.mirror import call_on_host
 from minifuser.runtime.plan import Plan
 from minifuser.runtime.plan_cache import Entry, Found, Key, PlanCache
+from minifuser.runtime.recompiling import RecompileWatch
 from minifuser.runtime.resident import ResidentPlan
 from minifuser.runtime.specs import cache_key
 from minifuser.runtime.updates import UnsafeUpdate, check_updates
@@ -73,7 +74,7 @@ class HoldsJitted:
         raise NotImplementedError
 
 
-class Jitted(Inlined):
+class Jitted(Inlined, Decorator):
     _program: Source
 
     def __init__(
@@ -100,7 +101,7 @@ class Jitted(Inlined):
         self._program, self._device, self._strict = program, device, strict
         self._options = options or Options()
         check_options(self._options)
-        self._plans = PlanCache()
+        self._plans, self._watch = PlanCache(), RecompileWatch()
         self._last_compilation: Compilation | None = None
         self._workspace: Workspace | None = None
         self._warned: dict[Any, Any] = {}
@@ -109,12 +110,9 @@ class Jitted(Inlined):
         return f"<jitted {self.__name__}>"
 
     def __reduce__(self) -> Any:
-        """Pickle and copy it as a function is: by name if it has one, and without its plans."""
-        name = getattr(self, "__qualname__", "")
-        module: Any = sys.modules.get(self.__module__)
-        if reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module) is self:
-            return name
-        return Jitted, (self._program, self._device, self._strict, self._options)
+        """Without its plans. It builds its kernels where it lands, on a device of the same name."""
+        device = self._device.name if isinstance(self._device, Device) else self._device
+        return self._reduced(Jitted, self._program, device, self._strict, self._options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         objects: list[Any] = []
@@ -171,10 +169,12 @@ class Jitted(Inlined):
         if isinstance(program, Fallback):
             entry = Entry(guards, Compilation(self.__name__, fallback=program))
         else:
-            device = self._device_for([snapshot.objects[slot] for slot in program.input_slots])
-            compilation, plan = self._compile(program, device, args, kwargs)
-            entry = Entry(guards, compilation, program, plan)
+            inputs = [snapshot.objects[slot] for slot in program.input_slots]
+            compilation, plan = self._compile(program, self._device_for(inputs), args, kwargs)
+            entry = Entry(guards, compilation, program, plan, any(map(is_unaligned, inputs)))
         self._plans.add(key, entry)
+        if complaint := self._watch.complaint(entry, snapshot.objects):
+            self._warn(f"{self.__name__} {complaint}", RecompileWarning)
         return entry, snapshot.objects
 
     def _device_for(self, inputs: list[Any]) -> Device | DriverUnavailable:
@@ -194,6 +194,9 @@ class Jitted(Inlined):
         """The arguments are for static.py's version of this, which guards on them."""
         target = target_for(device if isinstance(device, Device) else None, self._options)
         compilation = self._compilation(program, target)
+        if isinstance(device, Device) and device._inexact and compilation.kernels:
+            faults = " and ".join(device._inexact)
+            self._warn(f"{device} {faults}, so float32 results may not be NumPy's", RuntimeWarning)
         return compilation, self._plan(
             compilation.steps[-1].graph, compilation.kernels, device, target
         )
@@ -223,14 +226,13 @@ class Jitted(Inlined):
         if self._strict:
             raise FallbackError(f"{self.__name__} cannot be compiled: {fallback}") from None
         count("fallbacks")
-        place = fallback.origin
-        # Python shows the line itself, and by default shows each message once.
-        message = (
-            f"{self.__name__} ran as plain NumPy: {place}: {fallback.cause}. {fallback.advice}."
-        )
-        warnings.warn_explicit(
-            message, FallbackWarning, place.file, place.line, registry=self._warned
-        )
+        message = f"ran as plain NumPy: {fallback.origin}: {fallback.cause}. {fallback.advice}."
+        self._warn(f"{self.__name__} {message}", FallbackWarning, fallback.origin)
+
+    def _warn(self, message: str, category: type[Warning], place: Origin | None = None) -> None:
+        """Python shows the line itself, and by default shows each message once."""
+        place = place or definition_of(self.__wrapped__)
+        warnings.warn_explicit(message, category, place.file, place.line, registry=self._warned)
 
 
 def with_settings(program: Any) -> Jitted:
@@ -253,13 +255,15 @@ def _run(entry: Entry, objects: list[Any]) -> list[Any]:
         return []
     if entry.program.updates:
         check_updates(objects, entry.program.updates)
-    return entry.plan.run([objects[slot] for slot in entry.program.input_slots])
+    inputs = [objects[slot] for slot in entry.program.input_slots]
+    return entry.plan.run([*map(aligned, inputs)] if entry.has_unaligned_inputs else inputs)
 
 
 def _is_misuse(error: Exception) -> bool:
     """Whether minifuser itself was asked for something wrong, such as an unknown device."""
     recoverable = (DriverUnavailable, LaunchError, ResultTypeChanged, UnsafeUpdate)
-    return isinstance(error, MinifuserError) and not isinstance(error, recoverable)
+    ours = (MinifuserError, RecompileWarning)  # A filter may have made an error of the warning.
+    return isinstance(error, ours) and not isinstance(error, recoverable)
 
 
 def _fallback_for(error: Exception, definition: Origin) -> tuple[Fallback, bool]:

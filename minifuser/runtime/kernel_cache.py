@@ -16,9 +16,10 @@ from minifuser.codegen.kernel import ENTRY_POINT
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph, Node
 from minifuser.ir.symbol import FUSION_GROUP
+from minifuser.runtime.building import build_program
 from minifuser.runtime.counters import count
 from minifuser.runtime.devices import Device
-from minifuser.runtime.driver import build_program, opencl
+from minifuser.runtime.driver import opencl
 
 MAX_KERNELS = 128  # Each holds up to 3 MB in the driver.
 
@@ -48,7 +49,7 @@ def _constant(node: Node) -> object:
 def built_kernel(fusion: str, source: str, device: Device) -> Any:
     """A `pyopencl.Kernel`. Hold the driver's lock, so that two threads do not both build it."""
     cl = opencl()
-    options = ["-w"]  # PoCL would print warnings about wide vectors on standard error.
+    options = ["-cl-std=CL1.2", "-w"]  # PoCL would warn about wide vectors on standard error.
     if device._handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
     count("builds")

@@ -9,7 +9,9 @@ import numpy as np
 
 from minifuser.codegen.kernel import Kernel
 from minifuser.errors import MinifuserError
+from minifuser.ir.memory import Extent
 from minifuser.ir.types import Array
+from minifuser.passes.decisions import format_bytes
 from minifuser.runtime.counters import count
 from minifuser.runtime.devices import Device
 from minifuser.runtime.driver import driver_lock, opencl
@@ -22,7 +24,7 @@ TINY = 4096  # This many elements are done before another thread could be woken 
 class LaunchError(MinifuserError):
     """The driver could not build or run a kernel."""
 
-    def __init__(self, device: Device, error: Exception) -> None:
+    def __init__(self, device: Device, error: Exception | str) -> None:
         super().__init__(f"OpenCL failed on {device}: {error}")
 
 
@@ -41,6 +43,14 @@ class Launcher:
         self._offsets: tuple[int, ...] | None = None  # Those that `_tables` were made for.
         self._tables: list[Any] = []
         self.held: Any = None  # A static module's own, which the cache cannot drop.
+
+    def check_sizes(self) -> None:
+        """After a failure. The driver's own error would not say that an array is too large."""
+        limit = self.device._handle.max_mem_alloc_size
+        for value, extent in zip(self.operands, map(Extent.of, self._types), strict=True):
+            if (size := extent.high - extent.low) > limit:
+                sizes = f"{format_bytes(size)}, and the largest buffer is {format_bytes(limit)}"
+                raise LaunchError(self.device, f"{value} spans {sizes}")
 
     def build(self) -> Any:
         """Hold the driver's lock."""
@@ -68,6 +78,7 @@ class Launcher:
                     if not immediate:  # Even after Ctrl-C, the arrays must outlive the kernel.
                         queue.finish()
             except cl.Error as error:
+                self.check_sizes()
                 raise LaunchError(device, error) from error
 
     def _through_buffers(self, operands: Sequence[Array]) -> None:

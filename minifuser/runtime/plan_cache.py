@@ -29,6 +29,7 @@ class Entry:
     compilation: Compilation
     program: Program | None = None
     plan: Plan | None = None
+    has_unaligned_inputs: bool = False
 
 
 Found = tuple[Entry, list[Any]]  # With the objects of the call's snapshot.

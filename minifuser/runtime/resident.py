@@ -126,6 +126,8 @@ class ResidentPlan(Plan):
                 if wait:
                     self.device._queue.finish()
             except opencl().Error as error:
+                for launcher in self.launchers.values():
+                    launcher.check_sizes()
                 raise LaunchError(self.device, error) from error
 
 

@@ -65,6 +65,7 @@ MISTAKES = {
     ],
     "common_subexpressions": [
         ("repr(node.attributes), ", ""),
+        (", types), node", "), node"),
         ("node.kind, node.inputs,", "node.kind, old.inputs,"),
         ("node.kind, node.inputs,", "node.kind, frozenset(node.inputs),"),
     ],
@@ -109,8 +110,19 @@ MISTAKES = {
         ),
         ("size * stride for", "merged[-1][0] * stride for"),
     ],
-    "reduction_kernel": [("'-INFINITY'", "'0'"), ("maximum_float(", "fmax("), ("('1', ", "('0', ")],
-    "cache_key": [(", x.strides", ""), ("x.dtype, ", ""), ("x.strides", "x.strides, x.tobytes()")],
+    "reduction_kernel": [
+        ("'-INFINITY'", "'0'"),
+        ("maximum_float(", "fmax("),
+        ("-INFINITY", "-FLT_MAX"),
+        ("next(filter(is_reduction, group.nodes)).inputs", "group.inputs"),
+        ("('1', ", "('0', "),
+    ],
+    "cache_key": [
+        (", x.strides", ""),
+        ("x.dtype, ", ""),
+        ("x.strides", "x.strides, x.tobytes()"),
+        ("x.strides", "x.flags.c_contiguous, x.flags.f_contiguous"),
+    ],
     "memory_planner": [
         (
             "other_first <= last and first <= other_last",
@@ -123,8 +135,9 @@ MISTAKES = {
         ),
     ],
     "fusion_policy": [
-        ("-pair.value.type.nbytes + ", ""),
-        ("sorted(pairs,", "sorted((p for p in pairs if not p.are_siblings),"),
+        ("    group_of = {", "    return [pairs]\n    group_of = {"),
+        ("    group_of = {", "    return [pairs[::-1]]\n    group_of = {"),
+        ("best = max(", "best = min("),
     ],
     "derivative_rule": [("-per_unit", "per_unit"), ("g / b", "1 / b"), ("* y", "* a")],
     "undo_broadcast": [

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from course.answers import reference_answer, wrong_answers
 from minifuser_course import check, isolation
-from minifuser_course.exercises import IDS
+from minifuser_course.exercises import IDS, exercise_named
 from minifuser_tui.cli import app
 from processes import NO_DRIVER, run_python
 
@@ -125,6 +125,10 @@ def test_every_answer_at_once_runs_real_programs():
     for program in ("lstm_cell" + " f32[7,19]" * 5, "softmax f32[7,19]", "training_step"):
         assert "agrees" in command(f"run {program} --course mine --steps")
     assert "A replacement for reduction_kernel wrote it" in command("explain softmax --course mine")
+    for exercise in map(exercise_named, IDS):
+        shown = command(f"explain {exercise.example} --course mine/exercises/{exercise.id}.py")
+        assert f"that ran: {exercise.id}." in shown
+    assert "Not needed here: new_op" in command("explain gelu --course mine")
 
 
 def test_a_picture_marks_the_first_divergence():
@@ -134,6 +138,11 @@ def test_a_picture_marks_the_first_divergence():
     )
     command("draw softmax f32[7,19] --course mine -o picture.dot")
     assert "✗ Kernel 0" in Path("picture.dot").read_text("utf-8")
+
+
+def test_a_wrong_rule_is_blamed_on_its_own_step():
+    answer("undo_broadcast", reference_answer("undo_broadcast").replace("g.sum(", "g.max("))
+    assert "first in differentiate" in command("run training_step --course mine", status=1)
 
 
 def test_grading_a_class():
@@ -155,9 +164,9 @@ def test_grading_a_class():
     assert rows == [
         ["name", "total", "cycle_check", "dead_code"],
         ["'007", "0", "0", "0"],
-        ["'=1+1", "2.0", "0", "2.0"],
+        ["'=1+1", "2", "0", "2"],
         ["packed.zip", "", "", ""],
-        ["é, one", "7.0", "7.0", "0"],
+        ["é, one", "7", "7", "0"],
     ]
 
 

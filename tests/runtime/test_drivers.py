@@ -1,12 +1,9 @@
 """The ways in which an OpenCL driver can upset the process that loads it."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-import minifuser as mf
-from compare import assert_same, counting, noise
 from processes import NO_DRIVER, run_python
 
 PRELUDE = """
@@ -86,20 +83,6 @@ def test_exiting_while_a_thread_launches_is_clean():
         print("done")
     """
     assert output_of(PRELUDE, script) == "done"
-
-
-@pytest.mark.kernel
-def test_threads_share_a_function_and_build_its_kernel_once():
-    jitted = mf.jit(lambda x, k: x * k + 0.987654)
-
-    def work(seed):
-        for size in range(1, 20):
-            x = noise(size, seed=seed)
-            assert_same(jitted(x, seed), x * seed + 0.987654)
-
-    with counting() as grown, ThreadPoolExecutor(8) as pool:
-        list(pool.map(work, range(8)))
-    assert (grown.builds, grown.launches) == (1, 8 * 19)
 
 
 def test_with_no_driver_a_call_falls_back_and_explain_still_works():

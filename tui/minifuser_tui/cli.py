@@ -78,7 +78,9 @@ Replace = Annotated[
 ]
 Course = Annotated[
     str | None,
-    typer.Option(metavar="DIR", help="Compile with your exercises, or with the one in this file."),
+    typer.Option(
+        metavar="DIR|FILE", help="Compile with your answers to the exercises, or with one."
+    ),
 ]
 WrongPass = Annotated[
     bool,

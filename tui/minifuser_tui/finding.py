@@ -13,7 +13,7 @@ from typing import Any
 
 from minifuser import Graph, MinifuserError, load
 from minifuser.frontend.python.ownership import is_users
-from minifuser.ir.parser import parse_unchecked
+from minifuser.ir.parser import MAX_CHARACTERS, parse_unchecked
 from minifuser.script import printed_graph, script_module
 from minifuser_tui.examples import example_module, example_names
 
@@ -34,7 +34,7 @@ def split_program(program: str) -> tuple[str, str]:
 def check_exists(program: str) -> None:
     path, _ = split_program(program)
     if path:
-        _read_bytes(path)
+        _read_bytes(path, 0)
     elif program.startswith("-"):
         raise MinifuserError(f"there is no option {program}; --help lists them")
     elif program not in example_names():
@@ -106,16 +106,20 @@ def function_in_file(program: str) -> tuple[Any, str, ModuleType]:
     return found, name, module
 
 
-def _read_bytes(path: str) -> bytes:
+def _read_bytes(path: str, count: int) -> bytes:
     try:
-        return Path(path).read_bytes()
+        with open(path, "rb") as file:
+            return file.read(count)
     except OSError as error:
         raise MinifuserError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _read(path: str) -> str:
+    data = _read_bytes(path, MAX_CHARACTERS + 1)
+    if len(data) > MAX_CHARACTERS:
+        raise MinifuserError(f"cannot read {path}: it is over {MAX_CHARACTERS:,} bytes long")
     try:
-        return decode_source(_read_bytes(path))
+        return decode_source(data)
     except (SyntaxError, UnicodeDecodeError):
         raise MinifuserError(f"cannot read {path}: it is not UTF-8 text; save it as that") from None
 

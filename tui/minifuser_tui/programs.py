@@ -22,7 +22,7 @@ from minifuser.passes.fast_math import fast_math
 from minifuser.runtime.jitted import Jitted
 from minifuser_tui.finding import find_program, function_in_file, split_program
 from minifuser_tui.inputs import OWN, made_up, read_input
-from minifuser_tui.output import reporting_errors
+from minifuser_tui.output import console, reporting_errors
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,9 @@ class Request:
         )
         passes = {name: function_in_file(function)[0] for name, function in replacements}
         if self.course:
-            from minifuser_course import options_from  # It is slow to import.
+            from minifuser_course.folder import answers_in  # It is slow to import.
 
-            passes = {**options_from(self.course).replace, **passes}
+            passes = {answer.part: answer for answer in answers_in(Path(self.course))} | passes
         if self.wrong_pass and "simplify" in (*passes, *options.skip, *self.skipped):
             raise MinifuserError("the wrong pass takes the place of simplify, so leave that in")
         return Options(
@@ -141,6 +141,10 @@ def loaded(parameters: Mapping[str, Any]) -> Iterator[Call]:
         with redirect_stdout(sys.stderr):  # What a file prints as it loads is not our output.
             call = request_from(parameters).load()
         yield call
+        if parameters.get("course"):
+            from minifuser_course.folder import use_of
+
+            console(stderr=True).print(use_of(call.jitted._options), style="dim")
 
 
 def _less_parameters(name: str, source: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:

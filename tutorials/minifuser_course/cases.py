@@ -77,7 +77,7 @@ def program_case(
         then(verification.compilation)
         if found := verification.first_divergence:
             got = f"a difference, first in {found.subject}. {first_mismatch(found)}"
-            if found in verification.kernels:
+            if found in verification.kernels and part != "heaviside":  # That is not yet taught.
                 kernel = verification.compilation.kernels[verification.kernels.index(found)]
                 got = "\n".join([got, *kernel.source.splitlines()[kernel.entry_line :]])
             raise Wrong("NumPy's answer", got)

@@ -38,6 +38,7 @@ class Exercise:
     cases: Callable[[Random], Iterable[Case]]
     tools: tuple[str, ...] = ()  # What the stub imports, besides the names in its signature.
     replaces: str = ""  # The key in `Options.replace`, if that is not the id.
+    example: str = "layer_norm"  # A PROGRAM for the commands, that the part has work to do on.
     needs_device: bool = False
     off_limits: tuple[Callable[..., Any], ...] = ()  # Like the reference, they are the answer.
     score: Callable[[Solution], tuple[float, str]] | None = None  # For a share of the points.

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from minifuser import MinifuserError, Options
 from minifuser.files import FilePath, write_whole
-from minifuser_course.exercises import IDS, exercise_named
+from minifuser_course.exercise import Solution
+from minifuser_course.exercises import exercise_named
 from minifuser_course.isolation import Outcome, Status, run_isolated
 from minifuser_course.plan import FILE_NAME, Plan, lesson_files, read_plan
 from minifuser_course.rendering import rendered
@@ -44,9 +46,11 @@ def start(folder: Path, plan: Plan) -> list[Path]:
 
 def plan_of(folder: FilePath) -> Plan:
     if not Path(folder, FILE_NAME).is_file():
-        raise MinifuserError(
-            f"{folder} has no {FILE_NAME}, so it is no course. `minifuser course start` makes one"
+        above = (each for each in Path(folder).resolve().parents if (each / FILE_NAME).is_file())
+        advice = next(
+            (f"Did you mean {each}?" for each in above), "`minifuser course start` makes one"
         )
+        raise MinifuserError(f"{folder} has no {FILE_NAME}, so it is no course folder. {advice}")
     return read_plan(Path(folder, FILE_NAME))
 
 
@@ -63,7 +67,9 @@ def check(folder: FilePath, id: str) -> Outcome:
 def outcomes(folder: Path, plan: Plan, ids: Sequence[str]) -> Iterator[Outcome]:
     def outcome(id: str) -> Outcome:
         try:
-            file = _file_for(folder, id)
+            if not (file := _file_for(folder, id)):
+                advice = "`minifuser course start` puts it back"
+                return Outcome(id, Status.MISSING, f"There is no exercises/{id}.py. {advice}.")
             if _is_stub(file, id):
                 return Outcome(id, Status.NOT_STARTED, f"Write your answer in {file}.")
         except MinifuserError as problem:
@@ -71,38 +77,63 @@ def outcomes(folder: Path, plan: Plan, ids: Sequence[str]) -> Iterator[Outcome]:
         return run_isolated(id, file, plan.seed, plan.seconds)
 
     for id in ids:
-        exercise_named(id)
+        if exercise_named(id).id not in plan.points:
+            raise MinifuserError(f"{id} is not part of this course")
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
         yield from threads.map(outcome, ids)
 
 
-def options_from(path: FilePath) -> Options:
-    """Options that compile with every exercise that a folder has started, or with one file."""
-    replacements = {}
-    for id, file in solution_files(Path(path)).items():
-        if not _is_stub(file, id):
-            exercise = exercise_named(id)
-            replacements[exercise.part] = load_solution(file, exercise)
-    return Options(replace=replacements)
+@dataclass
+class Answer:
+    """A student's function, which remembers whether the compiler has called it."""
+
+    id: str
+    part: str
+    function: Solution
+    has_run: bool = False
+
+    def __post_init__(self) -> None:
+        self.__name__ = self.function.__name__
+
+    def __call__(self, *args: Any) -> Any:
+        self.has_run = True
+        return self.function(*args)
 
 
-def solution_files(path: Path) -> dict[str, Path]:
+def answers_in(path: Path) -> list[Answer]:
+    """Every exercise that a folder has started, or the one in a file."""
     if path.suffix == ".py":
-        return {exercise_named(path.stem).id: path}
-    files = {id: path / "exercises" / f"{id}.py" for id in IDS if id in plan_of(path).points}
-    return {id: file for id, file in files.items() if file.exists()}
+        files = {path.stem: path}
+    else:
+        listed = {id: path / "exercises" / f"{id}.py" for id in plan_of(path).points}
+        files = {id: file for id, file in listed.items() if file.exists()}
+    started = [(exercise_named(id), file) for id, file in files.items() if not _is_stub(file, id)]
+    if not started:
+        raise MinifuserError(f"no exercise has been started in {path}")
+    return [Answer(each.id, each.part, load_solution(file, each)) for each, file in started]
 
 
-def _file_for(folder: Path, id: str) -> Path:
+def options_from(path: FilePath) -> Options:
+    """Options that compile with the answers in a course folder, or in one file of it."""
+    return Options(replace={answer.part: answer for answer in answers_in(Path(path))})
+
+
+def use_of(options: Options) -> str:
+    """That a program agrees with NumPy says nothing of an answer that it never needed."""
+    answers = [each for each in options.replace.values() if isinstance(each, Answer)]
+    ran, idle = (", ".join(a.id for a in answers if a.has_run is state) for state in (True, False))
+    return f"Your answers that ran: {ran or 'none'}." + f" Not needed here: {idle}." * bool(idle)
+
+
+def _file_for(folder: Path, id: str) -> Path | None:
     """A submission may hold the files alone, or the whole folder inside another."""
-    usual = folder / "exercises" / f"{id}.py"
     for pattern in (f"exercises/{id}.py", f"{id}.py", f"*/exercises/{id}.py", f"*/{id}.py"):
         found = sorted(folder.glob(pattern))
         if len(found) > 1:
             raise MinifuserError(f"There are two answers, {found[0]} and {found[1]}. Keep one.")
         if found:
             return found[0]
-    raise MinifuserError(f"There is no file {usual}. `minifuser course start` puts it back.")
+    return None
 
 
 def _is_stub(file: Path, id: str) -> bool:

@@ -12,7 +12,7 @@ from minifuser_course.folder import outcomes
 from minifuser_course.isolation import Outcome
 from minifuser_course.plan import Plan
 
-Row = list[str | float]
+Row = list[str]
 
 
 def submissions_in(folder: Path) -> list[Path]:
@@ -38,7 +38,7 @@ def graded(submission: Path, plan: Plan) -> Row:
     results = list(outcomes(submission, plan, list(plan.points)))
     points = [points_for(outcome, plan) for outcome in results]
     notes = "; ".join(f"{each.id}: {each.status}" for each in results if not each.passed)
-    return [name, round(sum(points), 2), *points, notes]
+    return [name, *(f"{number:g}" for number in (sum(points), *points)), notes]
 
 
 def as_csv(rows: Sequence[Row], plan: Plan) -> bytes:

@@ -28,6 +28,7 @@ class Status(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     NOT_STARTED = "not started"
+    MISSING = "missing"
     NO_DEVICE = "needs a device"
 
 
@@ -74,7 +75,7 @@ def run_isolated(id: str, file: Path, seed: int, seconds: float) -> Outcome:
     else:
         status, details = Status.FAILED, f"{stopped}\n\n{section('It was on', last.get('case'))}"
     if status is Status.FAILED and tail:
-        details += "\n\n" + section("The last that it printed", "\n".join(tail))
+        details += "\n\n" + section("What it printed for that input", "\n".join(tail))
     return Outcome(id, status, details.strip(), last.get("credit", 0))
 
 

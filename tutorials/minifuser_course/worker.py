@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
+import re
 import sys
 import traceback
 import warnings
@@ -85,7 +86,8 @@ def _traceback(error: BaseException, file: Path) -> str:
     text = "".join([*traceback.format_list(frames[-4:]), *traceback.format_exception_only(error)])
     if not frames and not isinstance(error, SyntaxError | mf.MinifuserError):
         text += "That happened as the compiler used your result. Is it of the right type?"
-    return text.replace(str(file), file.name)
+    # The driver says three times over that a build failed, before it says why.
+    return re.sub(r"(clBuildProgram failed: \w+( - )?)+", "", text).replace(str(file), file.name)
 
 
 def main(id: str, file: str, seed: str, journal_file: str) -> None:
@@ -95,7 +97,12 @@ def main(id: str, file: str, seed: str, journal_file: str) -> None:
         def note(**fields: Any) -> None:
             print(json.dumps(fields), file=journal)
 
-        outcome = judge(exercise_named(id), Path(file), int(seed), lambda shown: note(case=shown))
+        def start_case(shown: str) -> None:
+            note(case=shown)
+            sys.stdout.seek(0)  # It is a file. Only what the last case prints is of interest.
+            sys.stdout.truncate()
+
+        outcome = judge(exercise_named(id), Path(file), int(seed), start_case)
         note(status=outcome.status, details=outcome.details, credit=outcome.credit)
 
 

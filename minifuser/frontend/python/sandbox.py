@@ -98,6 +98,7 @@ class Sandbox:
     def stand_in(self, outline: Outline, name: str) -> Any:
         slot, sort, _, items = outline
         real = self.snapshot.objects[slot]
+        self.guards.names.setdefault(slot, name)
         if sort is Sort.FIXED or (isinstance(real, type) and issubclass(real, BaseException)):
             return self._stand_ins.setdefault(slot, real)
         if sort is Sort.REPEAT:

@@ -96,7 +96,8 @@ class _Writer:
             layout = (
                 f"{x}.{part} == {k(getattr(real, part))}" for part in ("shape", "strides", "dtype")
             )
-            rest = f"{x}.flags.aligned" if isinstance(real, np.ndarray) else self._fits(x, outline)
+            is_usual = isinstance(real, np.ndarray) and real.flags.aligned
+            rest = f"{x}.flags.aligned" if is_usual else self._fits(x, outline)
             self.require(" and ".join([same_type, *layout, rest]))
         else:
             self.require(f"{self._is_unchanged(x, real, sort)} or {self._fits(x, outline)}")

@@ -73,8 +73,8 @@ class Snapshot:
             return slot, Sort.FIXED, fixed, ()
 
         self._slots[id(item)] = slot  # From here on, `is` and mutation can tell two apart.
-        if kind in PLAIN_ARRAYS and item.dtype in DTYPE_NAMES and _is_aligned(item):
-            return slot, Sort.ARRAY, kind, ()
+        if kind in PLAIN_ARRAYS and item.dtype in DTYPE_NAMES and _has_whole_strides(item):
+            return slot, Sort.ARRAY, (kind, item.flags.aligned), ()
         if is_device_array(item) and item.dtype in DTYPE_NAMES and _is_aligned_on_device(item):
             return slot, Sort.ARRAY, (kind, item.context), ()
         is_container = kind in _CONTAINERS or (
@@ -135,12 +135,9 @@ def items_of(container: Any) -> Any:
     return () if isinstance(container, set) else container
 
 
-def _is_aligned(array: Any) -> bool:
+def _has_whole_strides(array: Any) -> bool:
     """The strides of a record's field may be no whole number of elements."""
-    itemsize = array.itemsize
-    return bool(array.flags.aligned) and (
-        array.dtype.alignment == itemsize or not any(step % itemsize for step in array.strides)
-    )
+    return not any(step % array.itemsize for step in array.strides)
 
 
 def _is_aligned_on_device(array: Any) -> bool:
@@ -185,6 +182,7 @@ class Read(NamedTuple):
 class Guards:
     reads: list[Read] = field(default_factory=list)
     pinned: dict[int, Hashable] = field(default_factory=dict)  # Slots whose values Python used.
+    names: dict[int, str] = field(default_factory=dict)  # Of the slots, for messages.
 
     def check(self, arguments: Snapshot) -> Snapshot | None:
         """All that the call can see, if it is as when it was traced."""

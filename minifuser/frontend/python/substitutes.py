@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import minifuser
-from minifuser.frontend.library_calls import LibraryFunction
+from minifuser.frontend.library_calls import LibraryFunction, library_call
 from minifuser.frontend.operands import is_python_number, pinned
 from minifuser.frontend.python.objects import Super
 from minifuser.frontend.python.proxies import Proxy
@@ -36,8 +35,7 @@ class Substitutes:
             __import__: self.import_module,
             dataclasses.replace: self.replace,
             np.errstate: _quiet_errstate,
-            minifuser.jit: _already_jitted,
-            minifuser.library_call: self.library_call,
+            library_call: self.library_call,
         }
         self.by_id = {id(real): substitute for real, substitute in table.items()}
 
@@ -92,7 +90,3 @@ def _quiet_errstate(**settings: Any) -> Any:
     if not set(settings.values()) <= {"ignore", "warn", None}:
         refuse("kernels cannot raise floating-point errors", "Check the result with np.isfinite")
     return np.errstate(**settings)
-
-
-def _already_jitted(program: Any = None, **options: Any) -> Any:
-    return _already_jitted if program is None else program

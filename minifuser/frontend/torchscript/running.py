@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import linecache
 import re
+from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -29,6 +30,9 @@ MAX_NESTING = 100  # Of expressions, blocks, or calls.
 MAX_UNROLLED = 10_000  # Steps of one loop, times those of the loops round it.
 MAX_WHILE_STEPS = 1_000  # Lower, because only running a `while` loop shows how long it is.
 MAX_STEPS = 100_000  # Statements or nodes that one call may run, whatever repeats them.
+MAX_TEXTS_KEPT = 500  # For showing their lines. An older one still has its line numbers.
+
+_registered: deque[str] = deque()
 
 Steps = Generator[int, None, None]
 
@@ -53,6 +57,10 @@ def registered(text: str, file: str | None, kind: str) -> tuple[list[str], str]:
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:6]
     file = file or f"<{kind} {digest}>"
     # With no time of modification, linecache never looks for the file, nor drops the entry.
+    if file not in linecache.cache:
+        _registered.append(file)
+    while len(_registered) > MAX_TEXTS_KEPT:
+        linecache.cache.pop(_registered.popleft(), None)
     linecache.cache[file] = (len(text), None, [f"{line}\n" for line in lines], file)
     return lines, file
 

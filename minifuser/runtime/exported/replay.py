@@ -26,6 +26,7 @@ from minifuser.ops.interpreter import interpret
 from minifuser.ops.lint import parse
 from minifuser.ops.promotion import Operand
 from minifuser.ops.specialize import as_value, replay_node
+from minifuser.ops.views import View
 from minifuser.runtime.exported.forms import literal_from, literal_text, recipe_for
 from minifuser.runtime.exported.mfz import StoredProgram
 
@@ -71,6 +72,12 @@ class ExportedProgram(Interpreted):
                 self._inputs[int(e["input"])]: graph.outputs[int(e["output"])]
                 for e in calling["updates"]
             }
+            _type_made_by(self._result, graph)
+            if any(
+                old.type.brief() != new.type.brief() or old.type.weak
+                for old, new in self._updates.items()
+            ):
+                raise ValueError("an update does not fit its input")
             signature = inspect.Signature([*map(_parameter, calling["arguments"])])
         except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise FileFormatError(
@@ -180,6 +187,24 @@ def _check_against(
         )
         if declared != listed:
             raise FileFormatError(f"the manifest disagrees with the graph about its {side}")
+
+
+def _type_made_by(recipe: Recipe, graph: Graph) -> TensorType | None:
+    """That of the array, if it makes one. Raises ValueError for a view that does not fit."""
+    parts = [_type_made_by(part, graph) for part in recipe.parts]
+    if recipe.how == "views":
+        if parts[0] is None:
+            raise ValueError("it takes a view of what is no array")
+        view: View = recipe.detail[0]
+        return view.type_from(parts[0])
+    if recipe.how not in ("given", "output", "scalar"):
+        return None
+    type: TensorType = (graph.inputs if recipe.how == "given" else graph.outputs)[
+        recipe.detail
+    ].type
+    if recipe.how == "scalar" and (type.weak or type.rank):
+        raise ValueError(f"it takes a {type.brief()} for a scalar")
+    return None if type.weak else type
 
 
 def _interpreted(graph: Graph, inputs: list[Any]) -> list[Any]:

@@ -10,7 +10,7 @@ from types import ModuleType
 _ORDER = (
     *("relu_tanh", "lstm_cell", "gelu", "softmax", "layer_norm", "heat_stencil", "black_scholes"),
     *("adam_step", "kmeans_step", "two_layer_network", "transformer_block"),
-    *("script_gru", "printed_gate", "lstm_gradient", "training_step"),
+    *("script_gru", "printed_gate", "lstm_gradient", "training_step", "step_function"),
 )
 
 

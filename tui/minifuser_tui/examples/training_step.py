@@ -8,7 +8,8 @@ import minifuser as mf
 
 
 def loss(weights, x, y):
-    hidden = np.tanh(x @ weights["w1"] + weights["b1"])
+    z = x @ weights["w1"] + weights["b1"]
+    hidden = z / np.sqrt(1 + z * z)
     return ((hidden @ weights["w2"] - y) ** 2).mean()
 
 

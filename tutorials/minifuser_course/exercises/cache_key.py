@@ -33,6 +33,7 @@ from minifuser_course.exercise import Case, Exercise, Solution, Wrong
 _ARRAYS = [
     *("x", "x + 1", "x.T", "x.T.copy()", "x[:2]", "x[1:]", "x[:, :2]", "x[:, :2].copy()"),
     *("x[::-1]", "x.view('i4')", "x.astype('f2')", "x[0]", "x[:, 0]", "x[0, 0, ...]"),
+    *("x[0, ::2]", "x[::2, 0]"),
 ]
 
 

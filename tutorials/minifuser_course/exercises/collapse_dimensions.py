@@ -2,6 +2,7 @@
 
 The loops come from the outermost to the innermost. Each is a pair: its size, and a tuple with each
 operand's stride along it. Return as few as you can, in the same form. Never reorder them.
+No loop has size 1.
 
 >>> collapse([(3, (5, 5)), (5, (1, 1))])  # Two contiguous 3x5 arrays.
 [(15, (1, 1))]

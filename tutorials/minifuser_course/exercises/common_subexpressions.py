@@ -45,6 +45,8 @@ def without_repeats(graph: Graph) -> Graph:
 def cases(random: Random) -> Iterator[Case]:
     yield from pass_cases(without_repeats, random, ["sub", "neg", "sum"], [])
     yield from pass_cases(without_repeats, random, ["mul"], [0.0, -0.0, 2])
+    layouts = "(x.copy('C').ravel(), x.copy('F').T.ravel())"  # Only their types tell them apart.
+    yield program_case("common_subexpressions", random, layouts, x=(3, 7))
     text = "np.exp(x - x.mean()) / np.exp(x - x.mean()).sum() + np.unique_counts(x)[0][0]"
     yield program_case("common_subexpressions", random, text, x=(3, 7))
 

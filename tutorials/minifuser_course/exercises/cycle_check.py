@@ -73,4 +73,5 @@ EXERCISE = Exercise(
     ),
     has_detour,
     cases,
+    example="unfused_cycle",
 )

@@ -1,7 +1,8 @@
 """Remove the nodes that no result needs.
 
 A node for which `may_raise(node)` is true stays all the same, with all that it needs, because NumPy
-would have raised its error. Keep the graph's inputs, and the order of the nodes.
+would have raised its error. Those are mostly calls of NumPy itself, which print as `numpy::sinc`.
+Keep the graph's inputs, and the order of the nodes.
 
 `Graph(inputs, nodes, outputs)` makes a graph, from three tuples. A node may have several outputs.
 

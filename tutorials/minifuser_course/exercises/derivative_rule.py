@@ -1,8 +1,8 @@
 """Write the derivative rule for division.
 
 Given `y = a / b`, and the gradient `g` of the loss with respect to y, return the gradients with
-respect to a and b. All four are `Var`s, whose operators add nodes to the graph. Do not worry about
-broadcasting: that is undone afterwards.
+respect to a and b. All four are `Var`s, whose operators add nodes to the graph; NumPy's functions
+do not work on them. Do not worry about broadcasting: that is undone afterwards.
 
 >>> options = mf.Options(replace={"derivative_rule": divide_rule})
 >>> gradients = mf.jit(mf.grad(lambda a, b: a / b, (0, 1)), options=options)
@@ -45,5 +45,6 @@ EXERCISE = Exercise(
     ),
     divide_rule,
     cases,
+    example="training_step",
     tools=("np", "mf"),
 )

@@ -76,6 +76,7 @@ EXERCISE = Exercise(
     ),
     elementwise_kernel,
     cases,
+    example="lstm_cell",
     tools=("mf", "expression", "position"),
     needs_device=True,
 )

@@ -1,7 +1,8 @@
 """Work out now the single numbers that do not depend on the arguments.
 
 Fold a node if it has inputs, each of them is a constant with no axes or has been folded, its result
-has no axes, and `may_raise(node)` is false. Leave the constants that it read, for `dead_code`.
+has no axes, and `may_raise(node)` is false, as it is not for a call such as `numpy::sinc`. Leave
+the constants that it read, for `dead_code`.
 
 `literal(graph, value)` gives a constant's number, or None. `evaluate(node, numbers)` runs a node,
 and `as_constant(node, number)` makes the node to put in its place.

@@ -11,8 +11,8 @@ so a policy can be slow, but never wrong.
 
 Your score is the bytes that a set of programs moves, with each kernel counted as 250 kB more.
 `minifuser course check . fusion_policy` lists the programs and their scores. You earn the share of
-the way from the order of the program to the reference policy that you go, and pass at 90%. It is
-possible to go further than all the way.
+the way from the compiler's policy to the reference that you go, and pass at 90%. It is possible to
+go further than all the way.
 
 >>> isinstance(better_order([]), list)
 True
@@ -20,12 +20,14 @@ True
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from random import Random
 
 import numpy as np
 
 import minifuser as mf
+from minifuser.ir import Node, Value
 from minifuser.passes.costs import ADDITIONS_PER_BYTE, ADDITIONS_PER_LAUNCH
 from minifuser.passes.fuse import Pair, order_merges
 from minifuser.passes.options import Target
@@ -35,36 +37,55 @@ from minifuser_course.cases import (
     program_case,
 )
 from minifuser_course.exercise import Case, Exercise, Solution
+from minifuser_course.tools import is_reduction
 
 BYTES_PER_KERNEL = ADDITIONS_PER_LAUNCH // ADDITIONS_PER_BYTE
 SHAPE = (301, 503)
 PROGRAMS = (
     "(x * x, x + y, y - 1)",
     "(x.sum(1), (x * x).sum(1), x.max(1))",
-    "(x > x.mean(1)[:, None]).sum(0)",
-    "np.where(x > x.max(1)[:, None] / 2, np.float32(1), -1).sum(0)",
     "(y * x.sum(1)[:, None]).sum(0)",
-    "((x - x.mean(0)) * (y - y.mean(0))).sum(1)",
     "(np.tanh(y / abs(x).max(0)).max(1), y.min(1))",
     "(x / x.sum(1)[:, None] + y.max(0), y.min(0))",
+    "((x - x.mean(0)) * (y - y.mean(0))).sum(1)",
+    "(x > x.mean(1)[:, None]).sum(0, 'f4')",
+    "np.where(x + y > (x * y).max(1)[:, None], z, 0).sum(0)",
+    "np.where((x > x.mean(1)[:, None]) & (y > y.mean(1)[:, None]), z, -z).max(0)",
+    "((x * y * z > (x + y + z).mean(1)[:, None]) * np.float32(2)).sum(0)",
+    "(np.rint(x / abs(x + y).max(1)[:, None] * 99 - y).astype('i1') * z).sum(0)",
+    "((x + x.max(1)[:, None]) * (y + y.max(1)[:, None]) * (z + z.max(1)[:, None])).sum(0)",
 )
 
 
 def better_order(pairs: list[Pair]) -> list[list[Pair]]:
     """The pairs to try, in tiers."""
-    return [sorted(pairs, key=lambda pair: -pair.value.type.nbytes + pair.are_siblings)]
+    group_of = {node: frozenset([node]) for pair in pairs for node in (pair.one, pair.other)}
+    order: list[Pair] = []
+    while True:  # Play the merges through, each time joining the groups that share the most.
+        shared: dict[frozenset[frozenset[Node]], dict[Value, Pair]] = defaultdict(dict)
+        for pair in pairs:
+            groups = frozenset((group_of[pair.one], group_of[pair.other]))
+            axes = {n.attributes["axes"] for group in groups for n in group if is_reduction(n)}
+            if len(groups) == 2 and len(axes) <= 1:
+                shared[groups].setdefault(pair.value, pair)
+        if not shared:
+            return [order, pairs]
+        best = max(shared, key=lambda groups: sum(map(_bytes_saved, shared[groups].values())))
+        order += shared[best].values()
+        merged = frozenset().union(*best)
+        group_of |= dict.fromkeys(merged, merged)
 
 
-def _in_program_order(pairs: list[Pair]) -> list[list[Pair]]:
-    return [[pair for pair in pairs if not pair.are_siblings]]
+def _bytes_saved(pair: Pair) -> int:
+    return pair.value.type.nbytes * (1 if pair.are_siblings else 2)
 
 
 def _results(policy: Solution) -> list[tuple[int, int]]:
     """Kernels and bytes for each program, on a device that is the same for everyone."""
-    x, y = np.empty((2, *SHAPE), np.float32)
+    arrays = np.empty((3, *SHAPE), np.float32)
     options, results = mf.Options(replace={"fusion_policy": policy}), []
     for text in PROGRAMS:
-        graph = mf.explain(function_of(text, "x", "y"), x, y).steps[0].graph
+        graph = mf.explain(function_of(text, *"xyz"), *arrays).steps[0].graph
         last = compile_graph(text, graph, Target(), options, {}).steps[-1]
         results.append((last.kernel_count, last.bytes_moved))
     return results
@@ -75,23 +96,21 @@ def _total(results: list[tuple[int, int]]) -> int:
 
 
 def score(solution: Solution) -> tuple[float, str]:
-    policies = {"program order": _in_program_order, "the compiler": order_merges}
-    policies |= {"the reference": better_order, "yours": solution}
+    policies = {"the compiler": order_merges, "the reference": better_order, "yours": solution}
     results = {name: _results(policy) for name, policy in policies.items()}
-    lines = [f"Kernels and MB moved, with x and y of shape {SHAPE}:"]
-    lines.append("".join(f"{name:>15}" for name in results))
+    lines = ["".join(f"{name:>15}" for name in results), "  kernels    MB" * len(results)]
     for at, text in enumerate(PROGRAMS):
         cells = (f"{each[at][0]:>9} {each[at][1] / 1e6:5.2f}" for each in results.values())
         lines.append(f"{''.join(cells)}   {text}")
-    start, _, reference, own = totals = [*map(_total, results.values())]
+    start, reference, own = totals = [*map(_total, results.values())]
     lines.append("".join(f"{total / 1e6:15.2f}" for total in totals) + "   the score")
-    share = (start - own) / (start - reference)
-    lines.append(f"You went {share:.0%} of the way.")
-    return 1 if share >= 0.9 else max(share, 0), "\n".join(lines)
+    share = max((start - own) / (start - reference), 0)
+    lines.append(f"x, y and z are f32{list(SHAPE)}. You went {share:.0%} of the way.")
+    return 1 if share >= 0.9 else share, "\n".join(lines)
 
 
 def cases(random: Random) -> Iterator[Case]:
-    for text in PROGRAMS[3:5]:
+    for text in PROGRAMS[2:5]:
         yield program_case("fusion_policy", random, text, x=(7, 19), y=(7, 19))
 
 
@@ -101,13 +120,16 @@ EXERCISE = Exercise(
     "capstone",
     __doc__,
     (
-        "Start with `return [pairs]`, and run `minifuser explain` on a program that scores badly.",
-        "Where a chain of ops joins two reductions that cannot merge, some value has to be stored. "
-        "Which is it now, and which would be cheapest?",
-        "The pair that is tried last is the one refused. `pair.value.type.nbytes` is its cost.",
+        "Start with `return [pairs]`. Put a program that scores badly in a file, as `def f(x, y)`, "
+        "and run: minifuser explain mine.py:f 'f32[301,503]' 'f32[301,503]' --course .",
+        "Where a chain of ops joins two reductions that cannot merge, the pair that is tried last "
+        "is refused, and its value stored. Which would be cheapest? See `pair.value.type.nbytes`.",
+        "A cut may also make both sides read the same inputs. Play the merges through yourself, "
+        "and weigh all that two whole groups share, not one pair.",
     ),
     better_order,
     cases,
+    example="kmeans_step",
     tools=("is_reduction",),
     off_limits=(order_merges,),
     score=score,

@@ -49,7 +49,10 @@ def _check(lives: list[Life], solution: Solution) -> None:
 
     busiest = max((live_bytes(life[0]) for life in lives), default=0)
     if total(offsets) > (limit := max(busiest * 3 // 2, total(place_buffers(lives)))):
-        raise Wrong(f"at most {limit} bytes in all", f"{total(offsets)} bytes, with {offsets}")
+        raise Wrong(
+            f"at most {limit} bytes, as the busiest step has {busiest}",
+            f"{total(offsets)} bytes, with {offsets}",
+        )
 
 
 def _check_in_use(x: Array, w: Array, solution: Solution) -> None:
@@ -89,4 +92,5 @@ EXERCISE = Exercise(
     ),
     place_buffers,
     cases,
+    example="transformer_block --memory",
 )

@@ -66,6 +66,7 @@ EXERCISE = Exercise(
     ),
     heaviside_op,
     cases,
+    example="step_function",
     tools=("np", "elementwise_op"),
     replaces="heaviside",
     needs_device=True,

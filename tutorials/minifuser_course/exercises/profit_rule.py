@@ -4,7 +4,8 @@ In `x + exp(bias)`, the value `exp(bias)` has `size` elements, of `itemsize` byt
 additions each. Fused, it is computed `uses` times, once for each element of x. Count both ways in
 additions, and return True only if storing costs strictly less:
 
-    fusing     each computation beyond the first `size` costs its work, less FREE_ADDITIONS
+    fusing     each computation beyond the first `size` costs (work - FREE_ADDITIONS), since a
+               loop that waits for memory does that many for each element in the meantime
     storing    each byte is written and then read, at ADDITIONS_PER_BYTE each time,
                and one more kernel costs ADDITIONS_PER_LAUNCH
 
@@ -63,6 +64,7 @@ EXERCISE = Exercise(
     ),
     is_cheaper_stored,
     cases,
+    example="unfused_recomputation",
     tools=("ADDITIONS_PER_BYTE", "ADDITIONS_PER_LAUNCH", "FREE_ADDITIONS"),
     off_limits=(worth_recomputing,),
 )

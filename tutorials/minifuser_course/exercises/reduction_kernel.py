@@ -77,7 +77,8 @@ def reduction_kernel(group: Graph) -> str:
 def cases(random: Random) -> Iterator[Case]:
     run = partial(program_case, "reduction_kernel", random, then=kernels(1))
     yield run("x.sum(1)", x=(3, 5))
-    yield run("(x * y).prod(1)", x=(3, 5), y=(5,))
+    yield run("(y * x).prod(1)", x=(3, 5), y=(5,))
+    yield run("(np.log(x * 0).max(1), (1 / abs(x * 0)).min(1))  # Infinities.", x=(3, 5))
     yield run("((x - 9).max(1), (x + 9).min(1))", x=(3, 5))
     yield run("np.sqrt(x + 0.8).max(-1)  # It has NaNs.", x=(2, 7, 5))
     softmax = "(lambda e: e / e.sum(1, keepdims=True))(np.exp(x.T - x.T.max(1, keepdims=True)))"
@@ -97,6 +98,7 @@ EXERCISE = Exercise(
     ),
     reduction_kernel,
     cases,
+    example="softmax",
     tools=("mf", "expression", "is_reduction", "position"),
     needs_device=True,
 )

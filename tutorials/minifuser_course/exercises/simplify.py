@@ -5,8 +5,9 @@ Each of these looks as if it were x, or 0. Some are, for every x, infinities and
     x * 1     1 * x     x / 1     x + 0.0     x + -0.0     -0.0 + x     x - 0.0     x - -0.0
     -(-x)     x * 0     x - x
 
-Where one is exactly x, and x has the same type as the node's result, remove the node and let its
-readers read x. `literal(graph, value)` gives a constant's number, or None.
+Where one is exactly x, and x has the same `.type` as the node's result, strides included, remove
+the node and let its readers read x. `literal(graph, value)` gives a constant's number, or
+None.
 
 >>> graph = mf.parse('''graph(%x : f32[3]):
 ...   %one : f32[] = Constant[value=f32{1.0}]()

@@ -5,8 +5,8 @@ digits and underscores.
 
 - `$key` and `${key}` become the string, or the list joined with ", ".
 - If only white space comes before the hole on its line of the template, a list goes in one item a
-  line. Every line that goes in after the first, of a string too, then starts with that white space.
-- `${,key}` adds ", " before, `${key,}` after and `${,key,}` both, unless the list is empty.
+  line. Every line that goes in after the first, blank or of a string too, gets that white space.
+- `${,key}` adds ", " before, `${key,}` after and `${,key,}` both, unless it is an empty list.
 - What goes in is not searched for holes again.
 - Raise TemplateError for an unknown key, or for a $ that starts no hole.
 
@@ -31,7 +31,7 @@ from minifuser_course.cases import (
 from minifuser_course.exercise import Case, Exercise
 
 _PIECES = ["$a", "${a}", "${,b}", "${b,}", "${,b,}", "$b", "$a_2", "\n", "\n  ", "  ", ";", "{"]
-_TEXTS: list[Any] = ["x", "x\ny", "$b", "\\1", [], ["p"], ["p", "q"], ["p\n  q", "r"]]
+_TEXTS: list[Any] = ["x", "", "x\ny", "x\n\ny", "$b", "\\1", [], ["p"], ["p", "q"], ["p\n  q", "r"]]
 
 
 def cases(random: Random) -> Iterator[Case]:

@@ -1,7 +1,7 @@
 """Give a gradient the shape of an operand that was broadcast.
 
 An element that was used many times gets the sum of the gradients of all its uses. `g` is a `Var`
-with the broadcast shape, `g.shape`. Return one with `shape`. You have:
+with the broadcast shape, `g.shape`. Return one with `shape`. It is no array, but it has:
 
     g.sum(axes=[0, 2])      sums over these axes, given in rising order, and keeps each with size 1
     g.reshape(shape=(5,))
@@ -50,5 +50,6 @@ EXERCISE = Exercise(
     ),
     undo_broadcast,
     cases,
+    example="training_step",
     tools=("np", "mf"),
 )
