@@ -33,6 +33,29 @@ VARIANTS = {
     "softmax_dark": ("softmax", {"dark": True}),
     "working_memory": ("transformer_block", {"memory": True}),
 }
+PLAIN_PATH = {
+    "ir": "types graph",
+    "ops": "record elementwise reductions table emitter promotion",
+    "frontend": "tracer trace dispatch rules/ufuncs program",
+    "passes": "pipeline dead_code groups fuse legality profit",
+    "codegen": "template sections loops statements rounds cpu kernel",
+    "runtime": "compilation kernel_cache launch plan jitted",
+}
+
+
+def plain_path():
+    def length(path):
+        return path.read_text("utf-8").count("\n")
+
+    package, total = DOCS.parent / "minifuser", 0
+    rows = ["| folder | files | lines |", "|---|---|--:|"]
+    for folder, names in PLAIN_PATH.items():
+        links = (f"[{name}](../minifuser/{folder}/{name}.py)" for name in names.split())
+        count = sum(length(package / folder / f"{name}.py") for name in names.split())
+        rows.append(f"| `{folder}` | {', '.join(links)} | {count:,} |")
+        total += count
+    whole = round(sum(map(length, package.rglob("*.py"))), -3)
+    return "\n".join([*rows, f"| all | of about {whole:,} in the whole package | **{total:,}** |"])
 
 
 def op_table():
@@ -99,7 +122,7 @@ def with_refusal(section):
 
 def regenerated(page):
     makers = {"op table": op_table, "function list": function_list, "gallery": gallery}
-    makers |= {"exercises": exercise_table, "parts": part_table}
+    makers |= {"exercises": exercise_table, "parts": part_table, "plain path": plain_path}
     text = re.sub(
         r"(<!-- generated: (.*?) -->\n).*?(<!-- end -->)",
         lambda block: f"{block[1]}{makers[block[2]]()}\n{block[3]}",

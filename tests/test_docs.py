@@ -62,15 +62,17 @@ def test_quoted_ir_and_opencl_are_what_the_compiler_writes(monkeypatch):
 
 @pytest.mark.kernel
 @pytest.mark.parametrize(
-    "name",
-    [
-        "README.md",
-        *(f"docs/{page}.md" for page in ("ir", "gradients", "torchscript", "static", "export")),
-    ],
+    "page",
+    # Making refusals.md runs its examples.
+    [page for page in PAGES if blocks(page, "python") and page.name != "refusals.md"],
+    ids=lambda page: page.name,
 )
-def test_code_examples_run_on_a_device(name, tmp_path, monkeypatch):
+def test_code_examples_run_on_a_device(page, tmp_path, monkeypatch):
+    if page.name == "dask.md":
+        pytest.importorskip("dask.array")
     monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
     with counting() as grown:
-        for code in blocks(name, "python"):
-            exec(code, {"__name__": "example"})
+        for code in blocks(page, "python"):
+            exec(code, names)
     assert grown.launches and not grown.fallbacks

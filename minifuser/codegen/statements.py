@@ -69,7 +69,8 @@ def op_expression(
     kind: str, dtype: DType, lanes: int, is_tuned: bool, operands: tuple[str, ...]
 ) -> str:
     is_replaced = replaces_op(kind, scalar_type(dtype), lanes, is_tuned)
-    expression = f"{kind}_$T($a)" if is_replaced else lookup(kind).expression(dtype)
+    helper = f"{kind}_$T({', '.join(['$a', '$b'][: len(operands)])})"
+    expression = helper if is_replaced else lookup(kind).expression(dtype)
     holes = dict(zip("abc", operands, strict=False))
     return CodeTemplate(expression or "").format(type_names(scalar_type(dtype), lanes), **holes)
 

@@ -5,6 +5,9 @@ import pytest
 
 import minifuser as mf
 from compare import noise
+from minifuser.passes.options import Target
+from minifuser.runtime.compilation import compile_graph
+from workloads import WORKLOADS
 
 BOTH_SCHEDULES = pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 
@@ -53,3 +56,12 @@ def test_the_cpu_schedule_has_vectors_and_the_gpu_schedule_local_memory():
     cpu, gpu = (kernel_of(lambda x: x.sum(1), noise(4, 99), schedule=s) for s in ("cpu", "gpu"))
     assert "vload16" in cpu.source and "__local" not in cpu.source
     assert "__local" in gpu.source and "vload16" not in gpu.source
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+def test_a_device_with_no_extensions_gets_plain_opencl(schedule):
+    target = Target(schedule, has_float64=False)
+    for function, make_arguments in WORKLOADS.values():
+        graph = mf.explain(function, np, *make_arguments()).steps[0].graph
+        for kernel in compile_graph("f", graph, target, mf.Options(), {}).kernels:
+            assert not any(word in kernel.source for word in ("__builtin", "EXTENSION", "double"))

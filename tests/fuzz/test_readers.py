@@ -3,8 +3,10 @@
 For a long run: FUZZ_PROGRAMS=5000 FUZZ_SEED=1 pytest tests/fuzz/test_readers.py
 """
 
+import io
 import os
 import sys
+import zipfile
 from pathlib import Path
 from random import Random
 
@@ -40,6 +42,13 @@ def test_what_long_runs_found(reader, old, new):
     assert old in sample
     with pytest.raises(mf.MinifuserError):
         read(sample.replace(old, new))
+
+
+def test_a_member_with_no_name():
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        archive.writestr("name", "")
+    with pytest.raises(mf.MinifuserError, match="holds no manifest"):
+        mf.Function.deserialize(data.getvalue().replace(b"name", b"\0ame"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")

@@ -90,6 +90,7 @@ def test_ties_and_kinks_are_jaxs(text, jax):
         *("x.softmax(1)", "x.log_softmax(0)", "F.layer_norm(x, [6], x[0])", "x.logsumexp(1)"),
         *("F.linear(x, x, x[:, 0])", "x.max(1)[0]", "x.std(0)", "x.gather(1, x.argsort(1))"),
         *("F.scaled_dot_product_attention(x, x, x)", "x / x.detach().sum()", "F.normalize(x)"),
+        "F.embedding(x.argmax(0), x, padding_idx=1)",
     ],
 )
 def test_a_script_has_pytorchs_gradient(text):

@@ -43,10 +43,15 @@ $T floor_divide_$T($T a, $T b) {
     return b == ($T)0 ? ($T)0 : a / safe_divisor_$T(b);
 }
 
+//: fmod f
+$T fmod_$T($T a, $T b) {
+    return fmod(a, b);
+}
+
 //: floor_divide f
 // Not floor(a / b): 1 // 0.1 is 9, because 0.1 is a little over a tenth, but 1 / 0.1 rounds to 10.
 $T floor_divide_$T($T a, $T b) {
-    const $T rest = fmod(a, b);
+    const $T rest = fmod_$T(a, b);
     const $T towards_zero = (a - rest) / b;
     const $S went_up = (rest != ($T)0) & ((rest < ($T)0) != (b < ($T)0));
     const $T nearly_whole = went_up ? towards_zero - ($T)1 : towards_zero;
@@ -70,7 +75,7 @@ $T remainder_$T($T a, $T b) {
 //: remainder f
 // C's remainder has the sign of a, and NumPy's has the sign of b.
 $T remainder_$T($T a, $T b) {
-    const $T rest = fmod(a, b);
+    const $T rest = fmod_$T(a, b);
     return rest == ($T)0 ? copysign(($T)0, b) : (rest < ($T)0) != (b < ($T)0) ? rest + b : rest;
 }
 

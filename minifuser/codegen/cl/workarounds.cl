@@ -21,3 +21,17 @@ $T ${NAME}_$T($T x) {
     const $S is_far = fabs(x) > 709.0;
     return $NAME(is_far ? x - copysign(($T)1, x) : x) * (is_far ? ($T)M_E : ($T)1);
 }
+
+//: pow,fmod double16
+// With AVX-512, PoCL 3 gets vectors of 8 or 16 doubles wrong, or never returns. Four are right.
+$T ${NAME}_$T($T a, $T b) {
+    return ($T)($NAME(a.s0123, b.s0123), $NAME(a.s4567, b.s4567),
+                $NAME(a.s89ab, b.s89ab), $NAME(a.scdef, b.scdef));
+}
+
+//: exponent double16
+// With AVX-512, PoCL 3 gets vectors of 8 or 16 doubles wrong. Four are right.
+$T exponent_$T($T a) {
+    return ($T)(exponent_double4(a.s0123), exponent_double4(a.s4567),
+                exponent_double4(a.s89ab), exponent_double4(a.scdef));
+}

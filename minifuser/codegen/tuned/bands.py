@@ -132,5 +132,5 @@ def _across(body: FullVectors, finished: list[Node], statements: list[str]) -> l
         f"const {body.type(value)} {body.name(value)} = {body.name(value)}_band[v];"
         for value in (node.output for node in finished)
     ]
-    vector = f"const int v = (step - {body.bounds_of(body.along)[0]}) / {LANES};"
+    vector = f"const int v = (cursor - {body.bounds_of(body.along)[0]}) / {LANES};"
     return body.inside([body.along], [vector, *recalled, *statements])

@@ -34,7 +34,7 @@ def schedule_rows(body: FullVectors) -> Scheduled:
     if ceiling_divide(nest.row_size, LANES) > room:
         kept = {}
     blocks = divide(body, block_lengths(body, nest.kept, nest.row_size))
-    keep, prefetch = _keeping(body, kept, f"step / {LANES}"), _prefetching(body, next_row=True)
+    keep, prefetch = _keeping(body, kept, f"cursor / {LANES}"), _prefetching(body, next_row=True)
     team = Team(LANES, pool_lanes, extend=lambda sweep: keep(sweep) + prefetch(sweep))
     team = replace(team, compensates=nest.row_size > BLOCK * LANES)
     body.streamed = stores_to_stream(body)

@@ -24,8 +24,8 @@ ROWS_AHEAD = 4  # To copy this many rows of a tile takes about as long as memory
 
 _COPY = CodeTemplate("""\
 for (long $along = start_$along; $along < stop_$along; $along++) {
-    for (long step = start_$across; step < stop_$across; step += $lanes) {
-        const long $across = min(step, $size - $lanes);
+    for (long cursor = start_$across; cursor < stop_$across; cursor += $lanes) {
+        const long $across = min(cursor, $size - $lanes);
         $copies
     }
 }""")

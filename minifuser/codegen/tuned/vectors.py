@@ -24,8 +24,8 @@ SHORT = 24
 PREFETCH_BYTES = 1024
 
 _VECTORS = CodeTemplate("""\
-for (long step = $start; step < $stop; step += $lanes) {
-    const long $index = min(step, $end - $lanes);
+for (long cursor = $start; cursor < $stop; cursor += $lanes) {
+    const long $index = min(cursor, $end - $lanes);
     $statements
 }""")
 
@@ -61,7 +61,7 @@ class FullVectors(Body):
             return super().walk(loop, start, stop, statements)
         index = self.index[loop]
         if self.in_place or loop in self.nest.reduced:
-            statements = [f"const int done = step - {index};", *statements]
+            statements = [f"const int done = cursor - {index};", *statements]
         return _VECTORS.format(
             start=start,
             stop=stop,

@@ -82,7 +82,7 @@ def unpack(file: IO[bytes]) -> Contents:
 
 
 def _unpack(archive: zipfile.ZipFile) -> Contents:
-    sizes = {info.filename: info.file_size for info in archive.infolist() if not info.is_dir()}
+    sizes = {i.filename: i.file_size for i in archive.infolist() if not i.filename.endswith("/")}
     _check_sizes(sizes)
     if _MANIFEST not in sizes:
         raise FileFormatError(f"it is a zip, but holds no {_MANIFEST}")

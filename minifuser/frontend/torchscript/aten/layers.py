@@ -10,8 +10,9 @@ import numpy as np
 from minifuser.frontend.torchscript.aten.activations import sigmoid, softmax
 from minifuser.frontend.torchscript.aten.products import linear, matmul
 from minifuser.frontend.torchscript.aten.reductions import norm
-from minifuser.frontend.torchscript.aten.table import op
+from minifuser.frontend.torchscript.aten.table import apply, op
 from minifuser.frontend.torchscript.aten.tensors import (
+    as_tensor,
     converted,
     floating,
     in_float32,
@@ -120,16 +121,34 @@ def dropout(
 
 @op("F.embedding")
 def embedding(
-    input: Any, weight: Any, padding_idx: Any = None, max_norm: Any = None, *for_gradients: Any
+    input: Any,
+    weight: Any,
+    padding_idx: Any = None,
+    max_norm: Any = None,
+    norm_type: Any = 2,
+    scale_grad_by_freq: Any = False,
+    sparse: Any = False,
 ) -> Any:
-    if max_norm is not None:
-        raise ValueError("max_norm is not supported")
-    return np.take(weight, input, 0)
+    if max_norm is not None or scale_grad_by_freq:
+        raise ValueError("max_norm and scale_grad_by_freq are not supported")
+    rows = np.take(weight, input, 0)
+    if padding_idx is None:
+        return rows
+    is_padding = as_tensor(input == padding_idx % len(weight))[..., None]
+    return np.where(is_padding, apply("detach", rows), rows)  # That row is never trained.
 
 
 @op("embedding")
-def embedding_in_atens_order(weight: Any, indices: Any, *for_gradients: Any) -> Any:
-    return embedding(indices, weight)
+def embedding_in_atens_order(
+    weight: Any,
+    indices: Any,
+    padding_idx: Any = -1,
+    scale_grad_by_freq: Any = False,
+    sparse: Any = False,
+) -> Any:
+    return embedding(
+        indices, weight, padding_idx if padding_idx >= 0 else None, None, 2, scale_grad_by_freq
+    )
 
 
 @op()
