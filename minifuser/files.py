@@ -1,15 +1,28 @@
-"""Write a file so that a failure leaves whatever was there whole."""
+"""The user's files. One is written so that a failure leaves whatever was there whole."""
 
 from __future__ import annotations
 
 import os
 import secrets
 import shutil
+import sys
+from importlib.machinery import SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 
 from minifuser.errors import MinifuserError
 
 FilePath = str | os.PathLike[str]
+
+
+def new_module(name: str, file: Path) -> ModuleType:
+    """An empty module to run a user's file in. Under its own name, random.py would hide another."""
+    loader = SourceFileLoader(f"_user_{name}".replace(".", "_"), str(file))
+    spec = spec_from_file_location(loader.name, file, loader=loader)
+    assert spec is not None
+    module = sys.modules[loader.name] = module_from_spec(spec)
+    return module
 
 
 def check_writable(path: FilePath) -> None:

@@ -34,7 +34,11 @@ def test_damaged_input(reader):
     ("reader", "old", "new"),
     [
         ("manifest", '"step": [\n       1', '"step": [\n       0'),
-        ("manifest", '"kind": "input",\n       "index": 0', '"kind": "input",\n       "index": 1'),
+        (
+            "manifest",
+            '"kind": "output",\n       "index": 1',
+            '"kind": "output",\n       "index": 0',
+        ),
     ],
 )
 def test_what_long_runs_found(reader, old, new):

@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from minifuser import Graph, MinifuserError, load
+from minifuser.files import new_module
 from minifuser.frontend.python.ownership import is_users
 from minifuser.ir.parser import MAX_CHARACTERS, parse_unchecked
 from minifuser.script import printed_graph, script_module
@@ -128,10 +129,7 @@ def _run_file(path: str) -> ModuleType:
     """Run it as an import would, with its folder on the path so that it finds its neighbours."""
     file = Path(path).resolve()
     code = compile(_read(path), str(file), "exec", dont_inherit=True)
-    # Under its own name, a file such as random.py would hide a module that is in use.
-    module = ModuleType(f"_user_{file.stem}".replace(".", "_"))
-    module.__file__ = str(file)
-    sys.modules[module.__name__] = module
+    module = new_module(file.stem, file)
     if str(file.parent) not in sys.path:
         sys.path.insert(0, str(file.parent))
 

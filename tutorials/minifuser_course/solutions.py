@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import linecache
-import sys
 from pathlib import Path
-from types import ModuleType
 
 from minifuser import MinifuserError
+from minifuser.files import new_module
 from minifuser_course.exercise import Exercise, Solution
 
 
@@ -17,8 +16,7 @@ def load_solution(file: Path, exercise: Exercise) -> Solution:
     except OSError as error:
         raise MinifuserError(f"cannot read {file}: {error.strerror}") from None
     linecache.checkcache(str(file))
-    module = sys.modules[f"_user_{exercise.id}"] = ModuleType(f"_user_{exercise.id}")
-    module.__file__ = str(file)
+    module = new_module(exercise.id, file)
     exec(compile(source, str(file), "exec", dont_inherit=True), vars(module))
     solution: Solution | None = getattr(module, exercise.reference.__name__, None)
     if not callable(solution):
