@@ -177,6 +177,7 @@ def test_grading_a_class():
         ("[points]\ndead_code = -1", "dead_code must be a number"),
         ("sead = 1\n[points]\ndead_code = 1", "the key 'sead'"),
         ("version = 2", "upgrade minifuser"),
+        ('version = "1"', "not the number 1"),
         ("[points", "cannot read plan.toml"),
         ("", "at least one exercise"),
     ],

@@ -52,7 +52,8 @@ def read_plan(path: Path) -> Plan:
             raise MinifuserError(f"it is over {MAX_BYTES:,} bytes long")
         fields = tomllib.loads(data.decode("utf-8-sig"))
         if (version := fields.pop("version", VERSION)) != VERSION:
-            raise MinifuserError(f"it has version {version!r}, not {VERSION}; upgrade minifuser")
+            advice = "; upgrade minifuser" if isinstance(version, int) and version > VERSION else ""
+            raise MinifuserError(f"it has version {version!r}, not the number {VERSION}{advice}")
         for key in fields.keys() - {"points", "seed", "seconds"}:
             raise MinifuserError(f"it has the key {key!r}; they are seed, seconds and [points]")
         return Plan(fields.pop("points", {}), **fields)
