@@ -70,9 +70,8 @@ def test_a_wrong_kernel_is_blamed_and_not_the_kernels_after_it():
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize(
-    "function",
-    [
+def test_rounding_that_a_program_magnifies_is_no_mismatch():
+    functions = [
         lambda x: np.exp(x * 1e-4) - 1,
         lambda x: (x + 4096) - (x + 4096).mean(axis=0),
         lambda x: np.floor(np.tanh(x) * 1e5),
@@ -81,12 +80,12 @@ def test_a_wrong_kernel_is_blamed_and_not_the_kernels_after_it():
         lambda x: x**3,
         lambda x: x * (1 + np.clip((u := x + x**3 / 22) * (27 + u * u) / (27 + 9 * u * u), -1, 1)),
         lambda x: np.arccos(((x / np.sqrt((x * x).sum(1, keepdims=True))) ** 2).sum(1)),
-    ],
-)
-def test_rounding_that_a_program_magnifies_is_no_mismatch(function):
-    verification = Verification(function, noise(3000, 100))
-    assert verification.first_divergence is None
-    assert verification.whole.largest("ulps") > 0
+    ]
+    verifications = [Verification(function, noise(3000, 100)) for function in functions]
+    assert [each.first_divergence for each in verifications] == [None] * len(functions)
+    # A driver may share a function's very code with NumPy, so which of them differ is not fixed.
+    differing = [each for each in verifications if each.whole.largest("ulps") > 0]
+    assert len(differing) > len(functions) / 2
 
 
 @pytest.mark.kernel

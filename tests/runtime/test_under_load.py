@@ -113,6 +113,7 @@ def test_the_disk_cache_is_bounded_and_need_not_be_writable(tmp_path, monkeypatc
 @pytest.mark.parametrize("during", ["build", "run"])
 def test_ctrl_c_ends_the_call_and_the_next_one_works(during):
     script = f"""
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         def step(x, n):
             x += np.sin(x * 0) + (float(str(n)) * 0 + 1 if {during == "run"} else (n + 1) / (n + 1))
             return x[:1] + float(str(n))
