@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from minifuser.ir import Graph, Origin
 from minifuser.ir.graph import printable
+from minifuser.syntax import syntax_tree
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def source_excerpts(graph: Graph) -> list[Excerpt]:
 def _functions(source: str) -> list[range]:
     """The lines of each function, with inner ones before those that hold them."""
     try:
-        nodes = ast.walk(ast.parse(source))
+        nodes = ast.walk(syntax_tree(source))
     except SyntaxError:  # It is IR text, or it has been edited since it ran.
         return []
     definitions = (node for node in nodes if isinstance(node, ast.FunctionDef))

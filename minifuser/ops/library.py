@@ -24,6 +24,7 @@ import numpy as np
 from minifuser.ir.attributes import AttributeKind
 from minifuser.ir.types import DTYPE_NAMES, DTYPES
 from minifuser.ops.record import Op, Role
+from minifuser.syntax import syntax_tree
 
 # fmt: off
 WRITES_TO_AN_OPERAND = {
@@ -135,7 +136,7 @@ def write_arguments(
 
 def read_arguments(text: str, operands: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
     """The inverse of `write_arguments`. Raises ValueError for anything that it does not write."""
-    call, read = _syntax_tree(text), partial(_read, operands=operands)
+    call, read = _call_with(text), partial(_read, operands=operands)
     return [read(arg) for arg in call.args], {str(k.arg): read(k.value) for k in call.keywords}
 
 
@@ -167,9 +168,9 @@ def _read(tree: ast.expr, operands: Sequence[Any]) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _syntax_tree(text: str) -> ast.Call:
+def _call_with(text: str) -> ast.Call:
     try:
-        call = ast.parse(f"call({text})", mode="eval").body
+        call = syntax_tree(f"call({text})", mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):
         call = None
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name):

@@ -3,6 +3,7 @@
 To accept a changed screen: UPDATE_SNAPSHOTS=1 pytest tests/tui/test_explorer.py
 """
 
+import ast
 import asyncio
 import functools
 import io
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from rich.console import Console
-from textual import events
+from textual import actions, events
 
 import minifuser as mf
 from compare import counting
@@ -189,6 +190,24 @@ async def test_a_step_shows_its_purpose_and_what_it_changed(user):
     assert "Record each operation" in await user.press("left", "left", "left")
     await user.click("dead_code")
     assert "Remove what no result needs" in user.screen
+
+
+def test_no_action_is_parsed_once_threads_may_be_parsing_too(monkeypatch):
+    async def run():
+        actions.parse.cache_clear()
+        explorer, parsed = Explorer(CELL), []
+        monkeypatch.setattr(ast, "literal_eval", parsed.append)
+        async with explorer.run_test(size=LARGE) as pilot:
+            user = User(pilot)
+            await user.wait()
+            await user.press("right", "]", "end", "home", "down", "shift+right")
+            await user.click("dead_code")
+            assert "Remove what no result needs" in user.screen
+            for dialog in ("o", "e", "ctrl+p"):
+                await user.press(dialog, "shift+home", "down", "up", "escape")
+        assert parsed == []
+
+    asyncio.run(run())
 
 
 @exploring(CELL, step="fuse")

@@ -14,6 +14,7 @@ from minifuser.frontend.torchscript.dump import Instruction
 from minifuser.frontend.torchscript.running import error_at
 from minifuser.ir import TensorType
 from minifuser.ir.types import DType
+from minifuser.syntax import syntax_tree
 
 _NUMBERS = {"int": 0, "float": 0.0, "bool": False}
 _SIZES = r"(?:\d{1,18}\b(?:, )?){0,64}"
@@ -70,7 +71,7 @@ def _as_printed(value: Any, type: str) -> Any:
 
 def _literal(text: str) -> Any:
     with warnings.catch_warnings(action="ignore"):
-        return _value_of(ast.parse(text.strip(), mode="eval").body)
+        return _value_of(syntax_tree(text.strip(), mode="eval").body)
 
 
 def _value_of(tree: ast.expr) -> Any:

@@ -11,12 +11,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
+from textual import actions
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
+from textual.command import CommandPalette
 from textual.screen import Screen
+from textual.widgets import Input
 
 from minifuser_tui.explorer.dialogs import ExamplesDialog, HelpDialog
+from minifuser_tui.explorer.pane import Pane
 from minifuser_tui.explorer.screen import KEYS, ExplorerScreen
+from minifuser_tui.explorer.what_if_dialog import WhatIfDialog
 from minifuser_tui.programs import Request
 
 WIDE = 120  # From this many columns on, the graph and the code fit side by side.
@@ -44,6 +49,7 @@ class Explorer(App[None]):
         """A request with no program opens the list of examples."""
         super().__init__()
         self.request, self.place = request, (step, decided)
+        _parse_actions_before_threads_start()
 
     def on_mount(self) -> None:
         if self.request.program:
@@ -74,6 +80,13 @@ class Explorer(App[None]):
                 run = partial(self.run_action, key.action, target)
                 yield SystemCommand(key.description.capitalize(), key.tooltip, run)
         yield from super().get_system_commands(screen)
+
+
+def _parse_actions_before_threads_start() -> None:
+    """Textual parses `step(1)` once, with `ast`, and that can fail as minifuser/syntax.py says."""
+    for owner in (ExplorerScreen, Pane, ExamplesDialog, WhatIfDialog, Input, CommandPalette):
+        for binding in Binding.make_bindings(owner.BINDINGS):
+            actions.parse(binding.action)
 
 
 @contextmanager

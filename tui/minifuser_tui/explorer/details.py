@@ -57,7 +57,7 @@ def step_bar(loaded: Loaded, current: Stage, width: int) -> Text:
             " ", f"({name})" if stage.is_idle else name, mark(check_of(loaded, stage)), " "
         )
         label.stylize("reverse bold" if name == current.name else "dim" if stage.is_idle else "")
-        label.stylize(Style(meta={"@click": f"screen.go_to({at})"}))
+        label.stylize(Style(meta={"@click": ("screen.go_to", (at,))}))
         labels.append(label)
 
     low, high, here = 0, len(labels), list(firsts).index(current.name)

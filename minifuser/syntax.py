@@ -1,0 +1,20 @@
+"""Python's own parser, made safe to call from several threads."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+
+def syntax_tree(source: str, mode: str = "exec") -> Any:
+    """Early releases of Python 3.11 keep one depth counter for every thread's `ast.parse`.
+
+    A parse that is overtaken by another finds it changed, and fails (CPython's gh-106905). A lock
+    would not do, because the other thread may be any library's.
+    """
+    while True:
+        try:
+            return ast.parse(source, mode=mode)
+        except SystemError as error:
+            if "recursion depth mismatch" not in str(error):
+                raise
