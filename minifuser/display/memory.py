@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 from minifuser.ir.symbol import FUSION_GROUP
@@ -17,11 +18,28 @@ MOST_BUFFERS, MOST_STEPS = 40, 48  # Beyond these, the chart would not fit a scr
 def memory_headline(memory: WorkingMemory) -> str:
     if not memory.buffers:
         return "No working memory is needed."
+    if overlap := _first_overlap(memory):
+        one, other = overlap
+        return (
+            f"✗ The plan is wrong: {buffer_name(one)} and {buffer_name(other)} share bytes, "
+            f"and both are live at step {other.first}."
+        )
     saved = memory.bytes_without_reuse - memory.bytes
     return (
         f"Working memory: {format_bytes(memory.bytes)}, for intermediates that add up to "
         f"{format_bytes(memory.bytes_without_reuse)}. Reuse saves {format_bytes(max(saved, 0))}."
     )
+
+
+def _first_overlap(memory: WorkingMemory) -> tuple[Buffer, Buffer] | None:
+    """Only a planner that was replaced makes one. The buffers are in order of their first step."""
+    for one, other in combinations(memory.buffers, 2):
+        share_bytes = (
+            one.offset < other.offset + other.bytes and other.offset < one.offset + one.bytes
+        )
+        if share_bytes and other.first <= one.last:
+            return one, other
+    return None
 
 
 def buffer_name(buffer: Buffer) -> str:

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from typer.testing import CliRunner
 from course.answers import reference_answer, wrong_answers
 from minifuser_course import check, isolation
 from minifuser_course.exercises import IDS, exercise_named
+from minifuser_course.plan import lesson_files
 from minifuser_tui.cli import app
 from processes import NO_DRIVER, run_python
 
@@ -43,6 +45,24 @@ def test_starting_again_puts_back_what_is_missing_and_changes_nothing():
     Path("mine/exercises/new_op.py").unlink()
     assert "1 new file" in command("course start mine")
     assert mine.read_text() == "# My work." and len([*Path("mine/lessons").iterdir()]) == 14
+
+
+def test_lessons_set_only_the_exercises_of_the_plan():
+    def lessons(folder):
+        return "".join(path.read_text("utf-8") for path in sorted(Path(folder).glob("lessons/*")))
+
+    command("course plan term.toml fold_constants profit_rule")
+    command("course start short --plan term.toml")
+    short = lessons("short")
+    assert re.findall(r"## Exercise `(\w+)`", short) == ["fold_constants", "profit_rule"]
+    assert "Work out now" in short and "Compute each thing once" not in short
+    assert lessons("mine") == "".join(path.read_text("utf-8") for path in lesson_files())
+
+
+def test_a_wrong_profit_rule_is_shown_both_costs():
+    answer("profit_rule", [*wrong_answers("profit_rule")][2])
+    shown = command("course check mine profit_rule", status=1)
+    assert re.search(r"False, as fusing costs ([\d,]+) and storing \1\n", shown)
 
 
 def test_progress_and_the_smallest_failure():
@@ -138,6 +158,14 @@ def test_a_picture_marks_the_first_divergence():
     )
     command("draw softmax f32[7,19] --course mine -o picture.dot")
     assert "✗ Kernel 0" in Path("picture.dot").read_text("utf-8")
+
+
+def test_buffers_that_overlap_are_marked():
+    assert "is wrong" not in command("explain transformer_block --memory")
+    answer("memory_planner", next(wrong_answers("memory_planner")))
+    assert "✗ The plan is wrong" in command("explain transformer_block --memory --course mine")
+    command("draw transformer_block --memory --course mine -o picture.dot")
+    assert "share bytes, and both are live at step" in Path("picture.dot").read_text("utf-8")
 
 
 def test_a_wrong_rule_is_blamed_on_its_own_step():

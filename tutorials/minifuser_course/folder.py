@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -31,7 +32,7 @@ def start(folder: Path, plan: Plan) -> list[Path]:
         "README.md": rendered("README.md", lessons=lessons),
         FILE_NAME: str(replace(plan, seed=0)),
         "test_course.py": rendered("test_course.py"),
-        **{f"lessons/{lesson.name}": lesson.read_text("utf-8") for lesson in lesson_files()},
+        **{f"lessons/{lesson.name}": _lesson_for(plan, lesson) for lesson in lesson_files()},
         **{f"exercises/{exercise.id}.py": stub_of(exercise) for exercise in exercises},
     }
     missing = {folder / n: text for n, text in texts.items() if not os.path.lexists(folder / n)}
@@ -42,6 +43,13 @@ def start(folder: Path, plan: Plan) -> list[Path]:
             raise MinifuserError(f"cannot make {path.parent}: {error.strerror}") from None
         write_whole(path, text.encode())
     return list(missing)
+
+
+def _lesson_for(plan: Plan, lesson: Path) -> str:
+    """Its text, without the sections of the exercises that the plan leaves out."""
+    section = r"#\n# ## Exercise `(\w+)`\n#\n(?:# .+\n)+"
+    text = lesson.read_text("utf-8")
+    return re.sub(section, lambda found: found[0] if found[1] in plan.points else "", text)
 
 
 def plan_of(folder: FilePath) -> Plan:

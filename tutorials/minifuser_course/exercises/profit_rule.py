@@ -28,12 +28,19 @@ from minifuser.passes.costs import (
     worth_recomputing,
 )
 from minifuser.passes.profit import is_cheaper_stored
-from minifuser_course.cases import (
-    call_case,
-    kernels,
-    program_case,
-)
-from minifuser_course.exercise import Case, Exercise
+from minifuser_course.cases import kernels, program_case
+from minifuser_course.exercise import Case, Exercise, Solution, Wrong
+
+
+def _storing(size: int, itemsize: int) -> int:
+    return 2 * size * itemsize * ADDITIONS_PER_BYTE + ADDITIONS_PER_LAUNCH
+
+
+def _check(size: int, uses: int, work: int, itemsize: int, solution: Solution) -> None:
+    expected = is_cheaper_stored(size, uses, work, itemsize)
+    if (got := solution(size, uses, work, itemsize)) != expected:
+        fusing, storing = (work - FREE_ADDITIONS) * (uses - size), _storing(size, itemsize)
+        raise Wrong(f"{expected}, as fusing costs {fusing:,} and storing {storing:,}", repr(got))
 
 
 def cases(random: Random) -> Iterator[Case]:
@@ -41,12 +48,11 @@ def cases(random: Random) -> Iterator[Case]:
         size, itemsize = random.randrange(1, 10 ** random.randint(1, 6)), random.choice([1, 4, 8])
         extra_work = random.choice([1, 1, 3, 12, 28])
         # Where the two ways cost the same, any slip in either shows.
-        even = (
-            size + (2 * size * itemsize * ADDITIONS_PER_BYTE + ADDITIONS_PER_LAUNCH) // extra_work
-        )
+        even = size + _storing(size, itemsize) // extra_work
         for uses in (size + 1, even, even + 1, 7 * even):
             for work in (extra_work + FREE_ADDITIONS, 1):
-                yield call_case(is_cheaper_stored, size, uses, work, itemsize)
+                shown = f"is_cheaper_stored({size=}, {uses=}, {work=}, {itemsize=})"
+                yield Case(shown, partial(_check, size, uses, work, itemsize))
     run = partial(program_case, "profit_rule", random, x=(301, 503), bias=(503,))
     yield run("x + np.exp(bias)", kernels(2))
     yield run("x + bias * 2", kernels(1))
