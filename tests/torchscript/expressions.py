@@ -81,6 +81,7 @@ FAMILIES = {
         x.cumsum(1); x.cumprod(0); x.logsumexp(1); x.sum().sum(0); x[:0].sum(0); mask.byte().any()
         torch.linalg.vector_norm(x, 1, [1]); x.sort(); i.sort(stable=True, descending=True)
         x.argsort(0); x.topk(2); x.topk(3, 0, largest=False).indices; x.argmax(1, keepdim=True)
+        x.any(dim=[]); mask.all(dim=[], keepdim=True); x.sum([]); x.sum().sort(); x.sum().argsort()
         """
     ),
     "views": """
@@ -103,13 +104,15 @@ FAMILIES = {
         torch.hstack([x, y]); torch.hstack([v, v]); torch.vstack([v, x])
         F.pad(x, [1, 2]); F.pad(x, [1, 0, 0, 2], value=1.5); F.pad(c, [2, 1], mode='reflect')
         F.pad(c, [2, 1], mode='replicate'); F.pad(c, [1, 1], mode='circular'); F.pad(x, [-1, 2])
+        F.pad(c, [-2, 4], mode='reflect'); F.pad(c, [3, -2], mode='circular'); F.pad(x, [2, -6])
     """,
     "indexing": """
         x[1]; x[-1, 2]; x[1:3]; x[:, ::2]; x[:, -2:]; c[..., 1]; c[0, ..., 1:]; x[None]; x[:, None]
         x[2:100]; x[3:1]; c[..., None]; x[k]; x[:, k]; x[k, k]; c[0, :, k]; c[:, k, 1:]; x[mask]
         c[:, mask]; x[None, k]; x.index_select(1, k); x.masked_select(mask)
         x.gather(1, j.long()); x.gather(0, k.view(1, 3)); x.index_put([k], v); mask.nonzero()
-        F.one_hot(k, 5)
+        F.one_hot(k, 5); x[mask.byte()]; torch.where(mask)[1]
+        x.sum().index_select(0, k[1:2]); v[0] * torch.tensor([[2]])
     """,
     "creation and conversion": """
         torch.zeros(2, 3); torch.ones([2], dtype=torch.int32); torch.full([2, 2], 7)
@@ -124,6 +127,7 @@ FAMILIES = {
         x.long(); x.int(); x.short(); x.char(); p.byte(); x.to(torch.bool); x * x.size(0)
         x / x.shape[-1]; x + x.numel(); x * x.dim(); x * len(x); x.view(x.size(0) // 2, -1)
         x.view(x.size(0) * x.size(1)); x[:, : x.size(1) - 2]; i * (x.size(1) / 4); x + x.ndim
+        torch.tensor([True]); torch.tensor([[2]]); v.half() * torch.tensor([1.5])
     """,
     "products": """
         x.mm(w); x.matmul(v); c @ w; torch.bmm(c, c.mT); x.mv(v); v.dot(v); v.outer(v); i @ i.t()
@@ -140,7 +144,7 @@ FAMILIES = {
         F.softshrink(x, 0.25); F.softsign(x); F.tanhshrink(x); F.relu(x + 1, inplace=True)
         x.softmax(1); F.softmax(c * 99, dim=-2); torch.softmax(i, 0, torch.float32)
         x.log_softmax(0); F.log_softmax(x, 1); F.dropout(x, 0.5, training=False)
-        F.sigmoid(x); F.tanh(x)
+        F.sigmoid(x); F.tanh(x); F.prelu(x.sum(), v[:1]); F.threshold(i, -0.5, 2.0)
     """,
     "layers": """
         F.layer_norm(x, [6]); F.layer_norm(c, [4, 6], x, y, 0.01); F.layer_norm(x, (6,), bias=v)
@@ -161,4 +165,5 @@ FAMILIES = {
 # PyTorch prints these without their meaning, or with every overload's body.
 ONLY_IN_SOURCE = """
     x.data; x[[0, 2]]; x[k[0]]; torch.norm(x); torch.norm(x, 1, 1); x.norm(2, [1], True)
+    (x > 0) ** True
 """

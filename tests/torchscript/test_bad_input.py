@@ -137,3 +137,8 @@ def test_a_branch_on_data_falls_back_with_the_scripts_line():
 def test_a_script_past_a_limit_is_refused(source, message):
     with pytest.raises(mf.MinifuserError, match=message):
         mf.script(source)(x)
+
+
+def test_einsum_of_integers_is_refused_since_pytorchs_dtype_depends_on_its_path():
+    with pytest.raises(mf.MinifuserError, match="einsum: only floats"):
+        mf.script("def f(i):\n    return torch.einsum('ij->i', i)")(np.ones((2, 3), np.int32))

@@ -125,7 +125,8 @@ class Scope:
         if printed is None:
             return operands
         for at in reversed(range(len(operands))):
-            is_suspect = node.inputs[at] in self.maybe_numbers and is_tensor(operands[at])
+            is_scalar = is_tensor(operands[at]) and not operands[at].ndim
+            is_suspect = is_scalar and node.inputs[at] in self.maybe_numbers
             if is_suspect and operands[at].dtype != printed and sum(map(is_tensor, operands)) > 1:
                 operands[at] = operands[at].item()
         return operands

@@ -53,7 +53,8 @@ def constant(node: Instruction) -> Any:
     try:
         if re.fullmatch(r"\{[^{}]*\}", text):
             # An optimised graph may have lost the dtype. Most likely it was a Python number.
-            return np.array(_literal(text[1:-1]), printed_dtype(type))
+            element = np.array(_literal(text[1:-1]), printed_dtype(type))
+            return element.reshape(sized.shape) if (sized := printed_type(type)) else element
         if "<Tensor" in text or "Type{" in text:
             how = "has lost its data" if "<Tensor" in text else "shows its data only rounded"
             raise error_at(node.origin, f"this tensor constant {how} in print. Make it an input")

@@ -65,12 +65,13 @@ def leaky_relu(input: Any, negative_slope: Any = 0.01) -> Any:
 
 @op()
 def prelu(input: Any, weight: Any) -> Any:
-    return leaky_relu(input, per_channel(weight, input))
+    return leaky_relu(input, per_channel(weight, input)).reshape(input.shape)
 
 
 @activation()
 def threshold(input: Any, threshold: Any, value: Any) -> Any:
-    return np.where(input <= threshold, converted(value, input.dtype), input)
+    threshold, value = converted(threshold, input.dtype), converted(value, input.dtype)
+    return np.where(input <= threshold, value, input)
 
 
 @activation()

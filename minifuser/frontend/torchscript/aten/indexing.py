@@ -20,7 +20,7 @@ from minifuser.frontend.torchscript.aten.views import check_step
 
 @op()
 def index_select(input: Any, dim: int, index: Any) -> Any:
-    return np.take(input, index.reshape(-1), dim)
+    return np.take(input, index.reshape(-1 if input.ndim else ()), dim)
 
 
 @op()
@@ -52,6 +52,8 @@ def _split_key(key: Any) -> tuple[tuple[Any, ...], tuple[Any, ...] | None]:
     advanced: list[Any] = []
     has_tensors = False
     for item in key if isinstance(key, tuple) else (key,):
+        if is_tensor(item) and item.dtype == np.uint8:  # The masks of early PyTorch.
+            item = item != 0
         if is_tensor(item) or isinstance(item, list):
             basic += [slice(None)] * _axes_taken_by(item)
             advanced.append(item)

@@ -141,7 +141,8 @@ def power(input: Any, exponent: Any) -> Any:
         base = converted(input, result_type(input, exponent))
         if base.dtype.kind == "f" or exponent > 0:
             return _CHEAP_POWERS[exponent](base)
-    return np.power(*promoted(input, exponent))
+    base, exponent = promoted(input, exponent)
+    return converted(np.power(base, exponent), base.dtype)  # NumPy's power of bools is an int8.
 
 
 @op()
@@ -215,7 +216,9 @@ def clamp_max(input: Any, max: Any) -> Any:
 
 
 @op()
-def where(condition: Any, input: Any, other: Any) -> Any:
+def where(condition: Any, input: Any = None, other: Any = None) -> Any:
+    if input is None and other is None:
+        return list(np.nonzero(condition))
     return np.where(condition, *promoted(input, other))
 
 

@@ -70,4 +70,6 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Any:
 def einsum(equation: str, *operands: Any) -> Any:
     """In the printed IR, the operands come as a list, and then a path that is only a hint."""
     tensors = operands[0] if isinstance(operands[0], list | tuple) else operands
+    if any(each.dtype.kind != "f" for each in tensors):
+        raise TypeError("only floats are supported")  # For integers, the dtype follows the path.
     return np.einsum(equation, *tensors)

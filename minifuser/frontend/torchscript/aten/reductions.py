@@ -134,7 +134,8 @@ _enter_extreme("min", np.min, np.argmin)
 def _enter_test(function: Callable[..., Any]) -> None:
     @op(function.__name__)
     def test(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
-        result = function(input, axes_of(dim, input), keepdims=keepdim)
+        """Unlike the other reductions, it takes an empty list to mean no axis."""
+        result = function(input, () if dim in ([], ()) else axes_of(dim, input), keepdims=keepdim)
         return result.astype(np.uint8) if input.dtype == np.uint8 else result
 
 
@@ -171,6 +172,8 @@ def vector_norm(
 @op()
 def argsort(input: Any, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     """Always stable. Sorting backwards and reversing that keeps equal elements in their order."""
+    if not input.ndim:
+        return np.zeros_like(input, LONG)
     if not descending:
         return np.argsort(input, dim, kind="stable")
     backwards = np.argsort(np.flip(input, dim), dim, kind="stable")
@@ -180,7 +183,8 @@ def argsort(input: Any, dim: int = -1, descending: bool = False, stable: Any = N
 @op()
 def sort(input: Any, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     indices = argsort(input, dim, descending)
-    return Extremes(np.take_along_axis(input, indices, dim), indices)
+    values = np.take_along_axis(input, indices, dim) if input.ndim else input.copy()
+    return Extremes(values, indices)
 
 
 @op()

@@ -242,12 +242,11 @@ def diagonal(input: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
 def padded(input: Any, pad: Any, mode: str = "constant", value: Any = None) -> Any:
     """The widths come in pairs, from the last axis backwards. A negative one cuts off."""
     pairs = [*zip(pad[::2], pad[1::2], strict=True), *[(0, 0)] * (input.ndim - len(pad) // 2)][::-1]
-    window = tuple(
-        slice(max(-before, 0), size + min(after, 0))
-        for size, (before, after) in zip(input.shape, pairs, strict=True)
-    )
+    window = tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in pairs)
     widths = [(max(before, 0), max(after, 0)) for before, after in pairs]
+    if mode == "circular":  # Only what is left after the cut wraps round.
+        return np.pad(input[window], widths, "wrap")
     if mode == "constant":
-        return np.pad(input[window], widths, constant_values=0 if value is None else value)
-    modes: Any = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-    return np.pad(input[window], widths, modes[mode])
+        return np.pad(input, widths, constant_values=0 if value is None else value)[window]
+    modes: Any = {"reflect": "reflect", "replicate": "edge"}
+    return np.pad(input, widths, modes[mode])[window]
