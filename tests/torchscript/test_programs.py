@@ -65,6 +65,16 @@ def test_the_language(name):
     check(LANGUAGE[name], x, y, routes=("source", "inlined", "traced"))
 
 
+def test_as_tensor_copies_only_to_convert():
+    source = """
+    def f(x, y):
+        torch.as_tensor(x).zero_()
+        torch.as_tensor(y, dtype=torch.float64).zero_()
+        return x + y + torch.as_tensor([1.5])
+    """
+    check(source, noise(3), noise(3, seed=1))
+
+
 def test_numbers_as_arguments():
     source = """
         def f(x, n: int, rate: float, flag: bool):

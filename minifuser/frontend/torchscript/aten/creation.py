@@ -114,11 +114,16 @@ def scalar_tensor(number: Any, dtype: Any = None, *rest: Any, **options: Any) ->
     return full([], number, DTYPE_CODES["float32"] if dtype is None else dtype, **options)
 
 
-@op("tensor", "as_tensor")
+@op()
 def tensor(data: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:
     _check_ignorable(options)
     default = result_type(*leaves_of(data)) if list(leaves_of(data)) else FLOAT
     return numpy_call(np.array, data, dtype_for(dtype, default))
+
+
+@op("as_tensor")
+def tensor_unless_it_is_one(data: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:
+    return (to if is_tensor(data) else tensor)(data, dtype=dtype, **options)
 
 
 @op()
