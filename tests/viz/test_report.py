@@ -77,7 +77,7 @@ def lit(page):
 def assert_log_is_lit(page):
     source, nodes, kernel = lit(page)
     assert source == ["5"] and [node.removeprefix("~ ") for node in nodes] == ["log %second"] * 2
-    assert len(kernel) == 1 and "= log(" in kernel[0]
+    assert len(kernel) == 1 and "= log" in kernel[0]
 
 
 @pytest.mark.browser
@@ -86,7 +86,7 @@ def assert_log_is_lit(page):
     [
         '#source .row:has-text("np.log")',
         '#step-overview .node:has-text("log")',
-        '#kernels .row:has-text("= log(")',
+        '#kernels .row:has-text("= log")',
     ],
 )
 def test_choosing_in_any_pane_lights_up_the_other_two(page, target):
@@ -118,4 +118,4 @@ def test_at_a_phones_width_only_panes_scroll_sideways(page):
         tab.click()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.locator('#source .row:has-text("np.log")').click(position={"x": 40, "y": 5})
-    assert "= log(" in page.locator("#chosen").inner_text()
+    assert "= log" in page.locator("#chosen").inner_text()

@@ -27,6 +27,10 @@ def autograder(plan: Plan) -> bytes:
         "run_autograder": rendered("run_autograder").encode(),
         "requirements.txt": "\n".join(requirements).encode(),
         FILE_NAME: str(plan).encode(),
+        # `doctor`, which setup.sh runs, reads the version from here.
+        "packages/minifuser.dist-info/METADATA": (
+            f"Metadata-Version: 2.1\nName: minifuser\nVersion: {metadata.version('minifuser')}\n"
+        ).encode(),
     }
     for package in _PACKAGES:
         root = Path(str(files(package)))
