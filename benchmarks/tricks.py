@@ -21,7 +21,7 @@ PLAIN_LOOPS = (choice, "tuned_for_cpu", lambda *_: None)
 ROUNDS = 9
 
 
-def drivers_functions(kind, dtype, lanes, is_tuned, operands, applied=statements._applied):
+def drivers_functions(kind, dtype, lanes, is_tuned, operands, applied=statements.op_expression):
     return applied(kind, dtype, lanes, False, operands)
 
 
@@ -31,7 +31,7 @@ TRICKS = [
     (
         "our own functions",
         ["lstm_cell", "cross_entropy"],
-        (statements, "_applied", drivers_functions),
+        (statements, "op_expression", drivers_functions),
     ),
     ("streaming stores", ["linear_mix", "heat_stencil"], (streams, "STREAM_FROM_BYTES", NEVER)),
     (
@@ -53,7 +53,8 @@ TRICKS = [
 ]
 
 
-def worth(number, name):
+def without_and_with(number, name):
+    """Two calls of a workload, which are compiled to different kernels."""
     function, make_arguments = ALL_WORKLOADS[name]
     arguments = (np, *make_arguments())
     tuned, without = (partial(mf.jit(function, strict=True), *arguments) for _ in range(2))
@@ -61,9 +62,12 @@ def worth(number, name):
     with patch.object(*TRICKS[number][2]):
         other = mf.explain(without.func, *arguments).kernels[-1]
     assert (kernel.source, kernel.layout) != (other.source, other.layout), "nothing was patched"
-    times = [
-        [statistics.median(one_round(call)) for call in (without, tuned)] for _ in range(ROUNDS)
-    ]
+    return without, tuned
+
+
+def worth(number, name):
+    calls = without_and_with(number, name)
+    times = [[statistics.median(one_round(call)) for call in calls] for _ in range(ROUNDS)]
     return statistics.median(slow / fast for slow, fast in times)
 
 
