@@ -75,6 +75,17 @@ def test_as_tensor_copies_only_to_convert():
     check(source, noise(3), noise(3, seed=1))
 
 
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
+def test_a_pad_that_cuts_can_be_written_through_a_view(mode):
+    source = f"""
+    def f(x):
+        padded = F.pad(x, [-1, 2], mode='{mode}')
+        padded.view(-1)[::3].zero_()
+        return padded
+    """
+    check(source, x)
+
+
 def test_numbers_as_arguments():
     source = """
         def f(x, n: int, rate: float, flag: bool):

@@ -247,6 +247,9 @@ def padded(input: Any, pad: Any, mode: str = "constant", value: Any = None) -> A
     if mode == "circular":  # Only what is left after the cut wraps round.
         return np.pad(input[window], widths, "wrap")
     if mode == "constant":
-        return np.pad(input, widths, constant_values=0 if value is None else value)[window]
-    modes: Any = {"reflect": "reflect", "replicate": "edge"}
-    return np.pad(input, widths, modes[mode])[window]
+        grown = np.pad(input, widths, constant_values=0 if value is None else value)
+    else:
+        modes: Any = {"reflect": "reflect", "replicate": "edge"}
+        grown = np.pad(input, widths, modes[mode])
+    # A cut leaves gaps, and `view` of that would be a copy, where PyTorch's can be written through.
+    return grown[window].copy() if min(pad, default=0) < 0 else grown
