@@ -6,7 +6,7 @@ import ast
 from typing import Any
 
 
-def syntax_tree(source: str, mode: str = "exec") -> Any:
+def syntax_tree(source: str | bytes, mode: str = "exec") -> Any:
     """Early releases of Python 3.11 keep one depth counter for every thread's `ast.parse`.
 
     A parse that is overtaken by another finds it changed, and fails (CPython's gh-106905). A lock
@@ -14,7 +14,7 @@ def syntax_tree(source: str, mode: str = "exec") -> Any:
     """
     while True:
         try:
-            return ast.parse(source, mode=mode)
+            return ast.parse(source, mode=mode)  # noqa: TID251
         except SystemError as error:
             if "recursion depth mismatch" not in str(error):
                 raise

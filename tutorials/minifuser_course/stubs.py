@@ -6,6 +6,7 @@ import ast
 import inspect
 import textwrap
 
+from minifuser.syntax import syntax_tree
 from minifuser_course.exercise import Exercise
 from minifuser_course.plan import lesson_file
 from minifuser_course.rendering import rendered
@@ -29,10 +30,10 @@ _BUILT_IN = {"bool", "int", "list", "str", "tuple"}
 
 
 def stub_of(exercise: Exercise) -> str:
-    function = ast.parse(inspect.getsource(exercise.reference)).body[0]
+    function = syntax_tree(inspect.getsource(exercise.reference)).body[0]
     assert isinstance(function, ast.FunctionDef)
     function.decorator_list = []
-    function.body = [function.body[0], *ast.parse("raise NotImplementedError").body]
+    function.body = [function.body[0], *syntax_tree("raise NotImplementedError").body]
     annotations = (function.args, function.returns or function.args)
     named = {n.id for tree in annotations for n in ast.walk(tree) if isinstance(n, ast.Name)}
     names = (named - _BUILT_IN).union(exercise.tools)
@@ -55,7 +56,7 @@ def stub_of(exercise: Exercise) -> str:
 
 def is_untouched(source: bytes, exercise: Exercise) -> bool:
     """Whether the function still does nothing but raise NotImplementedError."""
-    for statement in ast.parse(source).body:
+    for statement in syntax_tree(source).body:
         if isinstance(statement, ast.FunctionDef) and statement.name == exercise.reference.__name__:
             code = statement.body[bool(ast.get_docstring(statement)) :]
             return [*map(ast.unparse, code)] == ["raise NotImplementedError"]
