@@ -16,6 +16,7 @@ def program(x):
     second = np.log(first)  # {NASTY}
     return np.sort(second) + first
 """
+LOG_CALL = r"= log(_float\d*)?\("  # The driver's, or our own for the vector width.
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +78,7 @@ def lit(page):
 def assert_log_is_lit(page):
     source, nodes, kernel = lit(page)
     assert source == ["5"] and [node.removeprefix("~ ") for node in nodes] == ["log %second"] * 2
-    assert len(kernel) == 1 and "= log" in kernel[0]
+    assert len(kernel) == 1 and re.search(LOG_CALL, kernel[0])
 
 
 @pytest.mark.browser
@@ -118,4 +119,4 @@ def test_at_a_phones_width_only_panes_scroll_sideways(page):
         tab.click()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.locator('#source .row:has-text("np.log")').click(position={"x": 40, "y": 5})
-    assert "= log" in page.locator("#chosen").inner_text()
+    assert re.search(LOG_CALL, page.locator("#chosen").inner_text())
