@@ -21,8 +21,8 @@ def memory_headline(memory: WorkingMemory) -> str:
     if overlap := _first_overlap(memory):
         one, other = overlap
         return (
-            f"✗ The plan is wrong: {buffer_name(one)} and {buffer_name(other)} share bytes, "
-            f"and both are live at step {other.first}."
+            f"✗ The plan is wrong: buffers ({buffer_name(one)}) and ({buffer_name(other)}) "
+            f"share bytes, and both are live at step {other.first}."
         )
     saved = memory.bytes_without_reuse - memory.bytes
     return (
