@@ -13,13 +13,13 @@ from minifuser.ops.functions import erf, relu, rsqrt, sigmoid
 from minifuser.ops.interpreter import interpret
 from minifuser.ops.lint import parse
 from minifuser.passes.options import Options
+from minifuser.pytorch.script import from_torchscript, script
 from minifuser.runtime.compilation import Compilation
 from minifuser.runtime.counters import stats
 from minifuser.runtime.devices import devices
 from minifuser.runtime.exported.exporting import export
 from minifuser.runtime.exported.function import Function, load
 from minifuser.runtime.static import StaticModule, StaticRuntime
-from minifuser.script import from_torchscript, script
 
 __all__ = [
     "Compilation",

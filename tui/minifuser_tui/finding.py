@@ -15,7 +15,7 @@ from minifuser import Graph, MinifuserError, load
 from minifuser.files import new_module
 from minifuser.frontend.python.ownership import is_users
 from minifuser.ir.parser import MAX_CHARACTERS, parse_unchecked
-from minifuser.script import printed_graph, script_module
+from minifuser.pytorch.script import printed_graph, script_module
 from minifuser_tui.examples import example_module, example_names
 
 _PYTORCH_NODE = re.compile(r"= (aten|prim)::")

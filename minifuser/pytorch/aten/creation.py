@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from minifuser.frontend.operands import leaves_of
-from minifuser.frontend.torchscript.aten.table import op
-from minifuser.frontend.torchscript.aten.tensors import (
+from minifuser.frontend.trace import current_trace
+from minifuser.frontend.tracer import Tracer
+from minifuser.pytorch.aten.table import op
+from minifuser.pytorch.aten.tensors import (
     DTYPE_CODES,
     FLOAT,
     LONG,
@@ -23,8 +25,6 @@ from minifuser.frontend.torchscript.aten.tensors import (
     result_type,
     sizes_of,
 )
-from minifuser.frontend.trace import current_trace
-from minifuser.frontend.tracer import Tracer
 
 _IGNORED = {"layout", "device", "pin_memory", "memory_format", "requires_grad", "non_blocking"}
 

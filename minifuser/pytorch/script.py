@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any
 
 from minifuser.errors import ScriptError
-from minifuser.frontend.torchscript.checking import check_graph
-from minifuser.frontend.torchscript.dump import read_dump
-from minifuser.frontend.torchscript.programs import PrintedGraph, ScriptFunction
-from minifuser.frontend.torchscript.source import read_script
 from minifuser.ir import Attributes, Graph, Node, Value
 from minifuser.ir.symbol import CALL_FUNCTION
+from minifuser.pytorch.torchscript.checking import check_graph
+from minifuser.pytorch.torchscript.dump import read_dump
+from minifuser.pytorch.torchscript.programs import PrintedGraph, ScriptFunction
+from minifuser.pytorch.torchscript.source import read_script
 from minifuser.runtime.jitted import Jitted
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minifuser.frontend.torchscript.aten.table import apply, op
-from minifuser.frontend.torchscript.aten.tensors import (
+from minifuser.pytorch.aten.table import apply, op
+from minifuser.pytorch.aten.tensors import (
     LONG,
     axis_of,
     converted,

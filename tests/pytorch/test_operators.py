@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from compare import noise
-from minifuser.frontend.torchscript.aten.tensors import DTYPE_CODES
-from torchscript.expressions import ARRAYS, FAMILIES, ONLY_IN_SOURCE, listed
-from torchscript.pytorch import check_expressions
+from minifuser.pytorch.aten.tensors import DTYPE_CODES
+from pytorch.expressions import ARRAYS, FAMILIES, ONLY_IN_SOURCE, listed
+from pytorch.oracle import check_expressions
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -7,7 +7,7 @@ import pytest
 
 import minifuser as mf
 from compare import assert_same, noise
-from minifuser.frontend.torchscript import running
+from minifuser.pytorch.torchscript import running
 
 x = noise(2, 3)
 SOURCE = "def f(x):\n    y = x * 2\n    return y.abs()\n"

@@ -13,15 +13,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from minifuser.errors import ScriptError
-from minifuser.frontend.torchscript.aten import is_known
-from minifuser.frontend.torchscript.aten.scalars import MATH_FUNCTIONS
-from minifuser.frontend.torchscript.aten.tensors import DTYPE_CODES, SHORT_NAMES
-from minifuser.frontend.torchscript.pasted import parsed
-from minifuser.frontend.torchscript.running import (
+from minifuser.ir import Origin
+from minifuser.pytorch.aten import is_known
+from minifuser.pytorch.aten.scalars import MATH_FUNCTIONS
+from minifuser.pytorch.aten.tensors import DTYPE_CODES, SHORT_NAMES
+from minifuser.pytorch.torchscript.pasted import parsed
+from minifuser.pytorch.torchscript.running import (
     registered,
     unsupported,
 )
-from minifuser.ir import Origin
 
 # What a dotted name may stand for, other than an operator.
 CONSTANTS: dict[str, Any] = {

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.frontend.torchscript.aten.table import op
-from minifuser.frontend.torchscript.aten.tensors import (
+from minifuser.ops import functions
+from minifuser.pytorch.aten.table import op
+from minifuser.pytorch.aten.tensors import (
     converted,
     in_float32,
     is_tensor,
@@ -17,7 +18,6 @@ from minifuser.frontend.torchscript.aten.tensors import (
     promoted,
     result_type,
 )
-from minifuser.ops import functions
 
 # fmt: off
 _ON_FLOATS: dict[str, Callable[..., Any]] = {

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.frontend.torchscript.aten.table import op
-from minifuser.frontend.torchscript.aten.tensors import (
+from minifuser.pytorch.aten.table import op
+from minifuser.pytorch.aten.tensors import (
     LONG,
     axis_of,
     converted,
     is_tensor,
     numpy_call,
 )
-from minifuser.frontend.torchscript.aten.views import check_step
+from minifuser.pytorch.aten.views import check_step
 
 
 @op()

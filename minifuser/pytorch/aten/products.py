@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.frontend.torchscript.aten.pointwise import mul, scaled
-from minifuser.frontend.torchscript.aten.table import op
-from minifuser.frontend.torchscript.aten.tensors import converted
+from minifuser.pytorch.aten.pointwise import mul, scaled
+from minifuser.pytorch.aten.table import op
+from minifuser.pytorch.aten.tensors import converted
 
 
 @op()

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import ChainMap, defaultdict
 from collections.abc import Sequence
 
-from minifuser.frontend.torchscript.aten import is_known
-from minifuser.frontend.torchscript.dump import Block, Instruction
-from minifuser.frontend.torchscript.literals import attribute, constant
-from minifuser.frontend.torchscript.running import error_at, unsupported
 from minifuser.ir import Origin
+from minifuser.pytorch.aten import is_known
+from minifuser.pytorch.torchscript.dump import Block, Instruction
+from minifuser.pytorch.torchscript.literals import attribute, constant
+from minifuser.pytorch.torchscript.running import error_at, unsupported
 
 Definitions = ChainMap[str, Instruction | None]  # For each name in scope its node, if it has one.
 

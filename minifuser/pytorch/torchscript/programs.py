@@ -10,15 +10,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from minifuser.frontend.python.interpreted import Interpreted
-from minifuser.frontend.torchscript.aten.scalars import not_too_large
-from minifuser.frontend.torchscript.dump import Block, Declared
-from minifuser.frontend.torchscript.evaluation import Frame
-from minifuser.frontend.torchscript.instructions import Scope
-from minifuser.frontend.torchscript.literals import attribute, printed_dtype, printed_type
-from minifuser.frontend.torchscript.running import Run, Self, as_argument, error_at
-from minifuser.frontend.torchscript.signatures import signature_of
-from minifuser.frontend.torchscript.source import FIELDS, PROPERTIES, Script
 from minifuser.ir import TensorType
+from minifuser.pytorch.aten.scalars import not_too_large
+from minifuser.pytorch.torchscript.dump import Block, Declared
+from minifuser.pytorch.torchscript.evaluation import Frame
+from minifuser.pytorch.torchscript.instructions import Scope
+from minifuser.pytorch.torchscript.literals import attribute, printed_dtype, printed_type
+from minifuser.pytorch.torchscript.running import Run, Self, as_argument, error_at
+from minifuser.pytorch.torchscript.signatures import signature_of
+from minifuser.pytorch.torchscript.source import FIELDS, PROPERTIES, Script
 
 
 class ScriptFunction(Interpreted):

@@ -11,11 +11,11 @@ from contextlib import closing
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from minifuser.frontend.torchscript.aten import apply
-from minifuser.frontend.torchscript.aten.reductions import Extremes
-from minifuser.frontend.torchscript.aten.scalars import is_true, not_too_large
-from minifuser.frontend.torchscript.aten.tensors import is_tensor
-from minifuser.frontend.torchscript.running import (
+from minifuser.pytorch.aten import apply
+from minifuser.pytorch.aten.reductions import Extremes
+from minifuser.pytorch.aten.scalars import is_true, not_too_large
+from minifuser.pytorch.aten.tensors import is_tensor
+from minifuser.pytorch.torchscript.running import (
     MAX_UNROLLED,
     Run,
     Self,
@@ -24,8 +24,8 @@ from minifuser.frontend.torchscript.running import (
     error_at,
     name_value,
 )
-from minifuser.frontend.torchscript.signatures import signature_of
-from minifuser.frontend.torchscript.source import (
+from minifuser.pytorch.torchscript.signatures import signature_of
+from minifuser.pytorch.torchscript.source import (
     ANNOTATING,
     BUILTINS,
     CONSTANTS,

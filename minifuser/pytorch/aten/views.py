@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from minifuser.frontend.operands import leaves_of
-from minifuser.frontend.torchscript.aten.table import op
-from minifuser.frontend.torchscript.aten.tensors import (
+from minifuser.pytorch.aten.table import op
+from minifuser.pytorch.aten.tensors import (
     axis_of,
     promoted,
     sizes_of,

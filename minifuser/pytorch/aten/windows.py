@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.frontend.torchscript.aten.products import matmul
-from minifuser.frontend.torchscript.aten.table import op
-from minifuser.frontend.torchscript.aten.tensors import floating, in_float32, per_channel, sizes_of
+from minifuser.pytorch.aten.products import matmul
+from minifuser.pytorch.aten.table import op
+from minifuser.pytorch.aten.tensors import floating, in_float32, per_channel, sizes_of
 
 LARGEST_WINDOW = 10_000
 

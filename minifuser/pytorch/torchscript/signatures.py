@@ -7,7 +7,7 @@ from functools import lru_cache
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
-from minifuser.frontend.torchscript.source import is_method
+from minifuser.pytorch.torchscript.source import is_method
 
 
 class Written(NamedTuple):

@@ -5,8 +5,8 @@ import pytest
 
 import minifuser as mf
 from compare import counting, noise
+from pytorch.oracle import ROUTES, assert_agree, check, imported, quietly, tensors, torch
 from script_programs import PROGRAMS
-from torchscript.pytorch import ROUTES, assert_agree, check, imported, quietly, tensors, torch
 
 x, y = noise(4, 6), noise(4, 6, seed=1)
 

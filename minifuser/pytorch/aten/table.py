@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from minifuser.frontend.operands import leaves_of, map_leaves
-from minifuser.frontend.torchscript.aten.tensors import as_tensor, can_hold, is_tensor
+from minifuser.pytorch.aten.tensors import as_tensor, can_hold, is_tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

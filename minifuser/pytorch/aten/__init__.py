@@ -1,6 +1,6 @@
 """PyTorch's operators, written in NumPy. ATen is PyTorch's name for its library of them."""
 
-from minifuser.frontend.torchscript.aten import (  # noqa: F401 (they fill the table)
+from minifuser.pytorch.aten import (  # noqa: F401 (they fill the table)
     activations,
     creation,
     indexing,
@@ -12,6 +12,6 @@ from minifuser.frontend.torchscript.aten import (  # noqa: F401 (they fill the t
     views,
     windows,
 )
-from minifuser.frontend.torchscript.aten.table import apply, is_known
+from minifuser.pytorch.aten.table import apply, is_known
 
 __all__ = ["apply", "is_known"]

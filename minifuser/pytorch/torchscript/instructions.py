@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
-from minifuser.frontend.torchscript.aten import apply, is_known
-from minifuser.frontend.torchscript.aten.scalars import is_true, not_too_large
-from minifuser.frontend.torchscript.aten.tensors import is_tensor
-from minifuser.frontend.torchscript.dump import Block, Instruction
-from minifuser.frontend.torchscript.literals import attribute, constant, printed_dtype
-from minifuser.frontend.torchscript.running import Run, error_at, name_value
+from minifuser.pytorch.aten import apply, is_known
+from minifuser.pytorch.aten.scalars import is_true, not_too_large
+from minifuser.pytorch.aten.tensors import is_tensor
+from minifuser.pytorch.torchscript.dump import Block, Instruction
+from minifuser.pytorch.torchscript.literals import attribute, constant, printed_dtype
+from minifuser.pytorch.torchscript.running import Run, error_at, name_value
 
 _OPTIONS = ["dtype", "layout", "device", "pin_memory"]
 # Overloads differ only in how many arguments they have. For a name and a count, the last few.

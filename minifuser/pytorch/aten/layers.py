@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.frontend.torchscript.aten.activations import sigmoid, softmax
-from minifuser.frontend.torchscript.aten.products import linear, matmul
-from minifuser.frontend.torchscript.aten.reductions import norm
-from minifuser.frontend.torchscript.aten.table import apply, op
-from minifuser.frontend.torchscript.aten.tensors import (
+from minifuser.ops import functions
+from minifuser.pytorch.aten.activations import sigmoid, softmax
+from minifuser.pytorch.aten.products import linear, matmul
+from minifuser.pytorch.aten.reductions import norm
+from minifuser.pytorch.aten.table import apply, op
+from minifuser.pytorch.aten.tensors import (
     as_tensor,
     converted,
     floating,
@@ -20,8 +21,7 @@ from minifuser.frontend.torchscript.aten.tensors import (
     per_channel,
     sizes_of,
 )
-from minifuser.frontend.torchscript.aten.views import chunk
-from minifuser.ops import functions
+from minifuser.pytorch.aten.views import chunk
 
 
 def _last_axes(input: Any, normalized_shape: Any) -> tuple[int, ...]:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.frontend.torchscript.aten.pointwise import clamp, scaled
-from minifuser.frontend.torchscript.aten.reductions import axes_of
-from minifuser.frontend.torchscript.aten.table import op, write_into
-from minifuser.frontend.torchscript.aten.tensors import (
+from minifuser.ops import functions
+from minifuser.pytorch.aten.pointwise import clamp, scaled
+from minifuser.pytorch.aten.reductions import axes_of
+from minifuser.pytorch.aten.table import op, write_into
+from minifuser.pytorch.aten.tensors import (
     converted,
     dtype_for,
     floating,
@@ -20,8 +21,7 @@ from minifuser.frontend.torchscript.aten.tensors import (
     numpy_call,
     per_channel,
 )
-from minifuser.frontend.torchscript.aten.views import chunk
-from minifuser.ops import functions
+from minifuser.pytorch.aten.views import chunk
 
 Formula = Callable[..., Any]
 

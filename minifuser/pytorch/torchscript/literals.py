@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.frontend.torchscript.aten.tensors import SHORT_NAMES
-from minifuser.frontend.torchscript.dump import Instruction
-from minifuser.frontend.torchscript.running import error_at
 from minifuser.ir import TensorType
 from minifuser.ir.types import DType
+from minifuser.pytorch.aten.tensors import SHORT_NAMES
+from minifuser.pytorch.torchscript.dump import Instruction
+from minifuser.pytorch.torchscript.running import error_at
 from minifuser.syntax import syntax_tree
 
 _NUMBERS = {"int": 0, "float": 0.0, "bool": False}

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from minifuser.frontend.torchscript.aten.table import ON_OTHERS, apply
-from minifuser.frontend.torchscript.aten.tensors import is_number, is_tensor, numpy_call
 from minifuser.frontend.trace import current_trace, refuse
 from minifuser.frontend.tracer import StandIn
+from minifuser.pytorch.aten.table import ON_OTHERS, apply
+from minifuser.pytorch.aten.tensors import is_number, is_tensor, numpy_call
 
 LONGEST_LIST = 100_000
 

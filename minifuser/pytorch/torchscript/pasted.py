@@ -7,8 +7,8 @@ import re
 import warnings
 
 from minifuser.errors import ScriptError
-from minifuser.frontend.torchscript.running import MAX_NESTING, error_at
 from minifuser.ir import Origin
+from minifuser.pytorch.torchscript.running import MAX_NESTING, error_at
 from minifuser.syntax import syntax_tree
 
 _PROMPT = re.compile(r"\s*(>>>|\.\.\.)( |$)")

@@ -17,8 +17,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from minifuser.errors import ScriptError
-from minifuser.frontend.torchscript.running import MAX_NESTING, error_at, registered
 from minifuser.ir import Origin
+from minifuser.pytorch.torchscript.running import MAX_NESTING, error_at, registered
 
 LONGEST_LINE = 100_000
 
