@@ -27,21 +27,21 @@ ENVIRONMENT = ALLOCATORS["keeping"] | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 @cache
 def context_and_queue():
-    from minifuser.runtime.devices import choose_device
-    from minifuser.runtime.driver import opencl
+    from minifuser.runtime.opencl.devices import choose_device
+    from minifuser.runtime.opencl.driver import opencl
 
     context = opencl().Context([choose_device()._handle])
     return context, opencl().CommandQueue(context)
 
 
 def describe_device():
-    from minifuser.runtime.devices import choose_device
+    from minifuser.runtime.opencl.devices import choose_device
 
     return str(choose_device()), choose_device().kind
 
 
 def copy_bandwidth():
-    from minifuser.runtime.driver import opencl
+    from minifuser.runtime.opencl.driver import opencl
 
     cl, (context, queue) = opencl(), context_and_queue()
     source = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(COPIED_BYTES, np.uint8))
@@ -52,7 +52,7 @@ def copy_bandwidth():
 
 def minifuser(function, arguments, kind):
     import minifuser as mf
-    from minifuser.runtime.device_arrays import host_copy
+    from minifuser.runtime.opencl.device_arrays import host_copy
 
     queue = context_and_queue()[1]
     import pyopencl.array

@@ -16,9 +16,9 @@ from minifuser.passes.options import Options
 from minifuser.pytorch.script import from_torchscript, script
 from minifuser.runtime.compilation import Compilation
 from minifuser.runtime.counters import stats
-from minifuser.runtime.devices import devices
 from minifuser.runtime.exported.exporting import export
 from minifuser.runtime.exported.function import Function, load
+from minifuser.runtime.opencl.devices import devices
 from minifuser.runtime.static import StaticModule, StaticRuntime
 
 __all__ = [

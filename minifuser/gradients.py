@@ -18,8 +18,8 @@ from minifuser.frontend.results import rebuild
 from minifuser.frontend.trace import is_tracing
 from minifuser.ir.memory import is_device_array
 from minifuser.ops.interpreter import run_graph
-from minifuser.runtime.device_arrays import host_copy
 from minifuser.runtime.jitted import Jitted
+from minifuser.runtime.opencl.device_arrays import host_copy
 from minifuser.runtime.pullbacks import (
     Argnums,
     Function,

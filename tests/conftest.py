@@ -2,7 +2,7 @@ import pytest
 
 import minifuser as mf
 from minifuser.codegen.tuned import bands, blocks, choice, cpu_choice, gpu_choice, streams, tiles
-from minifuser.runtime.devices import choose_device
+from minifuser.runtime.opencl.devices import choose_device
 
 pytest.register_assert_rewrite("compare")
 

@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from minifuser.runtime.devices import choose_device
-from minifuser.runtime.driver import opencl
+from minifuser.runtime.opencl.devices import choose_device
+from minifuser.runtime.opencl.driver import opencl
 
 
 @cache

@@ -28,7 +28,7 @@ from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.backward import expand_gradients, has_gradients
 from minifuser.ops.interpreter import ResultTypeChanged, run_graph, run_node
 from minifuser.passes.pipeline import Step
-from minifuser.runtime.launch import Launcher
+from minifuser.runtime.opencl.launch import Launcher
 
 Named = dict[str, Any]
 

@@ -3,7 +3,7 @@
 from minifuser.runtime.debug import debug_launch_graph
 from minifuser.runtime.exported.function import Function, InputSpec, MemoryPlan, OutputSpec
 from minifuser.runtime.exported.registry import register_kernel
-from minifuser.runtime.kernel_cache import register_fusion
+from minifuser.runtime.opencl.kernel_cache import register_fusion
 from minifuser.runtime.specs import (
     ArgumentInfo,
     ArgumentSpec,

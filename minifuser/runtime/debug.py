@@ -27,8 +27,8 @@ from minifuser.passes.legality import why_illegal
 from minifuser.passes.options import Options, Target
 from minifuser.passes.pipeline import run_passes
 from minifuser.passes.rewriter import Rewriter
-from minifuser.runtime.devices import choose_device, target_for
-from minifuser.runtime.launch import Launcher
+from minifuser.runtime.opencl.devices import choose_device, target_for
+from minifuser.runtime.opencl.launch import Launcher
 
 
 def debug_launch_graph(

@@ -44,22 +44,22 @@ from minifuser.passes.options import Options, Target
 from minifuser.pickling import Decorator
 from minifuser.runtime.compilation import Compilation, check_options, compile_graph
 from minifuser.runtime.counters import count
-from minifuser.runtime.device_arrays import host_copy
-from minifuser.runtime.devices import (
+from minifuser.runtime.memory_plan import Workspace
+from minifuser.runtime.opencl.device_arrays import host_copy
+from minifuser.runtime.opencl.devices import (
     Device,
     DeviceChoice,
     choose_device,
     device_holding,
     target_for,
 )
-from minifuser.runtime.driver import DriverUnavailable
-from minifuser.runtime.launch import LaunchError
-from minifuser.runtime.memory_plan import Workspace
-from minifuser.runtime.mirror import call_on_host
+from minifuser.runtime.opencl.driver import DriverUnavailable
+from minifuser.runtime.opencl.launch import LaunchError
+from minifuser.runtime.opencl.mirror import call_on_host
+from minifuser.runtime.opencl.resident import ResidentPlan
 from minifuser.runtime.plan import Plan
 from minifuser.runtime.plan_cache import Entry, Found, Key, PlanCache
 from minifuser.runtime.recompiling import RecompileWatch
-from minifuser.runtime.resident import ResidentPlan
 from minifuser.runtime.specs import cache_key
 from minifuser.runtime.updates import UnsafeUpdate, check_updates
 

@@ -20,10 +20,10 @@ from minifuser.ops.interpreter import run_node
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, lookup, role_of
 from minifuser.ops.views import View
-from minifuser.runtime.devices import Device
-from minifuser.runtime.driver import DriverUnavailable
-from minifuser.runtime.launch import Launcher
 from minifuser.runtime.memory_plan import Workspace, plan_memory
+from minifuser.runtime.opencl.devices import Device
+from minifuser.runtime.opencl.driver import DriverUnavailable
+from minifuser.runtime.opencl.launch import Launcher
 
 Slots = dict[Value, int]
 Instruction = Callable[[list[Any]], None]

@@ -27,11 +27,11 @@ from minifuser.frontend.program import Program
 from minifuser.passes.options import Target
 from minifuser.passes.pipeline import Step
 from minifuser.runtime.compilation import Compilation, Path
-from minifuser.runtime.devices import Device, target_for
-from minifuser.runtime.driver import DriverUnavailable, driver_lock, opencl
 from minifuser.runtime.jitted import HoldsJitted, Jitted, distinct_arrays, with_settings
-from minifuser.runtime.launch import Launcher, LaunchError
 from minifuser.runtime.memory_plan import Workspace
+from minifuser.runtime.opencl.devices import Device, target_for
+from minifuser.runtime.opencl.driver import DriverUnavailable, driver_lock, opencl
+from minifuser.runtime.opencl.launch import Launcher, LaunchError
 from minifuser.runtime.plan import Plan
 from minifuser.runtime.static_guard import Guard
 

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from minifuser.errors import MinifuserError
 from minifuser.ir import TensorType
 from minifuser.ir.memory import OVERLAP_EFFORT, is_device_array, raw_bytes
-from minifuser.runtime.device_arrays import place_of
+from minifuser.runtime.opencl.device_arrays import place_of
 
 
 class UnsafeUpdate(MinifuserError):

@@ -8,7 +8,7 @@ import pytest
 
 import minifuser as mf
 from compare import assert_same, check, counting, noise
-from minifuser.runtime.devices import choose_device, target_for
+from minifuser.runtime.opencl.devices import choose_device, target_for
 
 pytestmark = pytest.mark.kernel
 

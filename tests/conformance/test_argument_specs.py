@@ -4,7 +4,7 @@ import pytest
 import minifuser as mf
 from compare import noise
 from minifuser.runtime import ArgumentSpec, ArgumentSpecCreator, CompleteArgumentSpec, RequiresGrad
-from minifuser.runtime.devices import choose_device
+from minifuser.runtime.opencl.devices import choose_device
 
 BOTH = pytest.mark.parametrize("spec", [ArgumentSpec, CompleteArgumentSpec])
 

@@ -7,7 +7,8 @@ import pytest
 
 import minifuser as mf
 from compare import assert_same, counting, noise
-from minifuser.runtime import StaticModule, StaticRuntime, kernel_cache
+from minifuser.runtime import StaticModule, StaticRuntime
+from minifuser.runtime.opencl import kernel_cache
 from minifuser_tui.examples import transformer_block as example
 from minifuser_tui.examples.softmax import softmax
 

@@ -20,7 +20,7 @@ EACH_LESSON = pytest.mark.parametrize("lesson", lesson_files(), ids=lambda path:
 PLAIN_INSTALL = """
 import runpy, sys, warnings
 sys.modules.update(dict.fromkeys(["torch", "jax", "dask", "pytest", "IPython", "jupytext"]))
-from minifuser.runtime import kernel_cache
+from minifuser.runtime.opencl import kernel_cache
 def build(context, source, options, build=kernel_cache.build_program):
     assert "double" not in source
     return build(context, source, options)

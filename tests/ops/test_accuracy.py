@@ -7,7 +7,7 @@ from scipy import special
 import minifuser as mf
 from compare import counting, ulp_errors
 from minifuser.ops.table import OPS
-from minifuser.runtime.devices import choose_device
+from minifuser.runtime.opencl.devices import choose_device
 
 pytestmark = pytest.mark.kernel
 

@@ -14,9 +14,10 @@ import pytest
 
 import minifuser as mf
 from compare import assert_same, counting, noise
-from minifuser.runtime import building, kernel_cache, recompiling
-from minifuser.runtime.devices import Device, choose_device
-from minifuser.runtime.driver import opencl
+from minifuser.runtime import recompiling
+from minifuser.runtime.opencl import building, kernel_cache
+from minifuser.runtime.opencl.devices import Device, choose_device
+from minifuser.runtime.opencl.driver import opencl
 from processes import run_python
 
 pytestmark = pytest.mark.kernel

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from minifuser.files import write_whole
-from minifuser.runtime.devices import choose_device
+from minifuser.runtime.opencl.devices import choose_device
 
 
 def show(picture: Any, name: str) -> None:

@@ -16,7 +16,7 @@ from types import FrameType
 from typing import Any
 
 import minifuser as mf
-from minifuser.runtime.devices import choose_device
+from minifuser.runtime.opencl.devices import choose_device
 from minifuser_course.exercise import Exercise, Solution, Wrong
 from minifuser_course.exercises import exercise_named
 from minifuser_course.isolation import Outcome, Status, section

@@ -8,11 +8,11 @@ from typing import Any
 
 from minifuser.errors import MinifuserError
 from minifuser.ir.types import Array
-from minifuser.runtime.building import build_program
 from minifuser.runtime.counters import count
-from minifuser.runtime.devices import Device, choose_device
-from minifuser.runtime.driver import driver_lock, opencl
-from minifuser.runtime.launch import LaunchError
+from minifuser.runtime.opencl.building import build_program
+from minifuser.runtime.opencl.devices import Device, choose_device
+from minifuser.runtime.opencl.driver import driver_lock, opencl
+from minifuser.runtime.opencl.launch import LaunchError
 
 HandWritten = str | Callable[..., Any]
 

@@ -13,7 +13,7 @@ from minifuser import MinifuserError
 from minifuser.checks.timing import Timing, time_engines
 from minifuser.display.checks import verdict
 from minifuser.passes.decisions import format_bytes
-from minifuser.runtime.devices import choose_device
+from minifuser.runtime.opencl.devices import choose_device
 from minifuser_tui.output import MISMATCH, console, print_table, table_of
 from minifuser_tui.programs import Call
 

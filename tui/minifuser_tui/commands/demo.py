@@ -11,7 +11,7 @@ from minifuser import MinifuserError
 from minifuser.checks.timing import time_engines
 from minifuser.display.checks import verdict
 from minifuser.display.text import totals
-from minifuser.runtime.devices import choose_device
+from minifuser.runtime.opencl.devices import choose_device
 from minifuser_tui.commands.bench import timing_table
 from minifuser_tui.output import MISMATCH, code, coloured_ir, console, print_table
 from minifuser_tui.programs import Request

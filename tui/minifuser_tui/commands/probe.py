@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import minifuser as mf
-from minifuser.runtime.devices import Device, listed_devices, problem_with
+from minifuser.runtime.opencl.devices import Device, listed_devices, problem_with
 
 
 def _described(device: Device) -> dict[str, Any]:

@@ -12,8 +12,8 @@ import numpy as np
 
 from minifuser.errors import DeviceError, MinifuserError
 from minifuser.passes.options import SCHEDULES, Options, Target
-from minifuser.runtime.building import build_program
-from minifuser.runtime.driver import (
+from minifuser.runtime.opencl.building import build_program
+from minifuser.runtime.opencl.driver import (
     DriverUnavailable,
     driver_lock,
     opencl,

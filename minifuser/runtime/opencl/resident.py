@@ -25,7 +25,7 @@ from minifuser.ops.views import View
 from minifuser.passes.fuse import fusion_group
 from minifuser.passes.options import Target
 from minifuser.passes.view_chains import chain_to, window
-from minifuser.runtime.device_arrays import (
+from minifuser.runtime.opencl.device_arrays import (
     Place,
     device_array,
     download,
@@ -35,9 +35,9 @@ from minifuser.runtime.device_arrays import (
     upload,
     wait_for,
 )
-from minifuser.runtime.devices import Device
-from minifuser.runtime.driver import driver_lock, opencl
-from minifuser.runtime.launch import Launcher, LaunchError
+from minifuser.runtime.opencl.devices import Device
+from minifuser.runtime.opencl.driver import driver_lock, opencl
+from minifuser.runtime.opencl.launch import Launcher, LaunchError
 from minifuser.runtime.plan import Plan
 
 

@@ -18,7 +18,7 @@ import platformdirs
 
 from minifuser.errors import MinifuserError
 from minifuser.files import write_whole
-from minifuser.runtime.driver import opencl, signal_handlers_kept
+from minifuser.runtime.opencl.driver import opencl, signal_handlers_kept
 
 MAX_FILES = 4000  # Of some tens of kilobytes each. Past this, the older half goes.
 _DIGEST_BYTES = hashlib.sha256().digest_size

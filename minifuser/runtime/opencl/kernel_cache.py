@@ -16,10 +16,10 @@ from minifuser.codegen.kernel import ENTRY_POINT
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph, Node
 from minifuser.ir.symbol import FUSION_GROUP
-from minifuser.runtime.building import build_program
 from minifuser.runtime.counters import count
-from minifuser.runtime.devices import Device
-from minifuser.runtime.driver import opencl
+from minifuser.runtime.opencl.building import build_program
+from minifuser.runtime.opencl.devices import Device
+from minifuser.runtime.opencl.driver import opencl
 
 MAX_KERNELS = 128  # Each holds up to 3 MB in the driver.
 

@@ -15,7 +15,7 @@ import numpy as np
 from minifuser.ir import TensorType
 from minifuser.ir.memory import address, is_device_array
 from minifuser.ir.types import Array
-from minifuser.runtime.device_arrays import (
+from minifuser.runtime.opencl.device_arrays import (
     Place,
     device_array,
     download,
@@ -24,7 +24,7 @@ from minifuser.runtime.device_arrays import (
     upload,
     wait_for,
 )
-from minifuser.runtime.driver import opencl
+from minifuser.runtime.opencl.driver import opencl
 
 _OUT_OF_REACH = (
     "This call ran as plain NumPy, which cannot use the device arrays that the function reads from "

@@ -8,9 +8,9 @@ import pytest
 
 import minifuser as mf
 from compare import assert_same, counting, noise
-from minifuser.runtime import device_arrays, mirror, resident
-from minifuser.runtime.devices import device_holding
-from minifuser.runtime.driver import opencl
+from minifuser.runtime.opencl import device_arrays, mirror, resident
+from minifuser.runtime.opencl.devices import device_holding
+from minifuser.runtime.opencl.driver import opencl
 from on_device import to_device, to_host, users_context, users_queue
 
 pytestmark = pytest.mark.kernel

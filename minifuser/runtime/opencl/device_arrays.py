@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from minifuser.ir import TensorType
 from minifuser.ir.memory import Extent, address, allocate, raw_bytes
 from minifuser.ir.types import Array
-from minifuser.runtime.driver import opencl
+from minifuser.runtime.opencl.driver import opencl
 
 
 class Place(NamedTuple):

@@ -13,10 +13,10 @@ from minifuser.ir.memory import Extent
 from minifuser.ir.types import Array
 from minifuser.passes.decisions import format_bytes
 from minifuser.runtime.counters import count
-from minifuser.runtime.devices import Device
-from minifuser.runtime.driver import driver_lock, opencl
-from minifuser.runtime.host_memory import as_buffers, first_byte
-from minifuser.runtime.kernel_cache import built_kernel, register_fusion
+from minifuser.runtime.opencl.devices import Device
+from minifuser.runtime.opencl.driver import driver_lock, opencl
+from minifuser.runtime.opencl.host_memory import as_buffers, first_byte
+from minifuser.runtime.opencl.kernel_cache import built_kernel, register_fusion
 
 TINY = 4096  # This many elements are done before another thread could be woken to help.
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from minifuser.ir import TensorType
 from minifuser.ir.memory import Extent, address, raw_bytes
 from minifuser.ir.types import Array
-from minifuser.runtime.devices import Device
-from minifuser.runtime.driver import opencl
+from minifuser.runtime.opencl.devices import Device
+from minifuser.runtime.opencl.driver import opencl
 
 
 def first_byte(array: Array) -> Array:
