@@ -3,6 +3,11 @@
 docs/map.md follows one function through every stage, and names the file for each.
 """
 
+# runtime/ goes first: it re-exports names from deploy/, whose modules import runtime/ in turn.
+from minifuser import runtime  # noqa: F401
+from minifuser.deploy.exported.exporting import export
+from minifuser.deploy.exported.function import Function, load
+from minifuser.deploy.static import StaticModule, StaticRuntime
 from minifuser.errors import FallbackWarning, MinifuserError, RecompileWarning
 from minifuser.explain import explain
 from minifuser.frontend.library_calls import library_call
@@ -16,10 +21,7 @@ from minifuser.passes.options import Options
 from minifuser.pytorch.script import from_torchscript, script
 from minifuser.runtime.compilation import Compilation
 from minifuser.runtime.counters import stats
-from minifuser.runtime.exported.exporting import export
-from minifuser.runtime.exported.function import Function, load
 from minifuser.runtime.opencl.devices import devices
-from minifuser.runtime.static import StaticModule, StaticRuntime
 
 __all__ = [
     "Compilation",

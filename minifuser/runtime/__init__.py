@@ -1,8 +1,12 @@
-"""Devices, caches, launches, and static and exported functions. Only these know pyopencl."""
+"""What happens when a jitted function is called: argument specs, caches, plans and the fallback.
 
+The names from deploy/ are public here, so they are re-exported. Nothing else here imports them.
+"""
+
+from minifuser.deploy.exported.function import Function, InputSpec, MemoryPlan, OutputSpec
+from minifuser.deploy.exported.registry import register_kernel
+from minifuser.deploy.static import StaticModule, StaticRuntime
 from minifuser.runtime.debug import debug_launch_graph
-from minifuser.runtime.exported.function import Function, InputSpec, MemoryPlan, OutputSpec
-from minifuser.runtime.exported.registry import register_kernel
 from minifuser.runtime.opencl.kernel_cache import register_fusion
 from minifuser.runtime.specs import (
     ArgumentInfo,
@@ -11,7 +15,6 @@ from minifuser.runtime.specs import (
     CompleteArgumentSpec,
     RequiresGrad,
 )
-from minifuser.runtime.static import StaticModule, StaticRuntime
 
 __all__ = [
     "ArgumentInfo",

@@ -22,7 +22,7 @@ with atheris.instrument_imports(include=["minifuser"]) if IS_GUIDED else nullcon
 
     import minifuser as mf
     from minifuser.codegen import CodeTemplate
-    from minifuser.runtime.exported import mfz
+    from minifuser.deploy.exported import mfz
     from minifuser_tui.inputs import check_input, made_up
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)

@@ -14,8 +14,8 @@ from hypothesis import HealthCheck, assume, given, seed, settings
 import minifuser as mf
 from compare import assert_same, counting, fallbacks_allowed, sharing
 from minifuser.checks.verification import Verification
+from minifuser.deploy import static
 from minifuser.ops import lint
-from minifuser.runtime import static
 from on_device import to_device, to_host
 from random_programs import SIZES, WIDE_SIZES, programs
 

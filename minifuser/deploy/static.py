@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.deploy.static_guard import Guard
 from minifuser.errors import FallbackError, MinifuserError
 from minifuser.frontend.operands import map_leaves
 from minifuser.frontend.program import Program
@@ -33,7 +34,6 @@ from minifuser.runtime.opencl.devices import Device, target_for
 from minifuser.runtime.opencl.driver import DriverUnavailable, driver_lock, opencl
 from minifuser.runtime.opencl.launch import Launcher, LaunchError
 from minifuser.runtime.plan import Plan
-from minifuser.runtime.static_guard import Guard
 
 Kernels = Mapping[tuple[Device, str], Any]  # Built, by their device and source.
 

@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.deploy.exported.forms import literal_from, literal_text, recipe_for
+from minifuser.deploy.exported.mfz import StoredProgram
 from minifuser.errors import FileFormatError, MinifuserError
 from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.frontend.results import Recipe, rebuild
@@ -27,8 +29,6 @@ from minifuser.ops.lint import parse
 from minifuser.ops.promotion import Operand
 from minifuser.ops.specialize import as_value, replay_node
 from minifuser.ops.views import View
-from minifuser.runtime.exported.forms import literal_from, literal_text, recipe_for
-from minifuser.runtime.exported.mfz import StoredProgram
 
 
 def check_input(item: Any, type: TensorType, name: str) -> None:

@@ -11,9 +11,9 @@ import pytest
 
 import minifuser as mf
 from compare import assert_same, counting
-from minifuser.runtime.exported import mfz
+from minifuser.deploy.exported import mfz
 
-VERSION_1 = Path(__file__).parent / "files" / "version_1.mfz"
+VERSION_1 = Path(__file__).parents[1] / "runtime" / "files" / "version_1.mfz"
 WEIGHTS = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 

@@ -151,7 +151,7 @@ def _read_manifest(data: bytes) -> dict[str, Any]:
 def _validator() -> Any:
     from jsonschema import Draft202012Validator  # Slow to import, and only loading needs it.
 
-    schema = files("minifuser.runtime.exported") / "manifest.schema.json"
+    schema = files("minifuser.deploy.exported") / "manifest.schema.json"
     return Draft202012Validator(json.loads(schema.read_text("utf-8")))
 
 

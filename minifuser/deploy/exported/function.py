@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from minifuser.deploy.exported import mfz
+from minifuser.deploy.exported.registry import find_kernel, run_kernel
+from minifuser.deploy.exported.replay import ExportedProgram, check_input
 from minifuser.errors import FileFormatError, MinifuserError
 from minifuser.files import FilePath, write_whole
 from minifuser.frontend.python.objects import Inlined
 from minifuser.ir import TensorType
 from minifuser.ir.types import DTYPE_NAMES, DTYPES, Array, DType, Shape
-from minifuser.runtime.exported import mfz
-from minifuser.runtime.exported.registry import find_kernel, run_kernel
-from minifuser.runtime.exported.replay import ExportedProgram, check_input
 from minifuser.runtime.jitted import HoldsJitted, Jitted
 from minifuser.runtime.memory_plan import Workspace
 
