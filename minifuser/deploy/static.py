@@ -25,11 +25,11 @@ from minifuser.deploy.static_guard import Guard
 from minifuser.errors import FallbackError, MinifuserError
 from minifuser.frontend.operands import map_leaves
 from minifuser.frontend.program import Program
+from minifuser.memory.planner import Workspace
 from minifuser.passes.options import Target
 from minifuser.passes.pipeline import Step
 from minifuser.runtime.compilation import Compilation, Path
 from minifuser.runtime.jitted import HoldsJitted, Jitted, distinct_arrays, with_settings
-from minifuser.runtime.memory_plan import Workspace
 from minifuser.runtime.opencl.devices import Device, target_for
 from minifuser.runtime.opencl.driver import DriverUnavailable, driver_lock, opencl
 from minifuser.runtime.opencl.launch import Launcher, LaunchError

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from minifuser.codegen.given_kernels import KERNEL_PARTS
-from minifuser.codegen.in_place import InPlace, plan_in_place
 from minifuser.codegen.kernel import Kernel, generate_kernel
 from minifuser.display.text import format_report
 from minifuser.errors import MinifuserError
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Node, Origin
+from minifuser.memory.in_place import InPlace, plan_in_place
+from minifuser.memory.planner import WorkingMemory, plan_memory
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import OPS, role_of
 from minifuser.parts import PARTS, Replacements, replaced
 from minifuser.passes.decisions import Decision
 from minifuser.passes.options import Options, Target
 from minifuser.passes.pipeline import PASS_NAMES, Step, run_passes
-from minifuser.runtime.memory_plan import WorkingMemory, plan_memory
 
 
 @dataclass(frozen=True)

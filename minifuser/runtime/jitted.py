@@ -35,6 +35,7 @@ from minifuser.frontend.results import rebuild
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Origin
 from minifuser.ir.memory import aligned, is_device_array, is_unaligned
+from minifuser.memory.planner import Workspace
 from minifuser.ops.callers import is_plumbing
 from minifuser.ops.interpreter import ResultTypeChanged, interpret
 from minifuser.ops.lint import lint
@@ -44,7 +45,6 @@ from minifuser.passes.options import Options, Target
 from minifuser.pickling import Decorator
 from minifuser.runtime.compilation import Compilation, check_options, compile_graph
 from minifuser.runtime.counters import count
-from minifuser.runtime.memory_plan import Workspace
 from minifuser.runtime.opencl.device_arrays import host_copy
 from minifuser.runtime.opencl.devices import (
     Device,

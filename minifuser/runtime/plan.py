@@ -16,11 +16,11 @@ import numpy as np
 from minifuser.codegen.kernel import Kernel
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.memory import allocator, copy_in_layout, reinterpreted
+from minifuser.memory.planner import Workspace, plan_memory
 from minifuser.ops.interpreter import run_node
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, lookup, role_of
 from minifuser.ops.views import View
-from minifuser.runtime.memory_plan import Workspace, plan_memory
 from minifuser.runtime.opencl.devices import Device
 from minifuser.runtime.opencl.driver import DriverUnavailable
 from minifuser.runtime.opencl.launch import Launcher

@@ -23,7 +23,7 @@ import numpy as np
 
 import minifuser as mf
 from minifuser.ir.types import Array
-from minifuser.runtime.memory_plan import ALIGNMENT, place_buffers
+from minifuser.memory.planner import ALIGNMENT, place_buffers
 from minifuser_course.cases import (
     numbers,
 )

@@ -20,12 +20,12 @@ from functools import partial
 
 import numpy as np
 
-from minifuser.codegen.in_place import memory_shown
 from minifuser.codegen.kernel import Kernel
 from minifuser.codegen.schedule import ceiling_divide
 from minifuser.ir import Graph, Node, TensorType, Value
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ir.types import Array
+from minifuser.memory.in_place import memory_shown
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, role_of
 from minifuser.parts import part

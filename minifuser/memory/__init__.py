@@ -1,0 +1,1 @@
+"""Where the arrays between kernels live: their lifetimes, reuse in place, and the planner."""
