@@ -25,7 +25,7 @@ from minifuser.deploy.static_guard import Guard
 from minifuser.errors import FallbackError, MinifuserError
 from minifuser.frontend.operands import map_leaves
 from minifuser.frontend.program import Program
-from minifuser.memory.planner import Workspace
+from minifuser.memory.workspace import Workspace
 from minifuser.passes.options import Target
 from minifuser.passes.pipeline import Step
 from minifuser.runtime.compilation import Compilation, Path

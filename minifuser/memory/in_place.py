@@ -11,8 +11,8 @@ ends the program. Until then, something may still fail, and NumPy must find the 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
+from minifuser.codegen.overwrites import InPlace
 from minifuser.codegen.sections import Section, Store, split_into_sections
 from minifuser.ir import Graph, Node, TensorType, Value
 from minifuser.ir.memory import may_overlap
@@ -20,12 +20,6 @@ from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, role_of
 from minifuser.passes.view_chains import Window, chain_to, window
-
-
-@dataclass(frozen=True)
-class InPlace:
-    donors: dict[Value, Value] = field(default_factory=dict)  # For an output, what it overwrites.
-    needless: set[Store] = field(default_factory=set)
 
 
 def plan_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, InPlace]:

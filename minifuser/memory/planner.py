@@ -13,18 +13,13 @@ The best packing is NP-hard. Placing the largest first, each as low as it fits, 
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-
-import numpy as np
 
 from minifuser.codegen.kernel import Kernel
 from minifuser.codegen.schedule import ceiling_divide
-from minifuser.ir import Graph, Node, TensorType, Value
+from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import FUSION_GROUP
-from minifuser.ir.types import Array
 from minifuser.memory.in_place import memory_shown
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, role_of
@@ -108,25 +103,3 @@ def _working_values(graph: Graph, kernels: Sequence[Kernel]) -> list[tuple[Value
             if chain[-1] not in results:
                 chains.append(tuple(chain))
     return chains
-
-
-class Workspace(threading.local):
-    """The block itself, which all of a runtime's plans share. It grows, and never shrinks.
-
-    Each thread sees a block of its own, so sharing a runtime by mistake does no harm.
-    """
-
-    def __init__(self) -> None:
-        self.block: Array = np.empty(0, np.uint8)
-
-    def allocators(self, memory: WorkingMemory) -> dict[Value, Callable[[], Array]]:
-        total = memory.bytes
-        return {
-            buffer.values[0]: partial(self._array, total, buffer.offset, buffer.values[0].type)
-            for buffer in memory.buffers
-        }
-
-    def _array(self, total: int, offset: int, type: TensorType) -> Array:
-        if len(self.block) < total:
-            self.block = np.empty(total, np.uint8)
-        return np.ndarray(type.shape, type.dtype, self.block, offset, type.byte_strides)

@@ -8,11 +8,12 @@ from functools import cached_property
 
 from minifuser.codegen.given_kernels import KERNEL_PARTS
 from minifuser.codegen.kernel import Kernel, generate_kernel
+from minifuser.codegen.overwrites import InPlace
 from minifuser.display.text import format_report
 from minifuser.errors import MinifuserError
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Node, Origin
-from minifuser.memory.in_place import InPlace, plan_in_place
+from minifuser.memory.in_place import plan_in_place
 from minifuser.memory.planner import WorkingMemory, plan_memory
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import OPS, role_of

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from minifuser.codegen.kernel import generate_kernel
+from minifuser.codegen.overwrites import InPlace
 from minifuser.errors import MinifuserError
 from minifuser.ir import Attributes, Graph, Node, TensorType, Value
 from minifuser.ir.memory import allocate
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ir.types import Array
-from minifuser.memory.in_place import InPlace
 from minifuser.ops.interpreter import run_graph
 from minifuser.ops.lint import lint
 from minifuser.ops.record import KERNEL_ROLES, Role

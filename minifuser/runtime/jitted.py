@@ -35,7 +35,7 @@ from minifuser.frontend.results import rebuild
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Origin
 from minifuser.ir.memory import aligned, is_device_array, is_unaligned
-from minifuser.memory.planner import Workspace
+from minifuser.memory.workspace import Workspace
 from minifuser.ops.callers import is_plumbing
 from minifuser.ops.interpreter import ResultTypeChanged, interpret
 from minifuser.ops.lint import lint

@@ -16,7 +16,8 @@ import numpy as np
 from minifuser.codegen.kernel import Kernel
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.memory import allocator, copy_in_layout, reinterpreted
-from minifuser.memory.planner import Workspace, plan_memory
+from minifuser.memory.planner import plan_memory
+from minifuser.memory.workspace import Workspace
 from minifuser.ops.interpreter import run_node
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, lookup, role_of

@@ -21,7 +21,7 @@ from minifuser.files import FilePath, write_whole
 from minifuser.frontend.python.objects import Inlined
 from minifuser.ir import TensorType
 from minifuser.ir.types import DTYPE_NAMES, DTYPES, Array, DType, Shape
-from minifuser.memory.planner import Workspace
+from minifuser.memory.workspace import Workspace
 from minifuser.runtime.jitted import HoldsJitted, Jitted
 
 

@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from minifuser.codegen.kernel import Kernel, generate_kernel
+from minifuser.codegen.overwrites import InPlace
 from minifuser.ir import Attributes, Graph, Node, TensorType, Value
 from minifuser.ir.memory import is_device_array
 from minifuser.ir.symbol import Symbol
-from minifuser.memory.in_place import InPlace
 from minifuser.ops.record import Role
 from minifuser.ops.table import role_of
 from minifuser.ops.views import View
