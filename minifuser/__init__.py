@@ -5,13 +5,13 @@ docs/map.md follows one function through every stage, and names the file for eac
 
 # runtime/ goes first: it re-exports names from deploy/, whose modules import runtime/ in turn.
 from minifuser import runtime  # noqa: F401
+from minifuser.autodiff.grad import grad, value_and_grad, vjp
 from minifuser.deploy.exported.exporting import export
 from minifuser.deploy.exported.function import Function, load
 from minifuser.deploy.static import StaticModule, StaticRuntime
 from minifuser.errors import FallbackWarning, MinifuserError, RecompileWarning
 from minifuser.explain import explain
 from minifuser.frontend.library_calls import library_call
-from minifuser.gradients import grad, value_and_grad, vjp
 from minifuser.ir import Graph
 from minifuser.jit import jit
 from minifuser.ops.functions import erf, relu, rsqrt, sigmoid

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.autodiff.backward import expand_gradients, has_gradients
 from minifuser.checks.differences import Difference
 from minifuser.checks.tolerance import Tolerance
 from minifuser.errors import MinifuserError
@@ -25,7 +26,6 @@ from minifuser.frontend.results import rebuild
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.memory import aligned, allocate, copy_in_layout, reinterpreted
 from minifuser.ir.symbol import FUSION_GROUP
-from minifuser.ops.backward import expand_gradients, has_gradients
 from minifuser.ops.interpreter import ResultTypeChanged, run_graph, run_node
 from minifuser.passes.pipeline import Step
 from minifuser.runtime.opencl.launch import Launcher

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.autodiff.backward import expand_gradients
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph, Node, TensorType, Value
 from minifuser.ir.symbol import FUSION_GROUP, GRADIENT
-from minifuser.ops.backward import expand_gradients
 from minifuser.ops.lint import lint
 from minifuser.ops.specialize import argument_types, specialize
 from minifuser.ops.table import called_function, lookup

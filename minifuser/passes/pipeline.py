@@ -6,15 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from minifuser.autodiff.backward import has_gradients
+from minifuser.autodiff.differentiate import differentiate
 from minifuser.errors import LintError, MinifuserError
 from minifuser.ir import Graph
-from minifuser.ops.backward import has_gradients
 from minifuser.ops.lint import lint
 from minifuser.passes.common_subexpressions import merge_common_subexpressions
 from minifuser.passes.costs import graph_bytes, kernel_count
 from minifuser.passes.dead_code import remove_dead_code
 from minifuser.passes.decisions import Decision, PassResult
-from minifuser.passes.differentiate import differentiate
 from minifuser.passes.fold_constants import fold_constants
 from minifuser.passes.fuse import fuse, one_kernel_per_op
 from minifuser.passes.keep_axes import keep_axes

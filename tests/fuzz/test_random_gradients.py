@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import minifuser as mf
-from gradients.differences import STEP, as_loss, in_numpy
+from autodiff.differences import STEP, as_loss, in_numpy
 from minifuser.checks.verification import Verification
 from random_programs import fill
 

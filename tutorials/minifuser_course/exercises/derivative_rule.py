@@ -17,7 +17,7 @@ from random import Random
 
 import numpy as np
 
-from minifuser.ops.derivatives import divide_rule
+from minifuser.autodiff.derivatives import divide_rule
 from minifuser_course.cases import (
     gradient_case,
     numbers,

@@ -20,7 +20,7 @@ from random import Random
 
 import numpy as np
 
-from minifuser.ops.derivatives import undo_broadcast
+from minifuser.autodiff.derivatives import undo_broadcast
 from minifuser_course.cases import (
     gradient_case,
     numbers,

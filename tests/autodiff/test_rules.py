@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import minifuser as mf
+from autodiff.differences import check_gradient, in_numpy
 from compare import assert_same, noise
-from gradients.differences import check_gradient, in_numpy
-from minifuser.ops.derivatives import DERIVATIVES, FLAT, UNREACHED
+from minifuser.autodiff.derivatives import DERIVATIVES, FLAT, UNREACHED
 from minifuser.ops.table import OPS
 
 SPECIAL = {

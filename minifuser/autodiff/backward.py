@@ -20,14 +20,14 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.autodiff.derivatives import DERIVATIVES, FLAT, Patch, undo_broadcast
+from minifuser.autodiff.library_derivatives import library_gradients
 from minifuser.errors import GradientError
 from minifuser.ir import Attributes, Graph, Node, Origin, Value
 from minifuser.ir.symbol import GRADIENT
 from minifuser.ir.types import DTYPE_NAMES
 from minifuser.ops.builder import GraphBuilder, Var
-from minifuser.ops.derivatives import DERIVATIVES, FLAT, Patch, undo_broadcast
 from minifuser.ops.emitter import Emitter, renamed
-from minifuser.ops.library_derivatives import library_gradients
 from minifuser.ops.lint import check_signature
 from minifuser.ops.record import Role
 from minifuser.ops.specialize import as_value, emit_typed, replay_node

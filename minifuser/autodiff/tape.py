@@ -12,13 +12,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from minifuser.autodiff.backward import depending_on, needed_for
 from minifuser.errors import GradientError
 from minifuser.frontend.operands import as_tracer, is_python_number, map_leaves
 from minifuser.frontend.trace import Untraceable, current_trace, is_tracing
 from minifuser.frontend.tracer import Tracer
 from minifuser.ir import Attributes, Graph, Node, Value
 from minifuser.ir.symbol import GRADIENT
-from minifuser.ops.backward import depending_on, needed_for
 from minifuser.ops.callers import origin_of, user_frame
 
 

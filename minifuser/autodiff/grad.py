@@ -10,6 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.autodiff.pullbacks import (
+    Argnums,
+    Function,
+    paired,
+    traced_grad,
+    traced_pullback,
+    traced_value,
+    traced_value_and_grad,
+    traced_vjp,
+)
 from minifuser.errors import GradientError
 from minifuser.frontend.operands import map_leaves
 from minifuser.frontend.program import Program, trace_call
@@ -20,16 +30,6 @@ from minifuser.ir.memory import is_device_array
 from minifuser.ops.interpreter import run_graph
 from minifuser.runtime.jitted import Jitted
 from minifuser.runtime.opencl.device_arrays import host_copy
-from minifuser.runtime.pullbacks import (
-    Argnums,
-    Function,
-    paired,
-    traced_grad,
-    traced_pullback,
-    traced_value,
-    traced_value_and_grad,
-    traced_vjp,
-)
 
 
 @trusted

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import minifuser as mf
+from autodiff.differences import in_numpy
 from compare import counting, noise
-from gradients.differences import in_numpy
 
 
 @pytest.fixture

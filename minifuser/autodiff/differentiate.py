@@ -1,6 +1,6 @@
 """Write out the gradients, and decide how the backward nodes get the forward values they need.
 
-ops/backward.py does the calculus. What is left is a question of memory. A forward value can be
+backward.py does the calculus. What is left is a question of memory. A forward value can be
 *saved* until the backward nodes read it, or *recomputed* there from others that are saved anyway:
 
     %t = tanh(%x)                         %t = tanh(%x)
@@ -17,9 +17,9 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
+from minifuser.autodiff.backward import expand_gradients
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.types import Shape
-from minifuser.ops.backward import expand_gradients
 from minifuser.ops.emitter import Names
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import base_of, lookup, role_of

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from minifuser.frontend.gradients import Tape, fail, is_numeric, record, source_from
+from minifuser.autodiff.tape import Tape, fail, is_numeric, record, source_from
 from minifuser.frontend.operands import as_tracer, dummy, leaves_of, map_leaves, pinned
 from minifuser.frontend.python.trusted import trusted
 from minifuser.frontend.tracer import Tracer

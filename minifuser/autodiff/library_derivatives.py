@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.autodiff.derivatives import matmul_rule
 from minifuser.ir import Attributes, Node, TensorType
 from minifuser.ops.builder import Var
-from minifuser.ops.derivatives import matmul_rule
 from minifuser.ops.library import read_arguments, write_arguments
 
 Pairs = list[tuple[Var, Var]]  # An operand, and a gradient for it.
