@@ -28,6 +28,7 @@ from minifuser.ir.symbol import GRADIENT
 from minifuser.ir.types import DTYPE_NAMES
 from minifuser.ops.builder import GraphBuilder, Var
 from minifuser.ops.emitter import Emitter, renamed
+from minifuser.ops.interpreter import NODE_RUNNERS, run_graph
 from minifuser.ops.lint import check_signature
 from minifuser.ops.record import Role
 from minifuser.ops.specialize import as_value, emit_typed, replay_node
@@ -53,6 +54,16 @@ def expand_gradients(graph: Graph) -> Graph:
     expanded = writer.emitter.graph(graph.inputs, (new[value] for value in graph.outputs))
     own_names = {value: value.name for value in (*graph.inputs, *expanded.producers)}
     return renamed(expanded, own_names | writer.names)
+
+
+def _run_in_numpy(node: Node, operands: Sequence[Any]) -> list[Any]:
+    """A `Gradient` node means what the ops that it is written out as mean."""
+    inputs = tuple(Value(f"_{at}", value.type) for at, value in enumerate(node.inputs))
+    alone = Graph(inputs, (replace(node, inputs=inputs),), node.outputs)
+    return [np.array(each) for each in run_graph(expand_gradients(alone), operands)]
+
+
+NODE_RUNNERS[GRADIENT] = _run_in_numpy
 
 
 def depending_on(sources: Iterable[Value], nodes: Iterable[Node]) -> set[Value]:

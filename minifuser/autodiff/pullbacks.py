@@ -7,18 +7,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from minifuser.autodiff.tape import Tape, fail, is_numeric, record, source_from
-from minifuser.frontend.operands import as_tracer, dummy, leaves_of, map_leaves, pinned
+from minifuser.frontend.operands import as_tracer, leaves_of, map_leaves, pinned
 from minifuser.frontend.python.trusted import trusted
 from minifuser.frontend.tracer import Tracer
 from minifuser.ir import Value
 from minifuser.ir.memory import is_device_array
-from minifuser.runtime.specs import CompleteArgumentSpec, RequiresGrad
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
+
+
+class RequiresGrad(NamedTuple):
+    """Marks an array as one whose gradient is wanted. `grad` builds none for those beside it."""
+
+    array: Any
 
 
 @trusted
@@ -78,8 +83,7 @@ def _forward(
 def _with_sources(argument: Any, name: str, sources: dict[int, Value]) -> Any:
     """If any of its arrays is marked with `RequiresGrad`, only those get a gradient."""
     leaves = list(leaves_of(argument, RequiresGrad))
-    real = map_leaves(lambda each: dummy(each) if isinstance(each, Tracer) else each, leaves)
-    marks = [info.requires_grad for info in CompleteArgumentSpec(real, with_grad=True).infos]
+    marks = [isinstance(leaf, RequiresGrad) for leaf in leaves]
 
     def stand_in(leaf: Any, is_marked: bool) -> Any:
         if leaf is None or (any(marks) and not is_marked):

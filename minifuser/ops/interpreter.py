@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from minifuser.autodiff.backward import expand_gradients
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph, Node, TensorType, Value
-from minifuser.ir.symbol import FUSION_GROUP, GRADIENT
+from minifuser.ir.symbol import FUSION_GROUP, Symbol
 from minifuser.ops.lint import lint
 from minifuser.ops.specialize import argument_types, specialize
 from minifuser.ops.table import called_function, lookup
 
 NodeRunner = Callable[[Node, Sequence[Any]], list[Any]]
+
+# For an op whose meaning needs a later folder. autodiff/backward.py adds `Gradient`.
+NODE_RUNNERS: dict[Symbol, NodeRunner] = {}
 
 
 class ResultTypeChanged(MinifuserError):
@@ -46,10 +47,8 @@ def run_graph(graph: Graph, args: Sequence[Any], run: NodeRunner | None = None) 
 def run_node(node: Node, operands: Sequence[Any]) -> list[Any]:
     if node.kind is FUSION_GROUP:
         return run_graph(node.subgraph, operands)
-    if node.kind is GRADIENT:
-        inputs = tuple(Value(f"_{at}", value.type) for at, value in enumerate(node.inputs))
-        alone = Graph(inputs, (replace(node, inputs=inputs),), node.outputs)
-        return [np.array(each) for each in run_graph(expand_gradients(alone), operands)]
+    if node.kind in NODE_RUNNERS:
+        return NODE_RUNNERS[node.kind](node, operands)
     op = lookup(node.kind)
     with np.errstate(all="ignore"):
         results = flatten_results(op.numpy(*operands, **node.attributes.as_dict()))

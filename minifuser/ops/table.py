@@ -62,7 +62,7 @@ _OTHERS = (
     Op("concatenate", Role.CONCAT, None, _concatenate_type, _concatenate, _AXIS),
     # What the fuser calls a concatenation once it is inside a group.
     Op(FUSED_CONCAT, Role.CONCAT, None, _concatenate_type, _concatenate, _AXIS),
-    # The interpreter runs these two itself.
+    # These two hold a graph, which the interpreter runs.
     Op(FUSION_GROUP, Role.GROUP, None, None, NotImplementedError,
        {"subgraph": AttributeKind.GRAPH}),
     Op(GRADIENT, Role.LIBRARY, None, None, NotImplementedError,

@@ -3,6 +3,7 @@
 The names from deploy/ are public here, so they are re-exported. Nothing else here imports them.
 """
 
+from minifuser.autodiff.pullbacks import RequiresGrad
 from minifuser.deploy.exported.function import Function, InputSpec, MemoryPlan, OutputSpec
 from minifuser.deploy.exported.registry import register_kernel
 from minifuser.deploy.static import StaticModule, StaticRuntime
@@ -13,7 +14,6 @@ from minifuser.runtime.specs import (
     ArgumentSpec,
     ArgumentSpecCreator,
     CompleteArgumentSpec,
-    RequiresGrad,
 )
 
 __all__ = [

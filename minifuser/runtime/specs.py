@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minifuser.autodiff.pullbacks import RequiresGrad
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph
 from minifuser.ir.memory import is_device_array
@@ -15,12 +16,6 @@ from minifuser.ir.types import DType, Shape
 from minifuser.parts import part
 
 HOST = "host"
-
-
-class RequiresGrad(NamedTuple):
-    """Marks an array as one whose gradient is wanted. `grad` builds none for those beside it."""
-
-    array: Any
 
 
 class ArgumentInfo(NamedTuple):
