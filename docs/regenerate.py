@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 import minifuser as mf
+from minifuser.compile import compile_graph
 from minifuser.frontend.rules.registry import RULES
 from minifuser.ops.record import Role
 from minifuser.ops.table import OPS
 from minifuser.parts import PARTS
 from minifuser.passes.options import Target
-from minifuser.runtime.compilation import compile_graph
 from minifuser_course.exercise import POINTS
 from minifuser_course.exercises import IDS, exercise_named
 from minifuser_course.plan import lesson_file

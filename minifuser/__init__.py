@@ -6,6 +6,7 @@ docs/map.md follows one function through every stage, and names the file for eac
 # runtime/ goes first: it re-exports names from deploy/, whose modules import runtime/ in turn.
 from minifuser import runtime  # noqa: F401
 from minifuser.autodiff.grad import grad, value_and_grad, vjp
+from minifuser.compile import Compilation
 from minifuser.deploy.exported.exporting import export
 from minifuser.deploy.exported.function import Function, load
 from minifuser.deploy.static import StaticModule, StaticRuntime
@@ -19,7 +20,6 @@ from minifuser.ops.interpreter import interpret
 from minifuser.ops.lint import parse
 from minifuser.passes.options import Options
 from minifuser.pytorch.script import from_torchscript, script
-from minifuser.runtime.compilation import Compilation
 from minifuser.runtime.counters import stats
 from minifuser.runtime.opencl.devices import devices
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import MethodType
 from typing import Any
 
-from minifuser.runtime.compilation import Compilation
+from minifuser.compile import Compilation
 from minifuser.runtime.jitted import HoldsJitted, Jitted
 
 

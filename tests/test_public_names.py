@@ -21,7 +21,7 @@ import typer
 
 from minifuser.codegen.given_kernels import KERNEL_PARTS
 from minifuser.parts import PARTS
-from minifuser.passes.pipeline import PASS_NAMES
+from minifuser.passes.steps import PASS_NAMES
 from minifuser_tui.cli import app
 
 RECORD = Path(__file__).parent / "public.txt"

@@ -27,7 +27,7 @@ from minifuser.ir import Graph, Node, Value
 from minifuser.ir.memory import aligned, allocate, copy_in_layout, reinterpreted
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.interpreter import ResultTypeChanged, run_graph, run_node
-from minifuser.passes.pipeline import Step
+from minifuser.passes.steps import Step
 from minifuser.runtime.opencl.launch import Launcher
 
 Named = dict[str, Any]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from minifuser.codegen.kernel import Kernel
+from minifuser.compile import Compilation
 from minifuser.passes.decisions import Decision
-from minifuser.passes.pipeline import Step
-from minifuser.runtime.compilation import Compilation
+from minifuser.passes.steps import Step
 
 
 def compilation_data(compilation: Compilation) -> dict[str, Any]:

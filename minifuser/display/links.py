@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from minifuser.compile import Compilation
 from minifuser.ir import Node, Origin
 from minifuser.ir.symbol import FUSION_GROUP
-from minifuser.runtime.compilation import Compilation
 
 
 class Link(NamedTuple):

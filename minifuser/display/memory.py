@@ -9,8 +9,8 @@ from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.passes.decisions import format_bytes
 
 if TYPE_CHECKING:
+    from minifuser.compile import Compilation
     from minifuser.memory.planner import Buffer, WorkingMemory
-    from minifuser.runtime.compilation import Compilation
 
 MOST_BUFFERS, MOST_STEPS = 40, 48  # Beyond these, the chart would not fit a screen.
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
+from minifuser.compile import Compilation
 from minifuser.display.changes import Changes, changes_between
 from minifuser.ir import Node
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.table import is_literal
 from minifuser.passes.decisions import Decision, Verdict
-from minifuser.passes.pipeline import Step
-from minifuser.runtime.compilation import Compilation
+from minifuser.passes.steps import Step
 
 KERNELS = "kernels"  # The name of the last stage, which no pass has.
 

@@ -14,10 +14,10 @@ from minifuser.ir.symbol import CONSTANT
 from minifuser.ops.record import Role
 from minifuser.ops.table import role_of
 from minifuser.passes.decisions import Decision, format_bytes
-from minifuser.passes.pipeline import Step
+from minifuser.passes.steps import Step
 
 if TYPE_CHECKING:
-    from minifuser.runtime.compilation import Compilation
+    from minifuser.compile import Compilation
 
 WIDTH = 96
 MOST_LISTED = 24  # A report on a large program should still fit a few screens.

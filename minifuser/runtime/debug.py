@@ -25,8 +25,8 @@ from minifuser.passes.fuse import grouped_graph, has_kernel
 from minifuser.passes.groups import Grouping
 from minifuser.passes.legality import why_illegal
 from minifuser.passes.options import Options, Target
-from minifuser.passes.pipeline import run_passes
 from minifuser.passes.rewriter import Rewriter
+from minifuser.passes.steps import run_passes
 from minifuser.runtime.opencl.devices import choose_device, target_for
 from minifuser.runtime.opencl.launch import Launcher
 

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.codegen.kernel import Kernel
+from minifuser.compile import Compilation, check_options, compile_graph
 from minifuser.errors import FallbackError, FallbackWarning, MinifuserError, RecompileWarning
 from minifuser.frontend.operands import map_leaves
 from minifuser.frontend.program import (
@@ -43,7 +44,6 @@ from minifuser.ops.table import called_function
 from minifuser.parts import replaced
 from minifuser.passes.options import Options, Target
 from minifuser.pickling import Decorator
-from minifuser.runtime.compilation import Compilation, check_options, compile_graph
 from minifuser.runtime.counters import count
 from minifuser.runtime.opencl.device_arrays import host_copy
 from minifuser.runtime.opencl.devices import (

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from minifuser.compile import Compilation
 from minifuser.frontend.program import Program
 from minifuser.frontend.python.shortcut import Shortcut, write_shortcut
 from minifuser.frontend.python.snapshot import Guards, Outline, Snapshot
-from minifuser.runtime.compilation import Compilation
 from minifuser.runtime.plan import Plan
 
 # A plan is small and takes milliseconds to make again. Its kernels have a cache of their own.

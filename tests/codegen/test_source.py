@@ -5,8 +5,8 @@ import pytest
 
 import minifuser as mf
 from compare import noise
+from minifuser.compile import compile_graph
 from minifuser.passes.options import Target
-from minifuser.runtime.compilation import compile_graph
 from workloads import WORKLOADS
 
 BOTH_SCHEDULES = pytest.mark.parametrize("schedule", ["cpu", "gpu"])

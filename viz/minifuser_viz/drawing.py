@@ -12,7 +12,7 @@ from minifuser.display.changes import changes_between
 from minifuser.display.checks import verdict
 from minifuser.display.text import step_named, totals
 from minifuser.ir.symbol import FUSION_GROUP
-from minifuser.passes.pipeline import Step
+from minifuser.passes.steps import Step
 from minifuser_viz.lifetimes import draw_lifetimes
 from minifuser_viz.panel import Panel, Pen, write_legend, write_panel
 from minifuser_viz.picture import Picture

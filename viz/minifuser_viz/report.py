@@ -28,7 +28,7 @@ from minifuser.display.sources import Excerpt, source_excerpts
 from minifuser.display.text import headline, totals
 from minifuser.ir.printer import format_graph
 from minifuser.passes.decisions import format_bytes
-from minifuser.passes.pipeline import Step
+from minifuser.passes.steps import Step
 from minifuser_viz.drawing import TooLargeToDraw, draw_with
 from minifuser_viz.panel import Pen
 from minifuser_viz.style import LIGHT

@@ -3,8 +3,8 @@ import pytest
 
 import minifuser as mf
 from compare import assert_same, counting, noise
+from minifuser.compile import compile_graph
 from minifuser.passes.options import Target
-from minifuser.runtime.compilation import compile_graph
 
 X = noise(5)
 

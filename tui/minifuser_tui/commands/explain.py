@@ -8,7 +8,7 @@ from minifuser import Compilation, MinifuserError
 from minifuser.display.data import compilation_data, kernel_data, step_data
 from minifuser.display.memory import format_memory
 from minifuser.display.text import kernel_sources, step_named, totals
-from minifuser.passes.pipeline import Step
+from minifuser.passes.steps import Step
 from minifuser_tui.output import code, coloured_ir, console
 from minifuser_tui.programs import Call
 

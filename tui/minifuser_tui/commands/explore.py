@@ -6,7 +6,7 @@ import sys
 
 from minifuser import MinifuserError
 from minifuser.display.stages import KERNELS
-from minifuser.passes.pipeline import PURPOSES
+from minifuser.passes.steps import PURPOSES
 from minifuser_tui.explorer.app import Explorer, terminal_kept_clean
 from minifuser_tui.finding import check_exists
 from minifuser_tui.programs import Request

@@ -15,7 +15,7 @@ from minifuser.checks.timing import Timing, time_engines
 from minifuser.checks.verification import Check
 from minifuser.display.sources import source_excerpts
 from minifuser.display.stages import stages_of
-from minifuser.passes.pipeline import Step
+from minifuser.passes.steps import Step
 from minifuser_tui.explorer.listings import kernel_listing, source_listing
 from minifuser_tui.explorer.rows import graph_rows
 from minifuser_tui.programs import Request

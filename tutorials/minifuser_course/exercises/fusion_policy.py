@@ -27,11 +27,11 @@ from random import Random
 import numpy as np
 
 import minifuser as mf
+from minifuser.compile import compile_graph
 from minifuser.ir import Node, Value
 from minifuser.passes.costs import ADDITIONS_PER_BYTE, ADDITIONS_PER_LAUNCH
 from minifuser.passes.fuse import Pair, order_merges
 from minifuser.passes.options import Target
-from minifuser.runtime.compilation import compile_graph
 from minifuser_course.cases import (
     function_of,
     program_case,

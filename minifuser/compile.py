@@ -20,7 +20,7 @@ from minifuser.ops.table import OPS, role_of
 from minifuser.parts import PARTS, Replacements, replaced
 from minifuser.passes.decisions import Decision
 from minifuser.passes.options import Options, Target
-from minifuser.passes.pipeline import PASS_NAMES, Step, run_passes
+from minifuser.passes.steps import PASS_NAMES, Step, run_passes
 
 
 @dataclass(frozen=True)
