@@ -37,9 +37,9 @@ PLAIN_PATH = {
     "ir": "types graph",
     "ops": "record elementwise reductions table emitter promotion",
     "frontend": "tracer trace dispatch rules/ufuncs program",
-    "passes": "pipeline dead_code groups fuse legality profit",
+    "passes": "steps dead_code groups fuse legality profit",
     "codegen": "template sections loops statements rounds cpu kernel",
-    "runtime": "compilation kernel_cache launch plan jitted",
+    "runtime": "../compile opencl/kernel_cache opencl/launch plan jitted",
 }
 
 

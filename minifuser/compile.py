@@ -1,11 +1,18 @@
-"""The record of one compilation, from the traced graph to the kernels."""
+"""The whole compiler, from a traced graph to kernels, and the record that it leaves.
+
+    graph -> passes -> fusion groups -> which outputs reuse an input's memory -> a kernel for each
+
+Nothing here needs a device: a `Target` describes one as plain data.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
+from minifuser.autodiff.backward import has_gradients
+from minifuser.autodiff.differentiate import differentiate
 from minifuser.codegen.given_kernels import KERNEL_PARTS
 from minifuser.codegen.kernel import Kernel, generate_kernel
 from minifuser.codegen.overwrites import InPlace
@@ -18,9 +25,72 @@ from minifuser.memory.planner import WorkingMemory, plan_memory
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import OPS, role_of
 from minifuser.parts import PARTS, Replacements, replaced
-from minifuser.passes.decisions import Decision
+from minifuser.passes.common_subexpressions import merge_common_subexpressions
+from minifuser.passes.dead_code import remove_dead_code
+from minifuser.passes.decisions import Decision, PassResult
+from minifuser.passes.fold_constants import fold_constants
+from minifuser.passes.fuse import fuse, one_kernel_per_op
+from minifuser.passes.keep_axes import keep_axes
+from minifuser.passes.lift_views import lift_views
 from minifuser.passes.options import Options, Target
-from minifuser.passes.steps import PASS_NAMES, Step, run_passes
+from minifuser.passes.simplify import simplify
+from minifuser.passes.split_concatenations import split_concatenations
+from minifuser.passes.steps import Step, checked_replacement
+
+_BEFORE_FUSION: dict[str, Callable[[Graph], PassResult]] = {
+    "differentiate": differentiate,
+    "fold_constants": fold_constants,
+    "simplify": simplify,
+    "keep_axes": keep_axes,
+    "common_subexpressions": merge_common_subexpressions,
+    "dead_code": remove_dead_code,
+    "split_concatenations": split_concatenations,
+    "lift_views": lift_views,
+}
+PASS_NAMES = (*_BEFORE_FUSION, "fuse")
+OPTIONAL_PASSES = PASS_NAMES[1:]  # Without the first, NumPy computes the gradients, op by op.
+
+
+def compile_graph(
+    name: str, graph: Graph, target: Target, options: Options, updates: Mapping[int, int]
+) -> Compilation:
+    with replaced(options.replace):
+        steps = run_passes(graph, target, options)
+        groups = plan_in_place(steps[-1].graph, updates).items()
+        if target.is_general:  # Which stores are needless would depend on the sizes.
+            groups = {group: InPlace() for group, _ in groups}.items()
+        kernels = tuple(generate_kernel(group, target, in_place) for group, in_place in groups)
+    return Compilation(name, steps, kernels, target.schedule, _replacements=options.replace)
+
+
+def run_passes(graph: Graph, target: Target, options: Options) -> tuple[Step, ...]:
+    """Every step from the traced graph, which comes first, to the graph of fusion groups."""
+    passes = _BEFORE_FUSION | {"fuse": partial(fuse, target=target, options=options)}
+    passes = {name: run for name, run in passes.items() if name not in options.skip}
+    if not has_gradients(graph):
+        passes.pop("differentiate", None)
+    if "fuse" not in passes:
+        passes["one_kernel_per_op"] = partial(one_kernel_per_op, target=target)
+
+    steps = [Step("trace", graph)]
+    for name, run in passes.items():
+        if replacement := options.replace.get(name):
+            graph = checked_replacement(name, graph, replacement(graph))
+            steps.append(Step(name, graph, (), getattr(replacement, "__name__", "given")))
+        else:
+            graph, decisions = run(graph)
+            steps.append(Step(name, graph, tuple(replace(each, step=name) for each in decisions)))
+    return tuple(steps)
+
+
+def check_options(options: Options) -> None:
+    for name in options.skip:
+        if name not in PASS_NAMES:
+            raise MinifuserError(f"there is no pass '{name}'; they are {', '.join(PASS_NAMES)}")
+    known = (*PASS_NAMES, *PARTS, *KERNEL_PARTS)
+    for name in options.replace:
+        if name not in known and name not in OPS:
+            raise MinifuserError(f"there is no pass '{name}', part or op. Try {', '.join(known)}")
 
 
 @dataclass(frozen=True)
@@ -77,25 +147,3 @@ class Compilation:
 
     def __repr__(self) -> str:
         return format_report(self)
-
-
-def check_options(options: Options) -> None:
-    for name in options.skip:
-        if name not in PASS_NAMES:
-            raise MinifuserError(f"there is no pass '{name}'; they are {', '.join(PASS_NAMES)}")
-    known = (*PASS_NAMES, *PARTS, *KERNEL_PARTS)
-    for name in options.replace:
-        if name not in known and name not in OPS:
-            raise MinifuserError(f"there is no pass '{name}', part or op. Try {', '.join(known)}")
-
-
-def compile_graph(
-    name: str, graph: Graph, target: Target, options: Options, updates: Mapping[int, int]
-) -> Compilation:
-    with replaced(options.replace):
-        steps = run_passes(graph, target, options)
-        groups = plan_in_place(steps[-1].graph, updates).items()
-        if target.is_general:  # Which stores are needless would depend on the sizes.
-            groups = {group: InPlace() for group, _ in groups}.items()
-        kernels = tuple(generate_kernel(group, target, in_place) for group, in_place in groups)
-    return Compilation(name, steps, kernels, target.schedule, _replacements=options.replace)

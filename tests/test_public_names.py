@@ -20,8 +20,8 @@ import pytest
 import typer
 
 from minifuser.codegen.given_kernels import KERNEL_PARTS
+from minifuser.compile import PASS_NAMES
 from minifuser.parts import PARTS
-from minifuser.passes.steps import PASS_NAMES
 from minifuser_tui.cli import app
 
 RECORD = Path(__file__).parent / "public.txt"

@@ -1,28 +1,16 @@
-"""The passes in order, and the record of what each did."""
+"""The record of what each pass did. compile.py runs the passes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 
-from minifuser.autodiff.backward import has_gradients
-from minifuser.autodiff.differentiate import differentiate
 from minifuser.errors import LintError, MinifuserError
 from minifuser.ir import Graph
 from minifuser.ops.lint import lint
-from minifuser.passes.common_subexpressions import merge_common_subexpressions
 from minifuser.passes.costs import graph_bytes, kernel_count
-from minifuser.passes.dead_code import remove_dead_code
-from minifuser.passes.decisions import Decision, PassResult
-from minifuser.passes.fold_constants import fold_constants
-from minifuser.passes.fuse import fuse, one_kernel_per_op
-from minifuser.passes.keep_axes import keep_axes
-from minifuser.passes.lift_views import lift_views
-from minifuser.passes.options import Options, Target
+from minifuser.passes.decisions import Decision
 from minifuser.passes.rewriter import with_own_results
-from minifuser.passes.simplify import simplify
-from minifuser.passes.split_concatenations import split_concatenations
 
 PURPOSES = {
     "trace": "Record each operation of the program as a node.",
@@ -37,19 +25,6 @@ PURPOSES = {
     "fuse": "Gather ops into kernels, so that values stay in registers.",
     "one_kernel_per_op": "Give each op a kernel of its own, since fusion is skipped.",
 }
-
-_BEFORE_FUSION: dict[str, Callable[[Graph], PassResult]] = {
-    "differentiate": differentiate,
-    "fold_constants": fold_constants,
-    "simplify": simplify,
-    "keep_axes": keep_axes,
-    "common_subexpressions": merge_common_subexpressions,
-    "dead_code": remove_dead_code,
-    "split_concatenations": split_concatenations,
-    "lift_views": lift_views,
-}
-PASS_NAMES = (*_BEFORE_FUSION, "fuse")
-OPTIONAL_PASSES = PASS_NAMES[1:]  # Without the first, NumPy computes the gradients, op by op.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,27 +56,7 @@ class Step:
         return graph_bytes(self.graph)
 
 
-def run_passes(graph: Graph, target: Target, options: Options) -> tuple[Step, ...]:
-    """Every step from the traced graph, which comes first, to the graph of fusion groups."""
-    passes = _BEFORE_FUSION | {"fuse": partial(fuse, target=target, options=options)}
-    passes = {name: run for name, run in passes.items() if name not in options.skip}
-    if not has_gradients(graph):
-        passes.pop("differentiate", None)
-    if "fuse" not in passes:
-        passes["one_kernel_per_op"] = partial(one_kernel_per_op, target=target)
-
-    steps = [Step("trace", graph)]
-    for name, run in passes.items():
-        if replacement := options.replace.get(name):
-            graph = _checked(name, graph, replacement(graph))
-            steps.append(Step(name, graph, (), getattr(replacement, "__name__", "given")))
-        else:
-            graph, decisions = run(graph)
-            steps.append(Step(name, graph, tuple(replace(each, step=name) for each in decisions)))
-    return tuple(steps)
-
-
-def _checked(name: str, before: Graph, after: object) -> Graph:
+def checked_replacement(name: str, before: Graph, after: object) -> Graph:
     """Catch a broken replacement here, and not in whichever later pass would trip over it."""
 
     def signature(graph: Graph) -> list[list[str]]:

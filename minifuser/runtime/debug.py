@@ -11,6 +11,7 @@ import numpy as np
 
 from minifuser.codegen.kernel import generate_kernel
 from minifuser.codegen.overwrites import InPlace
+from minifuser.compile import run_passes
 from minifuser.errors import MinifuserError
 from minifuser.ir import Attributes, Graph, Node, TensorType, Value
 from minifuser.ir.memory import allocate
@@ -26,7 +27,6 @@ from minifuser.passes.groups import Grouping
 from minifuser.passes.legality import why_illegal
 from minifuser.passes.options import Options, Target
 from minifuser.passes.rewriter import Rewriter
-from minifuser.passes.steps import run_passes
 from minifuser.runtime.opencl.devices import choose_device, target_for
 from minifuser.runtime.opencl.launch import Launcher
 

@@ -14,8 +14,8 @@ from textual.widget import Widget
 from textual.widgets import Checkbox, Input, Label, Select, Static
 
 from minifuser import MinifuserError, devices
+from minifuser.compile import OPTIONAL_PASSES
 from minifuser.passes.options import SCHEDULES
-from minifuser.passes.steps import OPTIONAL_PASSES
 from minifuser_tui.explorer.dialogs import Dialog
 from minifuser_tui.explorer.loaded import in_thread
 from minifuser_tui.inputs import OWN, check_input, input_text
