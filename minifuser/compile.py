@@ -16,7 +16,6 @@ from minifuser.autodiff.differentiate import differentiate
 from minifuser.codegen.given_kernels import KERNEL_PARTS
 from minifuser.codegen.kernel import Kernel, generate_kernel
 from minifuser.codegen.overwrites import InPlace
-from minifuser.display.text import format_report
 from minifuser.errors import MinifuserError
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Node, Origin
@@ -144,6 +143,3 @@ class Compilation:
     def _origins(self) -> dict[str, Origin | None]:
         nodes = (node for step in self.steps for node in step.graph.flat_nodes())
         return {value.name: node.origin for node in nodes for value in node.outputs}
-
-    def __repr__(self) -> str:
-        return format_report(self)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from types import MethodType
 from typing import Any
 
 from minifuser.compile import Compilation
-from minifuser.runtime.jitted import HoldsJitted, Jitted
+from minifuser.display.text import format_report
+from minifuser.runtime.jitted import as_jitted
+
+# A `Compilation` prints as its report. It cannot say so itself, because display/ imports it.
+Compilation.__repr__ = format_report  # type: ignore[method-assign, assignment]
 
 
 def explain(program: Any, /, *args: Any, **kwargs: Any) -> Compilation:
@@ -18,12 +21,3 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Compilation:
     """
     jitted, args = as_jitted(program, args)
     return jitted._specialised(args, kwargs)[0].compilation
-
-
-def as_jitted(program: Any, args: tuple[Any, ...]) -> tuple[Jitted, tuple[Any, ...]]:
-    """A jitted method comes bound to its object, which is really its first argument."""
-    if isinstance(program, MethodType) and isinstance(program.__func__, Jitted):
-        return program.__func__, (program.__self__, *args)
-    if isinstance(program, HoldsJitted):
-        return program._jitted, args
-    return program if isinstance(program, Jitted) else Jitted(program), args

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.checks.verification import put_back
-from minifuser.explain import explain
-from minifuser.runtime.jitted import Jitted
+from minifuser.runtime.jitted import Jitted, as_jitted
 
 ENGINES = ("NumPy", "one kernel an op", "fused")
 CALLS_PER_ROUND = 3
@@ -71,7 +70,7 @@ def time_engines(
         median = statistics.median(samples[engine])
         if engine == "NumPy":
             return Timing(engine, median, None, entry.compilation._unfused.bytes_moved)
-        compilation = explain(calls[engine], *args)
+        compilation = as_jitted(calls[engine], args)[0]._specialised(args, {})[0].compilation
         return Timing(engine, median, len(compilation.kernels), compilation.steps[-1].bytes_moved)
 
     return [timing(engine) for engine in engines]

@@ -21,13 +21,13 @@ from minifuser.autodiff.backward import expand_gradients, has_gradients
 from minifuser.checks.differences import Difference
 from minifuser.checks.tolerance import Tolerance
 from minifuser.errors import MinifuserError
-from minifuser.explain import as_jitted
 from minifuser.frontend.results import rebuild
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.memory import aligned, allocate, copy_in_layout, reinterpreted
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.interpreter import ResultTypeChanged, run_graph, run_node
 from minifuser.passes.steps import Step
+from minifuser.runtime.jitted import as_jitted
 from minifuser.runtime.opencl.launch import Launcher
 
 Named = dict[str, Any]

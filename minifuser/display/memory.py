@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from itertools import combinations
-from typing import TYPE_CHECKING
 
+from minifuser.compile import Compilation
 from minifuser.ir.symbol import FUSION_GROUP
+from minifuser.memory.planner import Buffer, WorkingMemory
 from minifuser.passes.decisions import format_bytes
-
-if TYPE_CHECKING:
-    from minifuser.compile import Compilation
-    from minifuser.memory.planner import Buffer, WorkingMemory
 
 MOST_BUFFERS, MOST_STEPS = 40, 48  # Beyond these, the chart would not fit a screen.
 

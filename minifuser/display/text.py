@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from minifuser.codegen.kernel import Kernel
+from minifuser.compile import Compilation
 from minifuser.display.memory import format_memory
 from minifuser.errors import MinifuserError
 from minifuser.ir import Node, Origin, Value
@@ -15,9 +15,6 @@ from minifuser.ops.record import Role
 from minifuser.ops.table import role_of
 from minifuser.passes.decisions import Decision, format_bytes
 from minifuser.passes.steps import Step
-
-if TYPE_CHECKING:
-    from minifuser.compile import Compilation
 
 WIDTH = 96
 MOST_LISTED = 24  # A report on a large program should still fit a few screens.

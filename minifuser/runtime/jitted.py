@@ -235,6 +235,15 @@ class Jitted(Inlined, Decorator):
         warnings.warn_explicit(message, category, place.file, place.line, registry=self._warned)
 
 
+def as_jitted(program: Any, args: tuple[Any, ...]) -> tuple[Jitted, tuple[Any, ...]]:
+    """A jitted method comes bound to its object, which is really its first argument."""
+    if isinstance(program, MethodType) and isinstance(program.__func__, Jitted):
+        return program.__func__, (program.__self__, *args)
+    if isinstance(program, HoldsJitted):
+        return program._jitted, args
+    return program if isinstance(program, Jitted) else Jitted(program), args
+
+
 def with_settings(program: Any) -> Jitted:
     """A new `Jitted`, with no plans. A program that is jitted already brings its settings."""
     given = program.__func__ if isinstance(program, MethodType) else program
