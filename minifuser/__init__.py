@@ -15,6 +15,7 @@ from minifuser.explain import explain
 from minifuser.frontend.library_calls import library_call
 from minifuser.ir import Graph
 from minifuser.jit import jit
+from minifuser.moved import keep_old_module_names
 from minifuser.ops.functions import erf, relu, rsqrt, sigmoid
 from minifuser.ops.interpreter import interpret
 from minifuser.ops.lint import parse
@@ -22,6 +23,8 @@ from minifuser.passes.options import Options
 from minifuser.pytorch.script import from_torchscript, script
 from minifuser.runtime.counters import stats
 from minifuser.runtime.opencl.devices import devices
+
+keep_old_module_names()
 
 __all__ = [
     "Compilation",

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,3 +76,14 @@ def test_a_library_call_may_itself_use_a_script_or_a_gradient():
     inner = mf.library_call(lambda x: script(x) * mf.grad(lambda y: (y * y).sum())(x))
     x = noise(3)
     assert_same(mf.jit(lambda x: inner(x) + 1, strict=True)(x), (x + 1) * (2 * x) + 1)
+
+
+def test_programs_that_version_1_pickled_still_run():
+    """Each is a gradient of `np.sum`, an export of `np.square`, or a script that doubles."""
+    file = Path(__file__).parent / "files" / "version_1.pickle"
+    run = run_python(f"""
+        import pickle, numpy as np
+        with open({str(file)!r}, "rb") as source:
+            print(*(program(np.full(2, 3.0)) for program in pickle.load(source)))
+    """)
+    assert (run.stderr, run.stdout) == ("", "[1. 1.] [9. 9.] [6. 6.] [6. 6.]\n")
