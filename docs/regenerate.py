@@ -7,7 +7,7 @@ import asyncio
 import inspect
 import re
 import textwrap
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -39,7 +39,8 @@ PLAIN_PATH = {
     "frontend": "tracer trace dispatch rules/ufuncs program",
     "passes": "steps dead_code groups fuse legality profit",
     "codegen": "template sections loops statements rounds cpu kernel",
-    "runtime": "../compile opencl/kernel_cache opencl/launch plan jitted",
+    ".": "compile",
+    "runtime": "opencl/kernel_cache opencl/launch plan jitted",
 }
 
 
@@ -50,7 +51,9 @@ def plain_path():
     package, total = DOCS.parent / "minifuser", 0
     rows = ["| folder | files | lines |", "|---|---|--:|"]
     for folder, names in PLAIN_PATH.items():
-        links = (f"[{name}](../minifuser/{folder}/{name}.py)" for name in names.split())
+        links = (
+            f"[{name}]({PurePosixPath('../minifuser', folder, name)}.py)" for name in names.split()
+        )
         count = sum(length(package / folder / f"{name}.py") for name in names.split())
         rows.append(f"| `{folder}` | {', '.join(links)} | {count:,} |")
         total += count

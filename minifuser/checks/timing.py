@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.checks.verification import put_back
-from minifuser.runtime.jitted import Jitted, as_jitted
+from minifuser.runtime.jitted import Jitted
 
 ENGINES = ("NumPy", "one kernel an op", "fused")
 CALLS_PER_ROUND = 3
@@ -41,11 +41,11 @@ def time_engines(
     """The engines take turns, so that drift in the machine's speed hits them all alike."""
     options, plain = jitted._options, jitted.__wrapped__
     unfused = replace(options, skip=(*options.skip, "fuse"), forbid=())
-    calls: dict[str, Callable[..., Any]] = {
-        "NumPy": plain,
+    compiled = {
         "one kernel an op": Jitted(jitted, jitted._device, strict=True, options=unfused),
         "fused": Jitted(jitted, jitted._device, strict=True, options=options),
     }
+    calls: dict[str, Callable[..., Any]] = {"NumPy": plain, **compiled}
     # A function that updates its arguments would drift, perhaps into slow subnormal numbers.
     entry, objects = jitted._specialised(args, {})
     updated = [objects[slot] for slot in (entry.program.updates if entry.program else ())]
@@ -70,7 +70,7 @@ def time_engines(
         median = statistics.median(samples[engine])
         if engine == "NumPy":
             return Timing(engine, median, None, entry.compilation._unfused.bytes_moved)
-        compilation = as_jitted(calls[engine], args)[0]._specialised(args, {})[0].compilation
+        compilation = compiled[engine]._specialised(args, {})[0].compilation
         return Timing(engine, median, len(compilation.kernels), compilation.steps[-1].bytes_moved)
 
     return [timing(engine) for engine in engines]
