@@ -40,7 +40,7 @@ PLAIN_PATH = {
     "passes": "steps dead_code groups fuse legality profit",
     "codegen": "template sections loops statements rounds cpu kernel",
     ".": "compile",
-    "runtime": "opencl/kernel_cache opencl/launch plan jitted",
+    "runtime": "opencl/kernel_cache opencl/launch plan specializer jitted",
 }
 
 

@@ -9,8 +9,9 @@ from typing import Any, overload
 from minifuser.frontend.python.trusted import trusted
 from minifuser.frontend.trace import is_tracing
 from minifuser.passes.options import Options
-from minifuser.runtime.jitted import Jitted, Source
+from minifuser.runtime.jitted import Jitted
 from minifuser.runtime.opencl.devices import DeviceChoice
+from minifuser.runtime.specializer import Source
 
 
 @overload

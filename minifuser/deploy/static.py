@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.compile import Compilation, Path
+from minifuser.deploy.samples import distinct_arrays, with_settings
 from minifuser.deploy.static_guard import Guard
 from minifuser.errors import FallbackError, MinifuserError
 from minifuser.frontend.operands import map_leaves
@@ -29,7 +30,7 @@ from minifuser.frontend.program import Program
 from minifuser.memory.workspace import Workspace
 from minifuser.passes.options import Target
 from minifuser.passes.steps import Step
-from minifuser.runtime.jitted import HoldsJitted, Jitted, distinct_arrays, with_settings
+from minifuser.runtime.jitted import HoldsJitted, Jitted
 from minifuser.runtime.opencl.devices import Device, target_for
 from minifuser.runtime.opencl.driver import DriverUnavailable, driver_lock, opencl
 from minifuser.runtime.opencl.launch import Launcher, LaunchError

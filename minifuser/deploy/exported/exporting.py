@@ -11,10 +11,11 @@ import numpy as np
 from minifuser.deploy.exported.forms import argument_form, literal_text, result_form
 from minifuser.deploy.exported.function import Function, InputSpec, MemoryPlan, OutputSpec
 from minifuser.deploy.exported.mfz import StoredProgram
+from minifuser.deploy.samples import distinct_arrays, with_settings
 from minifuser.errors import FileFormatError
 from minifuser.frontend.python.snapshot import Snapshot
 from minifuser.ir.memory import is_device_array
-from minifuser.runtime.jitted import Jitted, distinct_arrays, with_settings
+from minifuser.runtime.jitted import Jitted
 from minifuser.runtime.opencl.device_arrays import host_copy
 from minifuser.runtime.opencl.kernel_cache import register_fusion
 

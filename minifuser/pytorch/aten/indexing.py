@@ -8,13 +8,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.pytorch.aten.table import op
-from minifuser.pytorch.aten.tensors import (
-    LONG,
-    axis_of,
-    converted,
-    is_tensor,
-    numpy_call,
-)
+from minifuser.pytorch.aten.tensors import LONG, axis_of, converted, is_tensor, numpy_call
 from minifuser.pytorch.aten.views import check_step
 
 

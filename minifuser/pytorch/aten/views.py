@@ -11,11 +11,7 @@ import numpy as np
 
 from minifuser.frontend.operands import leaves_of
 from minifuser.pytorch.aten.table import op
-from minifuser.pytorch.aten.tensors import (
-    axis_of,
-    promoted,
-    sizes_of,
-)
+from minifuser.pytorch.aten.tensors import axis_of, promoted, sizes_of
 
 MOST_PIECES = 10_000
 

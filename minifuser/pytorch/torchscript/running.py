@@ -18,12 +18,7 @@ from minifuser.frontend.operands import leaves_of
 from minifuser.frontend.trace import current_trace, is_tracing
 from minifuser.frontend.tracer import Tracer
 from minifuser.ir import Origin
-from minifuser.pytorch.aten.tensors import (
-    DTYPE_CODES,
-    as_tensor,
-    is_tensor,
-    numpy_call,
-)
+from minifuser.pytorch.aten.tensors import DTYPE_CODES, as_tensor, is_tensor, numpy_call
 
 MAX_CHARACTERS = 2_000_000
 MAX_NESTING = 100  # Of expressions, blocks, or calls.

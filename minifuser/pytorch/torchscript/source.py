@@ -18,10 +18,7 @@ from minifuser.pytorch.aten import is_known
 from minifuser.pytorch.aten.scalars import MATH_FUNCTIONS
 from minifuser.pytorch.aten.tensors import DTYPE_CODES, SHORT_NAMES
 from minifuser.pytorch.torchscript.pasted import parsed
-from minifuser.pytorch.torchscript.running import (
-    registered,
-    unsupported,
-)
+from minifuser.pytorch.torchscript.running import registered, unsupported
 
 # What a dotted name may stand for, other than an operator.
 CONSTANTS: dict[str, Any] = {

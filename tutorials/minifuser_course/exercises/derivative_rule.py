@@ -18,10 +18,7 @@ from random import Random
 import numpy as np
 
 from minifuser.autodiff.derivatives import divide_rule
-from minifuser_course.cases import (
-    gradient_case,
-    numbers,
-)
+from minifuser_course.cases import gradient_case, numbers
 from minifuser_course.exercise import Case, Exercise
 
 

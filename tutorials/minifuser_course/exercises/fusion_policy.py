@@ -32,10 +32,7 @@ from minifuser.ir import Node, Value
 from minifuser.passes.costs import ADDITIONS_PER_BYTE, ADDITIONS_PER_LAUNCH
 from minifuser.passes.fuse import Pair, order_merges
 from minifuser.passes.options import Target
-from minifuser_course.cases import (
-    function_of,
-    program_case,
-)
+from minifuser_course.cases import function_of, program_case
 from minifuser_course.exercise import Case, Exercise, Solution
 from minifuser_course.tools import is_reduction
 

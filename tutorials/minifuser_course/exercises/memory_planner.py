@@ -24,9 +24,7 @@ import numpy as np
 import minifuser as mf
 from minifuser.ir.types import Array
 from minifuser.memory.planner import ALIGNMENT, place_buffers
-from minifuser_course.cases import (
-    numbers,
-)
+from minifuser_course.cases import numbers
 from minifuser_course.exercise import Case, Exercise, Solution, Wrong
 
 Life = tuple[int, int, int]
