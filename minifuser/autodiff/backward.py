@@ -24,6 +24,7 @@ from minifuser.autodiff.derivatives import DERIVATIVES, FLAT, Patch, undo_broadc
 from minifuser.autodiff.library_derivatives import library_gradients
 from minifuser.errors import GradientError
 from minifuser.ir import Attributes, Graph, Node, Origin, Value
+from minifuser.ir.dataflow import backward_slice
 from minifuser.ir.symbol import GRADIENT
 from minifuser.ir.types import DTYPE_NAMES
 from minifuser.ops.builder import GraphBuilder, Var
@@ -73,15 +74,6 @@ def depending_on(sources: Iterable[Value], nodes: Iterable[Node]) -> set[Value]:
         if node.kind not in FLAT and not active.isdisjoint(node.inputs):
             active.update(value for value in node.outputs if value.type.dtype.kind in "fc")
     return active
-
-
-def needed_for(results: Iterable[Value], nodes: Sequence[Node]) -> list[Node]:
-    needed, kept = set(results), []
-    for node in reversed(nodes):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-            kept.append(node)
-    return kept[::-1]
 
 
 class _Writer(GraphBuilder):
@@ -134,7 +126,7 @@ class _Writer(GraphBuilder):
             results.append(self.emitter.owned(total, output.type, claimed))
             self.names[results[-1]] = output.name
         # A rule gives the gradient of every operand, whether or not that is wanted.
-        self.emitter.nodes[first:] = needed_for(results, self.emitter.nodes[first:])
+        self.emitter.nodes[first:] = backward_slice(self.emitter.nodes[first:], results)
         return tuple(results)
 
     def _forward(self, forward: Graph, operands: Sequence[Value]) -> dict[Value, Value]:

@@ -12,12 +12,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from minifuser.autodiff.backward import depending_on, needed_for
+from minifuser.autodiff.backward import depending_on
 from minifuser.errors import GradientError
 from minifuser.frontend.operands import as_tracer, is_python_number, map_leaves
 from minifuser.frontend.trace import Untraceable, current_trace, is_tracing
 from minifuser.frontend.tracer import Tracer
 from minifuser.ir import Attributes, Graph, Node, Value
+from minifuser.ir.dataflow import backward_slice
 from minifuser.ir.symbol import GRADIENT
 from minifuser.ops.callers import origin_of, user_frame
 
@@ -41,7 +42,8 @@ class Tape:
     def gradients(self, results: Sequence[Value], seeds: Sequence[Value]) -> Sequence[Value]:
         """Of each source, given the gradient of each result."""
         active = depending_on(self.sources, self.nodes)
-        nodes = needed_for(results, [n for n in self.nodes if not active.isdisjoint(n.outputs)])
+        active_nodes = [node for node in self.nodes if not active.isdisjoint(node.outputs)]
+        nodes = backward_slice(active_nodes, results)
         inside = {*self.sources, *(value for node in nodes for value in node.outputs)}
         read = (*(value for node in nodes for value in node.inputs), *results)
         captured = tuple(dict.fromkeys(value for value in read if value not in inside))

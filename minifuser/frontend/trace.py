@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from minifuser.ir import Attributes, Graph, Node, Origin, TensorType, Value
+from minifuser.ir.dataflow import backward_slice
 from minifuser.ir.memory import is_device_array
 from minifuser.ops.callers import origin_of, user_frame
 from minifuser.ops.emitter import Emitter
@@ -201,17 +202,15 @@ class Trace(Emitter):
 
     def drop_settled(self, outputs: Sequence[Value]) -> None:
         """Remove scalar arithmetic that only Python used. Its inputs are pinned, so it is done."""
-        needed, kept = set(outputs), []
-        for node in reversed(self.nodes):
-            if node not in self._settled or not needed.isdisjoint(node.outputs):
-                needed.update(node.inputs)
-                kept.append(node)
-        self.nodes = kept[::-1]
+        self.nodes = backward_slice(self.nodes, outputs, keep=lambda n: n not in self._settled)
 
     def _behind(
         self, value: Value, stop_at: Callable[[Value], bool]
     ) -> tuple[tuple[Value, ...], tuple[Node, ...]]:
-        """The nodes that compute a value, in order, and the values that they start from."""
+        """The nodes that compute a value, in order, and the values that they start from.
+
+        `backward_slice` would visit the whole trace, and a loop may ask this at every turn.
+        """
         leaves: dict[Value, None] = {}
         nodes: dict[Node, None] = {}
         stack = [(value, False)]

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from minifuser.ir import Graph, Value
+from minifuser.ir.dataflow import backward_slice
 from minifuser.ops.table import base_of, lookup
 from minifuser.parts import part
 from minifuser.passes.costs import FREE_ADDITIONS, NEGLIGIBLE_MEMORY, Eras, worth_recomputing
@@ -111,12 +112,9 @@ def _is_hoisted(value: Value, group: Group) -> bool:
 
 
 def _work_behind(value: Value, group: Group) -> int:
-    needed, work = {value}, 0
-    for node in reversed(group.nodes):
-        if node.output in needed and node.output.type.size > 1:
-            needed.update(node.inputs)
-            work += lookup(node.kind).cost
-    return work
+    """The cost of one element. Scalars are computed before the loop, so they add nothing."""
+    in_loop = [node for node in group.nodes if node.output.type.size > 1]
+    return sum(lookup(node.kind).cost for node in backward_slice(in_loop, [value]))
 
 
 def _raises_peak_memory(graph: Graph, candidate: Candidate, eras: Eras) -> Refusal | None:
