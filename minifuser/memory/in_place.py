@@ -17,17 +17,15 @@ from minifuser.codegen.sections import Section, Store, split_into_sections
 from minifuser.ir import Graph, Node, TensorType, Value
 from minifuser.ir.memory import may_overlap
 from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
-from minifuser.ops.record import Role
-from minifuser.ops.table import base_of, role_of
+from minifuser.memory.lifetimes import last_readers, memory_shown
+from minifuser.ops.table import base_of
 from minifuser.passes.view_chains import Window, chain_to, window
 
 
 def plan_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, InPlace]:
     """For each fusion group. `updates` says which input an output replaces, by positions."""
     shows = memory_shown(graph)
-    last_reader = {
-        array: node for node in graph.nodes for value in node.inputs for array in shows[value]
-    }
+    last_reader = last_readers(graph.nodes, shows)
     returned = {array for value in graph.outputs for array in shows[value]}
 
     updated = {graph.outputs[new]: graph.inputs[old] for new, old in updates.items()}
@@ -51,19 +49,6 @@ def plan_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, InPlac
         has_donors = dying or arguments
         plans[group] = _plan_group(graph, group, dying, arguments) if has_donors else InPlace()
     return plans
-
-
-def memory_shown(graph: Graph) -> dict[Value, set[Value]]:
-    """For each value, the arrays whose memory it may be looking at."""
-    shows = {value: {value} for value in graph.inputs}
-    for node in graph.nodes:
-        is_view = role_of(node) is Role.VIEW
-        operands = node.inputs if is_view or node.kind.namespace else ()
-        for value in node.outputs:
-            shows[value] = set().union(
-                () if is_view else {value}, *map(shows.__getitem__, operands)
-            )
-    return shows
 
 
 def _is_ours(graph: Graph, array: Value) -> bool:

@@ -20,7 +20,7 @@ from minifuser.codegen.kernel import Kernel
 from minifuser.codegen.schedule import ceiling_divide
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import FUSION_GROUP
-from minifuser.memory.in_place import memory_shown
+from minifuser.memory.lifetimes import last_readers, memory_shown
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, role_of
 from minifuser.parts import part
@@ -58,12 +58,15 @@ def plan_memory(graph: Graph, kernels: Sequence[Kernel]) -> WorkingMemory:
     steps = [
         node for node in graph.nodes if role_of(node) not in (Role.VIEW, Role.CONSTANT, Role.HOST)
     ]
-    shows = memory_shown(graph)
-    born = {value: at for at, node in enumerate(steps) for value in node.outputs}
-    last_read = {x: at for at, node in enumerate(steps) for v in node.inputs for x in shows[v]}
+    step_of = {node: at for at, node in enumerate(steps)}
+    last_reader = last_readers(steps, memory_shown(graph))
+
+    def life(chain: tuple[Value, ...]) -> tuple[int, int, int]:
+        last = last_reader.get(chain[-1], graph.producers[chain[-1]])
+        return step_of[graph.producers[chain[0]]], step_of[last], chain[0].type.nbytes
 
     chains = _working_values(graph, kernels)
-    lives = [(born[c[0]], last_read.get(c[-1], born[c[-1]]), c[0].type.nbytes) for c in chains]
+    lives = [life(chain) for chain in chains]
     buffers = (
         Buffer(values, first, last, offset)
         for values, (first, last, _), offset in zip(

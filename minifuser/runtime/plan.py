@@ -16,6 +16,7 @@ import numpy as np
 from minifuser.codegen.kernel import Kernel
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.memory import allocator, copy_in_layout, reinterpreted
+from minifuser.memory.lifetimes import dead_after
 from minifuser.memory.planner import plan_memory
 from minifuser.memory.workspace import Workspace
 from minifuser.ops.interpreter import run_node
@@ -65,10 +66,13 @@ class Plan:
             for value in graph.inputs
             if not value.type.weak and not (value.type.rank and self._only_kernels_read(value))
         ]
-        for node, dying in _dying_values(graph, self.donors).items():
+        self.dead_after = dead_after(graph, self.donors)
+        for node in graph.nodes:
             self._instructions.append(self._instruction(node, slots))
-            if dying:
-                self._instructions.append(partial(_forget, [slots[value] for value in dying]))
+            # An argument lives on anyway, and after the last node everything goes.
+            dead = [slots[value] for value in self.dead_after[node] if value in graph.producers]
+            if dead and node is not graph.nodes[-1]:
+                self._instructions.append(partial(_forget, dead))
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         """The last kernel may write an argument's update straight into it."""
@@ -174,14 +178,3 @@ def _is_foreign(node: Node, result: Any, operands: list[Any]) -> bool:
     if node.kind.namespace == "numpy" and not result.flags.writeable:
         return True
     return bool(node.kind.namespace) and any(np.may_share_memory(result, x) for x in operands)
-
-
-def _dying_values(graph: Graph, donors: dict[Value, Node]) -> dict[Node, list[Value]]:
-    """What to let go of after each node. A donor is kept for its kernel to write over."""
-    dying: dict[Node, list[Value]] = {node: [] for node in graph.nodes}
-    for node, values in graph.last_uses.items():
-        for value in values:
-            # An argument lives on anyway, and after the last node everything goes.
-            if value in graph.producers and donors.get(value, node) is not graph.nodes[-1]:
-                dying[donors.get(value, node)].append(value)
-    return dying

@@ -54,14 +54,6 @@ class ResidentPlan(Plan):
             value: window(base.type, chain).offset * base.type.dtype.itemsize
             for value, (base, chain) in self.chains.items()
         }
-        self._nodes = [node for node in graph.nodes if role_of(node) is not Role.VIEW]
-        last_user = {self.chains[v][0]: node for node in self._nodes for v in node.inputs}
-        last_user |= self.donors
-        for value in graph.outputs:
-            last_user.pop(self.chains[value][0], None)
-        self._dying: dict[Node, list[Value]] = {node: [] for node in self._nodes}
-        for base, node in last_user.items():
-            self._dying[node].append(base)
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         given = [each for each in arguments if is_device_array(each)]
@@ -69,16 +61,16 @@ class ResidentPlan(Plan):
         with self._driving():
             for value, argument in zip(self.graph.inputs, arguments, strict=True):
                 memory.add(value, argument)
-        for node in self._nodes:
+        for node in self.graph.nodes:
             if node in self.launchers:
                 with self._driving(wait=False):
                     memory.launch(self.launchers[node])
-            else:
+            elif role_of(node) is not Role.VIEW:
                 with self._driving(wait=False):
                     operands = [memory.on_host(value) for value in node.inputs]
                 memory.host.update(zip(node.outputs, self.call_numpy(node, operands), strict=True))
-            for base in self._dying[node]:
-                memory.forget(base)
+            for value in self.dead_after[node]:
+                memory.forget(value)
         with self._driving():
             if not given:
                 return [memory.on_host(value) for value in self.graph.outputs]
@@ -147,9 +139,9 @@ class _Memory:
         else:
             self.host[value] = argument if value.type.weak else np.asarray(argument)
 
-    def forget(self, base: Value) -> None:
-        self.host.pop(base, None)
-        self.device.pop(base, None)
+    def forget(self, value: Value) -> None:
+        self.host.pop(value, None)
+        self.device.pop(value, None)
 
     def on_device(self, value: Value) -> Place:
         base, _ = self.plan.chains[value]
