@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from minifuser.autodiff.tape import Tape, fail, is_numeric, record, source_from
+from minifuser.frontend.arguments import RequiresGrad
 from minifuser.frontend.operands import as_tracer, leaves_of, map_leaves, pinned
 from minifuser.frontend.python.trusted import trusted
 from minifuser.frontend.tracer import Tracer
@@ -18,12 +19,6 @@ from minifuser.ir.memory import is_device_array
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
-
-
-class RequiresGrad(NamedTuple):
-    """Marks an array as one whose gradient is wanted. `grad` builds none for those beside it."""
-
-    array: Any
 
 
 @trusted

@@ -6,65 +6,55 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from minifuser.frontend.arguments import ArgumentInfo, describe
 from minifuser.ir import TensorType
-from minifuser.ir.types import DTYPE_NAMES, Shape
-from minifuser.runtime.specs import ArgumentInfo, ArgumentSpec
-
-
-@dataclass(frozen=True)
-class StrideClass:
-    """How an array lies in memory. An axis of size 0 or 1 fits any class, so it is left out."""
-
-    is_dense: bool
-    axis_order: Shape
-
-    @staticmethod
-    def of(array: Any) -> StrideClass:
-        type = TensorType.of(array)
-        order = (axis for axis in type.axis_order if type.shape[axis] > 1 and type.size)
-        return StrideClass(type.is_dense, tuple(order))
-
-    def misfit(self, other: StrideClass) -> str | None:
-        if self.is_dense and not other.is_dense:
-            return "is strided, and the sample had no gaps"
-        shared = set(self.axis_order) & set(other.axis_order)
-        ours, theirs = ([a for a in each.axis_order if a in shared] for each in (self, other))
-        return None if ours == theirs else "has its axes in another order in memory than the sample"
+from minifuser.ir.types import DTYPE_NAMES
 
 
 @dataclass(frozen=True)
 class Guard:
-    names: tuple[str, ...]
-    spec: ArgumentSpec
-    classes: tuple[StrideClass | None, ...]  # None for an argument that is None.
+    arrays: dict[str, ArgumentInfo]  # By names such as `weights[0]`. None counts as an array.
 
     @staticmethod
     def of(arguments: Mapping[str, Any]) -> Guard:
-        tensors = dict(sorted(_tensors(arguments), key=lambda pair: pair[0]))
-        classes = (None if each is None else StrideClass.of(each) for each in tensors.values())
-        return Guard(tuple(tensors), ArgumentSpec(tensors.values()), tuple(classes))
+        return Guard(dict(sorted(_arrays(arguments), key=lambda pair: pair[0])))
 
     def why_it_fails(self, call: Guard) -> str | None:
-        if call.names != self.names:
-            return f"the arrays are {list(call.names)}, and the samples were {list(self.names)}"
-        for at, name in enumerate(self.names):
-            sample, given = self.spec.tensor_at(at), call.spec.tensor_at(at)
-            if given != sample:
+        if call.arrays.keys() != self.arrays.keys():
+            return f"the arrays are {list(call.arrays)}, and the samples were {list(self.arrays)}"
+        for name, sample in self.arrays.items():
+            given = call.arrays[name]
+            if given._without_sizes() != sample._without_sizes():
                 return f"{name} is {_described(given)}, and the sample was {_described(sample)}"
-            wanted, found = self.classes[at], call.classes[at]
-            if wanted and found and (misfit := wanted.misfit(found)):
+            if sample.defined and (misfit := _layout_misfit(_type(sample), _type(given))):
                 return f"{name} {misfit}"
         return None
 
 
-def _tensors(items: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each array and each None, with the way to it."""
+def _arrays(items: Any, path: str = "") -> Iterator[tuple[str, ArgumentInfo]]:
     for key, item in items.items() if isinstance(items, Mapping) else enumerate(items):
         name = f"{path}[{key!r}]" if path else str(key)
         if isinstance(item, tuple | list | dict):
-            yield from _tensors(item, name)
-        elif len(ArgumentSpec([item])):
-            yield name, item
+            yield from _arrays(item, name)
+        elif (info := describe(item)).is_tensor:
+            yield name, info
+
+
+def _type(info: ArgumentInfo) -> TensorType:
+    return TensorType.make(np.dtype(info.dtype), info.sizes or (), info.strides)
+
+
+def _layout_misfit(sample: TensorType, given: TensorType) -> str | None:
+    if sample.is_dense and not given.is_dense:
+        return "is strided, and the sample had no gaps"
+    # An axis of size 1 has no place in the order, and nor has any axis of an empty array.
+    axes = {axis for axis in range(sample.rank) if min(sample.shape[axis], given.shape[axis]) > 1}
+    wanted, found = ([a for a in each.axis_order if a in axes] for each in (sample, given))
+    if wanted != found and sample.size and given.size:
+        return "has its axes in another order in memory than the sample"
+    return None
 
 
 def _described(info: ArgumentInfo) -> str:

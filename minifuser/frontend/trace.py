@@ -16,7 +16,7 @@ import numpy as np
 
 from minifuser.ir import Attributes, Graph, Node, Origin, TensorType, Value
 from minifuser.ir.dataflow import backward_slice
-from minifuser.ir.memory import is_device_array
+from minifuser.ir.memory import is_array, is_device_array
 from minifuser.ops.callers import origin_of, user_frame
 from minifuser.ops.emitter import Emitter
 from minifuser.ops.interpreter import run_graph
@@ -136,7 +136,7 @@ class Trace(Emitter):
         self.remember(value, data)
         self._from_inputs.add(value)
         self.has_device_arrays |= is_device_array(data)
-        if isinstance(data, np.ndarray) or is_device_array(data):
+        if is_array(data):
             self._from_data.add(value)
         return value
 

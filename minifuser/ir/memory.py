@@ -90,6 +90,11 @@ def is_device_array(item: Any) -> bool:
     return isinstance(item, getattr(sys.modules.get("pyopencl.array"), "Array", ()))
 
 
+def is_array(item: Any) -> bool:
+    """On the host or on a device. A NumPy scalar is not one."""
+    return isinstance(item, np.ndarray) or is_device_array(item)
+
+
 def address(array: Array) -> int:
     first: int = array.__array_interface__["data"][0]
     return first

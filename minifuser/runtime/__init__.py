@@ -3,18 +3,13 @@
 The names from deploy/ are public here, so they are re-exported. Nothing else here imports them.
 """
 
-from minifuser.autodiff.pullbacks import RequiresGrad
 from minifuser.deploy.exported.function import Function, InputSpec, MemoryPlan, OutputSpec
 from minifuser.deploy.exported.registry import register_kernel
 from minifuser.deploy.static import StaticModule, StaticRuntime
+from minifuser.frontend.arguments import ArgumentInfo, RequiresGrad
 from minifuser.runtime.debug import debug_launch_graph
 from minifuser.runtime.opencl.kernel_cache import register_fusion
-from minifuser.runtime.specs import (
-    ArgumentInfo,
-    ArgumentSpec,
-    ArgumentSpecCreator,
-    CompleteArgumentSpec,
-)
+from minifuser.runtime.specs import ArgumentSpec, ArgumentSpecCreator, CompleteArgumentSpec
 
 __all__ = [
     "ArgumentInfo",

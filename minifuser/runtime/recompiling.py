@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from minifuser.frontend.arguments import describe
 from minifuser.frontend.python.snapshot import fixed_value
-from minifuser.ir.memory import is_device_array
+from minifuser.ir.memory import is_array
 from minifuser.runtime.plan_cache import MAX_KEYS, Entry
 
 MANY_BUILDS = 16  # Compilations that needed a new kernel, at about a tenth of a second each.
@@ -65,8 +64,10 @@ def _traits(entry: Entry, objects: Sequence[Any]) -> dict[Trait, int]:
     traits: dict[Trait, Any] = {}
     for slot, name in entry.guards.names.items():
         item = objects[slot]
-        if isinstance(item, np.ndarray) or is_device_array(item):
-            traits["shape", name], traits["layout", name] = item.shape, (item.dtype, item.strides)
+        if is_array(item):
+            info = describe(item)
+            traits["shape", name] = info.sizes
+            traits["layout", name] = info.dtype, info.byte_strides
         elif isinstance(item, tuple | list | dict):
             traits["length", name] = len(item)
         if slot in entry.guards.pinned or isinstance(item, str | bool | slice | range):

@@ -4,53 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from minifuser.autodiff.pullbacks import RequiresGrad
 from minifuser.errors import MinifuserError
+from minifuser.frontend.arguments import ArgumentInfo, describe
+from minifuser.frontend.arguments import RequiresGrad as RequiresGrad  # Old pickles name it here.
 from minifuser.ir import Graph
-from minifuser.ir.memory import is_device_array
-from minifuser.ir.types import DType, Shape
 from minifuser.parts import part
-
-HOST = "host"
-
-
-class ArgumentInfo(NamedTuple):
-    """One slot of a spec. What a spec does not record is None."""
-
-    is_tensor: bool  # True for an array, and for `None`, which is an array left undefined.
-    defined: bool = False
-    device: Any = None  # "host", or a `pyopencl.Device`.
-    dtype: DType | None = None
-    requires_grad: bool = False
-    rank: int | None = None
-    sizes: Shape | None = None
-    byte_strides: Shape | None = None
-
-    @property
-    def strides(self) -> Shape | None:
-        """In elements, as everywhere in the IR."""
-        if self.byte_strides is None or self.dtype is None:
-            return None
-        return tuple(stride // self.dtype.itemsize for stride in self.byte_strides)
-
-
-def _describe(argument: Any, with_grad: bool) -> ArgumentInfo:
-    requires_grad = False
-    if isinstance(argument, RequiresGrad):
-        argument, requires_grad = argument.array, with_grad
-    device: Any = HOST
-    if not isinstance(argument, np.ndarray):
-        if not is_device_array(argument):
-            return ArgumentInfo(is_tensor=argument is None, requires_grad=requires_grad)
-        device = argument.queue.device if argument.queue else argument.context.devices[0]
-    shape = argument.shape
-    return ArgumentInfo(
-        True, True, device, argument.dtype, requires_grad, len(shape), shape, argument.strides
-    )
 
 
 @dataclass(frozen=True, init=False)
@@ -60,7 +20,7 @@ class CompleteArgumentSpec:
     infos: tuple[ArgumentInfo, ...]
 
     def __init__(self, arguments: Iterable[Any], *, with_grad: bool = False) -> None:
-        object.__setattr__(self, "infos", tuple([_describe(each, with_grad) for each in arguments]))
+        object.__setattr__(self, "infos", tuple([describe(each, with_grad) for each in arguments]))
 
     def at(self, index: int) -> ArgumentInfo:
         return self.infos[index]
@@ -77,9 +37,7 @@ class ArgumentSpec:
 
     def __init__(self, arguments: Iterable[Any], *, with_grad: bool = False) -> None:
         complete = CompleteArgumentSpec(arguments, with_grad=with_grad).infos
-        infos = (
-            info._replace(sizes=None, byte_strides=None) for info in complete if info.is_tensor
-        )
+        infos = (info._without_sizes() for info in complete if info.is_tensor)
         object.__setattr__(self, "infos", tuple(infos))
 
     def tensor_at(self, index: int) -> ArgumentInfo:

@@ -23,7 +23,7 @@ from minifuser.frontend.trace import current_trace, is_tracing
 from minifuser.frontend.tracer import NumberTracer, StandIn, Tracer
 from minifuser.ir import Graph, Origin, TensorType, Value
 from minifuser.ir.symbol import FUSION_GROUP
-from minifuser.ir.types import DTYPE_NAMES, Array
+from minifuser.ir.types import Array
 from minifuser.ops.interpreter import interpret
 from minifuser.ops.lint import parse
 from minifuser.ops.promotion import Operand
@@ -32,17 +32,15 @@ from minifuser.ops.views import View
 
 
 def check_input(item: Any, type: TensorType, name: str) -> None:
+    is_array = isinstance(item, np.ndarray | np.generic)
     if type.weak:
         fits = isinstance(item, int | float if type.dtype.kind == "f" else int)
     else:
-        fits = isinstance(item, np.ndarray | np.generic) and (item.dtype, item.shape) == (
-            type.dtype,
-            type.shape,
-        )
+        fits = is_array and (item.dtype, item.shape) == (type.dtype, type.shape)
     if not fits:
         found = item.__class__.__name__
-        if isinstance(item, np.ndarray | np.generic):
-            found = f"{DTYPE_NAMES.get(item.dtype, item.dtype)}[{','.join(map(str, item.shape))}]"
+        if is_array:
+            found = TensorType.make(item.dtype, item.shape).brief()
         raise MinifuserError(f"{name} must be {type.brief()}, but is {found}")
 
 

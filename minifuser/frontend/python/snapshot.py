@@ -19,11 +19,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minifuser.frontend.arguments import ArgumentInfo, describe
 from minifuser.frontend.library_calls import LibraryFunction
 from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.frontend.python.readers import Absent
 from minifuser.frontend.python.trusted import as_they_are, is_fixed, is_plain_value_class
-from minifuser.ir.memory import is_device_array
+from minifuser.ir.memory import is_array, is_device_array
 from minifuser.ir.types import DTYPE_NAMES, PLAIN_ARRAYS
 
 # Every call walks what it can see. Past this, plain NumPy is surely faster.
@@ -91,10 +92,10 @@ class Snapshot:
         return list(self._slots.values())
 
     def arrays_from(self, slot: int) -> list[Any]:
-        return [x for x in self.objects[slot:] if isinstance(x, np.ndarray) or is_device_array(x)]
+        return [item for item in self.objects[slot:] if is_array(item)]
 
-    def layouts_from(self, slot: int) -> list[Any]:
-        return [(array.dtype, array.shape, array.strides) for array in self.arrays_from(slot)]
+    def layouts_from(self, slot: int) -> list[ArgumentInfo]:
+        return [describe(array) for array in self.arrays_from(slot)]
 
 
 def fixed_value(item: Any) -> Hashable | None:
@@ -175,7 +176,7 @@ class Read(NamedTuple):
     slot: int
     reader: Callable[[Any], Any]
     outline: Outline
-    layouts: list[Any]
+    layouts: list[ArgumentInfo]
 
 
 @dataclass
