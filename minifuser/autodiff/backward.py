@@ -23,7 +23,7 @@ import numpy as np
 from minifuser.autodiff.derivatives import DERIVATIVES, FLAT, Patch, undo_broadcast
 from minifuser.autodiff.library_derivatives import library_gradients
 from minifuser.errors import GradientError
-from minifuser.ir import Attributes, Graph, Node, Origin, Value
+from minifuser.ir import Attributes, Graph, Node, Value
 from minifuser.ir.dataflow import backward_slice
 from minifuser.ir.symbol import GRADIENT
 from minifuser.ir.types import DTYPE_NAMES
@@ -112,7 +112,7 @@ class _Writer(GraphBuilder):
             terms[result].append(Var(self, seed))
         for each in reversed(forward.nodes):
             if any(terms[value] and value.type.size for value in active.intersection(each.outputs)):
-                self._start(each.origin, here[each.outputs[0]].name)
+                self._start(each, here[each.outputs[0]].name)
                 if (found := self._step(each, terms, here, active)) is None:
                     raise _no_rule(each, forward)
                 for operand, term in found:
@@ -121,7 +121,7 @@ class _Writer(GraphBuilder):
         claimed: set[Value] = set(operands)
         results = []
         for source, output in zip(wanted, node.outputs, strict=True):
-            self._start(node.origin, output.name)
+            self._start(node, output.name)
             total = self._total(here[source], terms[source]).value
             results.append(self.emitter.owned(total, output.type, claimed))
             self.names[results[-1]] = output.name
@@ -136,15 +136,16 @@ class _Writer(GraphBuilder):
             inputs = tuple(here[value] for value in node.inputs)
             results = self._computed.get((node.kind, inputs, repr(node.attributes)))
             if results is None:
-                self.emitter.origin, self.emitter.ancestor = node.origin, None
+                self.emitter.continue_from(node)
                 replayed = replay_node(self.emitter, node, [*inputs])
                 results = tuple(as_value(self.emitter, each) for each in replayed)
             here.update(zip(node.outputs, results, strict=True))
         return here
 
-    def _start(self, origin: Origin | None, ancestor: str) -> None:
-        self.emitter.origin = replace(origin or Origin("", 0), is_backward=True)
-        self.emitter.ancestor = ancestor
+    def _start(self, forward: Node, ancestor: str) -> None:
+        """The next nodes are part of this node's gradient."""
+        self.emitter.continue_from(forward, ancestor)
+        self.emitter.is_backward = True
 
     def _step(
         self,

@@ -161,8 +161,8 @@ def _with_recipes(graph: Graph, recipes: dict[Value, _Recipe]) -> Graph:
             if step.output not in again:
                 inputs = tuple(again.get(value, value) for value in step.inputs)
                 twin = again[step.output] = Value(names.fresh(step.name), step.output.type)
-                origin = replace(step.origin, is_backward=True) if step.origin else node.origin
-                nodes.append(Node(step.kind, inputs, (twin,), step.attributes, origin, step.name))
+                repeat = replace(step, inputs=inputs, outputs=(twin,), ancestor=step.name)
+                nodes.append(replace(repeat, is_backward=True))
         inputs = tuple(again[value] if value in needed else value for value in node.inputs)
         nodes.append(replace(node, inputs=inputs) if needed else node)
     return Graph(graph.inputs, tuple(nodes), graph.outputs)

@@ -124,7 +124,7 @@ def _library_calls(compilation: Compilation) -> Iterator[str]:
     if compilation.library_calls:
         yield "Library calls, which NumPy runs between kernels"
     for node in compilation.library_calls[:MOST_LISTED]:
-        yield f"  {node!r}{_place(node)}"
+        yield f"  {node!r}{', backward' * node.is_backward}{_place(node)}"
     yield from _and_more(len(compilation.library_calls), "library_calls")
 
 
@@ -160,7 +160,7 @@ def _written(value: Value, kernel: Kernel) -> str:
 
 
 def _place(node: Node) -> str:
-    return f"  # {node.origin}{', backward' * node.is_backward}" if node.origin else ""
+    return f"  # {node.origin}" if node.origin else ""
 
 
 def _quoted(origin: Origin) -> str:

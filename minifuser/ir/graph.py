@@ -29,7 +29,8 @@ class Origin:
 
     file: str
     line: int
-    is_backward: bool = field(default=False, compare=False)  # It is part of that line's gradient.
+    # A copy of `Node.is_backward`, for users. The compiler reads the node's own.
+    is_backward: bool = field(default=False, compare=False)
 
     @property
     def text(self) -> str:
@@ -67,10 +68,14 @@ class Node:
     attributes: Attributes = field(default_factory=Attributes)
     origin: Origin | None = None
     ancestor: str | None = None  # For a node that a pass made: the first graph's node behind it.
+    is_backward: bool = False  # It is part of a gradient. The fuser treats such nodes differently.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "kind", Symbol(self.kind))
         object.__setattr__(self, "attributes", self.attributes.frozen())
+        if self.origin and self.origin.is_backward != self.is_backward:  # Either one may say so.
+            object.__setattr__(self, "is_backward", True)
+            object.__setattr__(self, "origin", Origin(self.origin.file, self.origin.line, True))
 
     @property
     def output(self) -> Value:
@@ -81,10 +86,6 @@ class Node:
     @property
     def name(self) -> str:
         return self.outputs[0].name
-
-    @property
-    def is_backward(self) -> bool:
-        return self.origin is not None and self.origin.is_backward
 
     @property
     def subgraph(self) -> Graph:

@@ -19,6 +19,7 @@ from minifuser.ir.types import DTYPES, PYTHON_SCALARS, Array, DType, Shape, Tens
 MAX_NESTING = 32  # The compiler itself nests graphs one deep.
 MAX_CHARACTERS = 16_000_000  # The longest trace prints as about a fifth of this.
 
+# Version 1 marked a backward node at the end of this comment, and such text is still read.
 _ORIGIN_COMMENT = re.compile(r"[ \t]*# (.+):(\d{1,9})(, backward)?[ \t\r]*$", re.MULTILINE)
 _TOKEN_MEANINGS = {
     "VALUE": "a value such as %x",
@@ -26,6 +27,7 @@ _TOKEN_MEANINGS = {
     "NUMBER": "a number",
     "STRING": "a string",
     "ELEMENTS": "elements such as {1, 2}",
+    "BACKWARD": "', backward'",
     "STRIDES": "', strides'",
     "$END": "the end of the text",
 }
@@ -116,7 +118,7 @@ class _Reader:
         return graph
 
     def node(self, tree: Any, scope: dict[str, Value]) -> Node:
-        outputs, kind, pairs, uses, close = tree.children
+        outputs, kind, pairs, uses, close, backward = tree.children
         attributes = Attributes()
         for key, item in (pair.children for pair in pairs.children):
             if key in attributes:
@@ -130,13 +132,14 @@ class _Reader:
         if re.fullmatch(rf"{FUSION_GROUP}_\d+", kind):
             attributes.set("subgraph", self.section(kind))
             kind = FUSION_GROUP
-        comment = _ORIGIN_COMMENT.match(self.text, close.end_pos)
-        is_backward = bool(comment and comment[3])
-        origin = Origin(self.file, close.line, is_backward)
+        comment = _ORIGIN_COMMENT.match(self.text, (backward or close).end_pos)
+        is_backward = bool(backward or (comment and comment[3]))
+        origin = Origin(self.file, close.line)
         if comment and not self.file:
-            origin = Origin(comment[1], int(comment[2]), is_backward)
+            origin = Origin(comment[1], int(comment[2]))
         inputs = self.look_up(uses, scope)
-        return Node(Symbol(str(kind)), inputs, self.define(outputs, scope), attributes, origin)
+        results = self.define(outputs, scope)
+        return Node(Symbol(str(kind)), inputs, results, attributes, origin, is_backward=is_backward)
 
     def define(self, tree: Any, scope: dict[str, Value]) -> tuple[Value, ...]:
         values = []

@@ -56,7 +56,10 @@ class _Printer:
 
     def graph_lines(self, graph: Graph, prefix: str) -> list[str]:
         inputs = ",\n      ".join(map(_declaration, graph.inputs))
-        nodes = [f"  {self.node_text(node)}{_origin_comment(node)}" for node in graph.nodes]
+        nodes = [
+            f"  {self.node_text(node)}{', backward' * node.is_backward}{_origin_comment(node)}"
+            for node in graph.nodes
+        ]
         return [f"{prefix}graph({inputs}):", *nodes, f"  return ({_names(graph.outputs)})"]
 
     def node_text(self, node: Node) -> str:
@@ -102,4 +105,4 @@ def _names(values: Iterable[Value]) -> str:
 def _origin_comment(node: Node) -> str:
     if node.origin is None or not node.origin.file:
         return ""
-    return f"  # {node.origin}" + ", backward" * node.origin.is_backward
+    return f"  # {node.origin}"

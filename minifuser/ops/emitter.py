@@ -48,6 +48,11 @@ class Emitter:
         # Where the next nodes come from.
         self.origin: Origin | None = None
         self.ancestor: str | None = None
+        self.is_backward = False
+
+    def continue_from(self, node: Node, ancestor: str | None = None) -> None:
+        """The next nodes stand for this one, so they have its line, and are backward if it is."""
+        self.origin, self.ancestor, self.is_backward = node.origin, ancestor, node.is_backward
 
     def value(self, name: str, type: TensorType | None) -> Value:
         return Value(self.names.fresh(name), type)
@@ -60,9 +65,8 @@ class Emitter:
     def emit_node(
         self, kind: str, inputs: Sequence[Value], outputs: Sequence[Value], attributes: Attributes
     ) -> Node:
-        return self.add(
-            Node(Symbol(kind), (*inputs,), (*outputs,), attributes, self.origin, self.ancestor)
-        )
+        history = self.origin, self.ancestor, self.is_backward
+        return self.add(Node(Symbol(kind), (*inputs,), (*outputs,), attributes, *history))
 
     def emit(
         self,

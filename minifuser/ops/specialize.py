@@ -73,7 +73,7 @@ def _replay(
         if node.kind is FUSION_GROUP:
             results = _replay(emitter, node.subgraph, operands, names)
         else:
-            emitter.origin = node.origin
+            emitter.continue_from(node)
             try:
                 results = replay_node(emitter, node, operands)
             except (LintError, ValueError, TypeError, OverflowError) as problem:

@@ -24,7 +24,7 @@ class Rewriter(Emitter):
 
     def start(self, node: Node) -> None:
         """Whatever is emitted next descends from this node."""
-        self.origin, self.ancestor = node.origin, node.ancestor or node.name
+        self.continue_from(node, node.ancestor or node.name)
 
     def report(self, node: Node, reason: str, sentence: str) -> None:
         self.decisions.append(Decision(Verdict.REWRITTEN, reason, (node.name,), sentence))

@@ -31,7 +31,9 @@ def evaluate(node: Node, operands: Sequence[Any]) -> Any:
 def as_constant(node: Node, array: Any) -> Node:
     """A `Constant` node that defines the same value as this node does."""
     attributes = Attributes({"value": np.asarray(array)})
-    return Node(Symbol("Constant"), (), node.outputs, attributes, node.origin)
+    return Node(
+        Symbol("Constant"), (), node.outputs, attributes, node.origin, is_backward=node.is_backward
+    )
 
 
 def is_reduction(node: Node) -> bool:

@@ -127,8 +127,9 @@ def _decision(loaded: Loaded, decision: Decision) -> Iterator[Text]:
 def _value(loaded: Loaded, stage: Stage, row: Row) -> Iterator[Text]:
     assert row.value is not None
     type, origin = row.value.type, row.node.origin if row.node else None
+    is_backward = row.node is not None and row.node.is_backward
     strides = f", strides {list(type.strides)}" if type.rank else ""
-    source = f"the gradient of {origin}" if origin and origin.is_backward else origin
+    source = f"the gradient of {origin}" if origin and is_backward else origin
     yield coloured_ir(f"{row.value} : {type.brief()}{strides}, from {source or 'the caller'}")
     yield Text(f"values: {loaded.samples.get(stage.step, {}).get(row.key, '…')}")
     if row.node and len(row.node.attributes):
