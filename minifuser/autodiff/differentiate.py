@@ -26,7 +26,7 @@ from minifuser.ops.table import base_of, lookup, role_of
 from minifuser.passes.costs import (
     FREE_ADDITIONS,
     NEGLIGIBLE_MEMORY,
-    library_eras,
+    count_calls_before,
     worth_recomputing,
 )
 from minifuser.passes.decisions import Decision, PassResult, Verdict, format_bytes
@@ -50,7 +50,7 @@ class _Recipe(NamedTuple):
 
 class _Planner:
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.eras = graph, library_eras(graph)
+        self.graph, self.calls_before = graph, count_calls_before(graph)
         self.saved: set[Value] = set()
         self.recipes: dict[Value, _Recipe] = {}
         self.readers: dict[Value, list[Node]] = defaultdict(list)  # Backward, of forward values.
@@ -77,8 +77,8 @@ class _Planner:
     def _why_saved(self, value: Value) -> str | None:
         graph, readers, type = self.graph, self.readers[value], value.type
         forward_users = [node for node in graph.users[value] if not node.is_backward]
-        last_era = max(self.eras[node] for node in (graph.producers[value], *forward_users))
-        if last_era >= self.eras[readers[0]]:
+        forward = (graph.producers[value], *forward_users)
+        if max(self.calls_before[node] for node in forward) >= self.calls_before[readers[0]]:
             return "no library call comes between, so a register may be enough to hold it"
         if value in graph.outputs:
             return "it is a result anyway"

@@ -15,7 +15,7 @@ import numpy as np
 from minifuser.ir import Graph, Node, Value
 from minifuser.ops.record import Role
 from minifuser.ops.table import is_literal, role_of
-from minifuser.passes.costs import NEGLIGIBLE_MEMORY, Eras, library_eras
+from minifuser.passes.costs import NEGLIGIBLE_MEMORY, CallCounts, count_calls_before
 from minifuser.passes.decisions import PassResult
 from minifuser.passes.rewriter import Rewriter
 
@@ -23,7 +23,7 @@ from minifuser.passes.rewriter import Rewriter
 def merge_common_subexpressions(graph: Graph) -> PassResult:
     rewriter = Rewriter(graph)
     first_seen: dict[Hashable, Node] = {}
-    eras = library_eras(graph)
+    calls_before = count_calls_before(graph)
     for node in graph.nodes:
         rewriter.start(node)
         inputs = [rewriter.new[value] for value in node.inputs]
@@ -32,7 +32,7 @@ def merge_common_subexpressions(graph: Graph) -> PassResult:
         if (
             twin is None
             or _is_recomputed(twin, node)
-            or _would_hold_memory(graph, twin, node, eras)
+            or _would_hold_memory(graph, twin, node, calls_before)
         ):
             first_seen[computation] = node
             rewriter.keep(node, inputs)
@@ -50,12 +50,12 @@ def _is_recomputed(twin: Node, node: Node) -> bool:
     return is_large and node.is_backward and not twin.is_backward
 
 
-def _would_hold_memory(graph: Graph, twin: Node, node: Node, eras: Eras) -> bool:
+def _would_hold_memory(graph: Graph, twin: Node, node: Node, calls_before: CallCounts) -> bool:
     """Whether a large array, which NumPy frees, would have to wait through a library call."""
     return role_of(node) is not Role.VIEW and any(
         value.type.nbytes > NEGLIGIBLE_MEMORY
         and value not in graph.outputs
-        and all(eras[user] < eras[node] for user in graph.users[value])
+        and all(calls_before[user] < calls_before[node] for user in graph.users[value])
         for value in twin.outputs
     )
 

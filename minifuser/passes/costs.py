@@ -20,11 +20,14 @@ FREE_ADDITIONS = 4
 # Holding this many bytes for longer is no reason to give up a fusion.
 NEGLIGIBLE_MEMORY = 1 << 18
 
-Eras = dict[Node, int]
+CallCounts = dict[Node, int]
 
 
-def library_eras(graph: Graph) -> Eras:
-    """For each node, how many library calls come before it in the program."""
+def count_calls_before(graph: Graph) -> CallCounts:
+    """For each node, how many library calls come before it in the program.
+
+    If two nodes have different counts, what one leaves for the other waits in memory during a call.
+    """
     counts = accumulate((role_of(node) is Role.LIBRARY for node in graph.nodes), initial=0)
     return dict(zip(graph.nodes, counts, strict=False))
 

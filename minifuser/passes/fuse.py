@@ -23,7 +23,7 @@ from minifuser.ir.symbol import FUSED_CONCAT, FUSION_GROUP
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import base_of, is_literal, lookup, role_of
 from minifuser.parts import part
-from minifuser.passes.costs import library_eras
+from minifuser.passes.costs import count_calls_before
 from minifuser.passes.dead_code import remove_dead_code
 from minifuser.passes.decisions import Decision, PassResult, Refusal, Verdict
 from minifuser.passes.groups import Group, Grouping
@@ -93,7 +93,7 @@ class _Fuser:
     def __init__(self, graph: Graph, target: Target, options: Options) -> None:
         self.graph, self.target, self.options = graph, target, options
         self.grouping = Grouping(graph)
-        self.eras = library_eras(graph)
+        self.calls_before = count_calls_before(graph)
         self.fusible = dict.fromkeys(node for node in graph.nodes if has_kernel(node, target))
         self.merges: list[Decision] = []
         self.refusals: dict[frozenset[Group], Refusal] = {}
@@ -121,7 +121,9 @@ class _Fuser:
             return False
         candidate = grouping.candidate(*pair)
         refusal = why_illegal(grouping, candidate, self.target, self.options)
-        if refusal := refusal or why_unprofitable(grouping, candidate, self.eras, self.target):
+        if refusal := refusal or why_unprofitable(
+            grouping, candidate, self.calls_before, self.target
+        ):
             self.refusals[pair] = refusal
             return False
         saved = sum(map(grouping.bytes_moved, pair)) - grouping.bytes_moved(candidate.merged)

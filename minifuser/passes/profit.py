@@ -9,7 +9,7 @@ from minifuser.ir import Graph, Value
 from minifuser.ir.dataflow import backward_slice
 from minifuser.ops.table import base_of, lookup
 from minifuser.parts import part
-from minifuser.passes.costs import FREE_ADDITIONS, NEGLIGIBLE_MEMORY, Eras, worth_recomputing
+from minifuser.passes.costs import FREE_ADDITIONS, NEGLIGIBLE_MEMORY, CallCounts, worth_recomputing
 from minifuser.passes.decisions import Refusal, format_bytes
 from minifuser.passes.groups import Candidate, Group, Grouping
 from minifuser.passes.options import Target
@@ -21,12 +21,14 @@ STATEMENTS_PER_STORE = 4
 
 
 def why_unprofitable(
-    grouping: Grouping, candidate: Candidate, eras: Eras, target: Target
+    grouping: Grouping, candidate: Candidate, calls_before: CallCounts, target: Target
 ) -> Refusal | None:
     refusal = _too_long(candidate.merged) or _nothing_shared(candidate)
     if refusal or target.is_general:  # The other rules weigh sizes, which may then be anything.
         return refusal
-    return _recomputes_too_much(candidate) or _raises_peak_memory(grouping.graph, candidate, eras)
+    return _recomputes_too_much(candidate) or _raises_peak_memory(
+        grouping.graph, candidate, calls_before
+    )
 
 
 def _too_long(group: Group) -> Refusal | None:
@@ -117,23 +119,28 @@ def _work_behind(value: Value, group: Group) -> int:
     return sum(lookup(node.kind).cost for node in backward_slice(in_loop, [value]))
 
 
-def _raises_peak_memory(graph: Graph, candidate: Candidate, eras: Eras) -> Refusal | None:
+def _raises_peak_memory(
+    graph: Graph, candidate: Candidate, calls_before: CallCounts
+) -> Refusal | None:
     """In `total += x @ w[k]`, one kernel for all the additions would keep every product alive."""
     first, second = candidate.first, candidate.second
     joins_forward = second.nodes[0].is_backward and not first.nodes[0].is_backward
-    early, late = eras[first.nodes[0 if joins_forward else -1]], eras[second.nodes[-1]]
+    early, late = (
+        calls_before[first.nodes[0 if joins_forward else -1]],
+        calls_before[second.nodes[-1]],
+    )
     if early >= late:
         return None
 
-    def freed_by(group: Group, era: int) -> int:
+    def freed_by(group: Group, calls: int) -> int:
         bases = {base_of(value, graph.producers) for value in group.inputs}
         temporaries = (
             base for base in bases if base in graph.producers and base not in graph.outputs
         )
-        return _bytes(base for base in temporaries if eras[graph.users[base][-1]] <= era)
+        return _bytes(base for base in temporaries if calls_before[graph.users[base][-1]] <= calls)
 
     is_needed_early = any(
-        eras[user] < late for value in first.outputs for user in graph.users[value]
+        calls_before[user] < late for value in first.outputs for user in graph.users[value]
     )
     if joins_forward:
         extra = _bytes(second.outputs)  # `differentiate` has chosen what to hold. This is not it.
