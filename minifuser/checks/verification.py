@@ -89,16 +89,21 @@ class Verification:
         if plan is None or not self.can_launch:
             return ()
 
-        donors = plan.donors
-        donated = {v: x for v, x in zip(plan.graph.inputs, self.inputs, strict=True) if v in donors}
+        # A kernel that works in place may leave elements as they are, so it needs the old contents.
+        old_contents: dict[Value, Any] = {}
+
+        def remember(values: Sequence[Value], arrays: Sequence[Any]) -> None:
+            pairs = zip(values, arrays, strict=True)
+            old_contents.update(pair for pair in pairs if pair[0] in plan.overwriters)
 
         def run(node: Node, operands: Sequence[Any]) -> list[Any]:
             expected = run_node(node, operands)
             if node in plan.launchers:
-                checks[node] = _check_kernel(plan.launchers[node], operands, donated, expected)
-            donated.update(p for p in zip(node.outputs, expected, strict=True) if p[0] in donors)
+                checks[node] = _check_kernel(plan.launchers[node], operands, old_contents, expected)
+            remember(node.outputs, expected)
             return expected
 
+        remember(plan.graph.inputs, self.inputs)
         run_graph(plan.graph, self.inputs, run)
         return tuple(
             Check(f"kernel {number}", checks[kernel.group])
@@ -111,7 +116,7 @@ class Verification:
         plan = self._entry.plan
         assert plan is not None
         inputs = zip(plan.graph.inputs, self.inputs, strict=True)
-        spared = [copy_in_layout(x, v.type) if v in plan.donors else x for v, x in inputs]
+        spared = [copy_in_layout(x, v.type) if v in plan.overwriters else x for v, x in inputs]
         return self._named(plan.run(spared))
 
     @cached_property
@@ -225,7 +230,7 @@ def named_arrays(name: str, item: Any, _around: tuple[int, ...] = ()) -> Iterato
 
 
 def _check_kernel(
-    launch: Launcher, operands: Sequence[Any], donated: dict[Value, Any], expected: list[Any]
+    launch: Launcher, operands: Sequence[Any], old_contents: dict[Value, Any], expected: list[Any]
 ) -> tuple[Difference, ...]:
     group = launch.kernel.group
     inputs = [
@@ -233,8 +238,8 @@ def _check_kernel(
         for value, array in zip(group.inputs, operands, strict=True)
     ]
     outputs = [
-        reinterpreted(copy_in_layout(donated.pop(donor), donor.type), value.type)
-        if (donor := launch.kernel.donors.get(value))
+        reinterpreted(copy_in_layout(old_contents.pop(old), old.type), value.type)
+        if (old := launch.kernel.donors.get(value))
         else allocate(value.type)
         for value in group.outputs
     ]

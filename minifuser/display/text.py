@@ -155,8 +155,8 @@ def _declared(value: Value) -> str:
 
 
 def _written(value: Value, kernel: Kernel) -> str:
-    donor = kernel.donors.get(value)
-    return _declared(value) + (f" (over {donor})" if donor else "")
+    old = kernel.donors.get(value)
+    return _declared(value) + (f" (over {old})" if old else "")
 
 
 def _place(node: Node) -> str:

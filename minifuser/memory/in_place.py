@@ -46,8 +46,8 @@ def plan_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, InPlac
             for new, old in (updated.items() if group is graph.nodes[-1] else ())
             if new.type == old.type and old not in still_needed
         }
-        has_donors = dying or arguments
-        plans[group] = _plan_group(graph, group, dying, arguments) if has_donors else InPlace()
+        can_reuse = dying or arguments
+        plans[group] = _plan_group(graph, group, dying, arguments) if can_reuse else InPlace()
     return plans
 
 

@@ -93,16 +93,19 @@ def place_buffers(lives: list[tuple[int, int, int]]) -> list[int]:
 
 
 def _working_values(graph: Graph, kernels: Sequence[Kernel]) -> list[tuple[Value, ...]]:
-    """What can be written to a given place, and is no result, with all that is written over it."""
-    heirs = {donor: value for kernel in kernels for value, donor in kernel.donors.items()}
-    inherited = set(heirs.values())
+    """Chains of values that share a buffer: in (%a, %b), a kernel writes %b over %a.
+
+    Only a kernel or a matrix product can be told where to write. A result needs its own memory.
+    """
+    written_over = {old: new for kernel in kernels for new, old in kernel.donors.items()}
+    in_place = set(written_over.values())
     results = {base_of(value, graph.producers) for value in graph.outputs}
     chains = []
     for value, node in graph.producers.items():
-        if node.kind in (FUSION_GROUP, "matmul") and value not in inherited and value.type.size:
+        if node.kind in (FUSION_GROUP, "matmul") and value not in in_place and value.type.size:
             chain = [value]
-            while chain[-1] in heirs:
-                chain.append(heirs[chain[-1]])
+            while chain[-1] in written_over:
+                chain.append(written_over[chain[-1]])
             if chain[-1] not in results:
                 chains.append(tuple(chain))
     return chains

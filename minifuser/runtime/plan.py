@@ -49,10 +49,11 @@ class Plan:
         self.launchers = {
             k.group: Launcher(k, device) for k in kernels if isinstance(device, Device)
         }
-        self.donors = {donor: k.group for k in kernels for donor in k.donors.values()}
+        # For each array whose memory is reused in place, the node that writes over it.
+        self.overwriters = {old: k.group for k in kernels for old in k.donors.values()}
         # A library call's result must be an array of its own if it is returned or overwritten.
         self._must_be_new = {base_of(value, graph.producers) for value in graph.outputs}
-        self._must_be_new.update(self.donors)
+        self._must_be_new.update(self.overwriters)
 
         self._placed = workspace.allocators(plan_memory(graph, kernels)) if workspace else {}
 
@@ -66,7 +67,7 @@ class Plan:
             for value in graph.inputs
             if not value.type.weak and not (value.type.rank and self._only_kernels_read(value))
         ]
-        self.dead_after = dead_after(graph, self.donors)
+        self.dead_after = dead_after(graph, self.overwriters)
         for node in graph.nodes:
             self._instructions.append(self._instruction(node, slots))
             # An argument lives on anyway, and after the last node everything goes.
@@ -122,18 +123,18 @@ class Plan:
 def _launch(
     launcher: Launcher, slots: Slots, placed: Mapping[Value, Callable[[], Any]]
 ) -> Instruction:
-    group, donors = launcher.kernel.group, launcher.kernel.donors
+    group, overwrites = launcher.kernel.group, launcher.kernel.donors
     fresh = [
-        (slots[v], placed.get(v) or allocator(v.type)) for v in group.outputs if v not in donors
+        (slots[v], placed.get(v) or allocator(v.type)) for v in group.outputs if v not in overwrites
     ]
-    reused = [(slots[value], slots[donor], value.type) for value, donor in donors.items()]
+    reused = [(slots[new], slots[old], new.type) for new, old in overwrites.items()]
     operands = [slots[value] for value in launcher.operands]
 
     def launch(values: list[Any]) -> None:
         for at, allocate in fresh:
             values[at] = allocate()
-        for at, donor, type in reused:
-            values[at] = reinterpreted(values[donor], type)
+        for at, old, type in reused:
+            values[at] = reinterpreted(values[old], type)
         launcher.run([values[at] for at in operands])
 
     return launch

@@ -160,10 +160,9 @@ class _Memory:
         return array
 
     def launch(self, launcher: Launcher) -> None:
-        group, donors = launcher.kernel.group, launcher.kernel.donors
-        for output in group.outputs:
-            donor = donors.get(output)
-            self.device[output] = self.on_device(donor) if donor else self.new_place(output.type)
+        for output in launcher.kernel.group.outputs:
+            old = launcher.kernel.donors.get(output)
+            self.device[output] = self.on_device(old) if old else self.new_place(output.type)
         launch_at(launcher, [self.on_device(value) for value in launcher.operands])
 
 

@@ -68,8 +68,8 @@ class Pane(ScrollView, can_focus=True):
         if key and key in listing.keys:
             self.choose(listing.keys.index(key))
         else:
-            heirs = (at for at, each in enumerate(listing.links) if each.roots == link.roots)
-            self.choose(next(heirs, None) if link.roots else None)
+            descendants = (at for at, each in enumerate(listing.links) if each.roots == link.roots)
+            self.choose(next(descendants, None) if link.roots else None)
 
     def choose(self, at: int | None) -> None:
         self.cursor = at
