@@ -4,8 +4,8 @@
 # **Why not put the whole program in one kernel?**
 #
 # The fuser starts with each op as a *group* of its own. It merges two groups when one reads what
-# the other makes, or when they are *siblings*, which read the same array. Each group ends as a
-# kernel.
+# the other makes (*vertical fusion*), or when both read the same array (*horizontal fusion*, which
+# the record of decisions calls `sibling`). Each group ends as a kernel.
 
 # %%
 import numpy as np
@@ -56,7 +56,7 @@ show(draw(decisions(residual, *gates[:2])), "06_cycle")
 # not merge if a path leads from one to the other through a third.
 #
 # That third may be an ordinary group, which merges with one of them later. Then the objection is
-# gone. So the fuser goes round and round its pairs, until nothing changes.
+# gone. So the fuser tries its pairs again and again, until nothing changes.
 #
 # ## Profit: recomputation
 #

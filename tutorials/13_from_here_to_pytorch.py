@@ -68,7 +68,7 @@ print("NumPy's meaning:  ", x.var(), (x.astype(np.int32) / 2).dtype)
 # | `@` is a library call | it is generated too, with the ops after it fused into its last step |
 # | rules pick a schedule | several are built and timed, which is *autotuning* |
 # | NumPy's very bits | sums are reordered and ops are merged, for speed |
-# | producers merge in program order, then siblings | they are ranked by a score |
+# | vertical merges in program order, then horizontal | they are ranked by a score |
 #
 # ## The order of merges
 #

@@ -4,8 +4,10 @@
     %d = tanh(%c)          ->       with FusionGroup_0 = graph(%a, %b): ...
 
 Inside a kernel, %c lives in a register and never travels to memory and back. Each op starts as a
-group of its own. Then two groups merge whenever one feeds the other, or both read the same array,
-unless legality.py or profit.py objects.
+group of its own. Then two groups merge, unless legality.py or profit.py objects, whenever
+
+    one reads what the other makes:   *vertical* fusion, of a producer and its consumer
+    both read the same array:         *horizontal* fusion, as in `x + 1, x * 2`
 """
 
 from __future__ import annotations
@@ -31,8 +33,8 @@ from minifuser.passes.legality import different_reductions, why_illegal
 from minifuser.passes.options import Options, Target
 from minifuser.passes.profit import why_unprofitable
 
-# Trying every pair of an array's readers would take quadratic time.
-SIBLINGS_TRIED = 4
+# Each reader of an array is paired with this many before it. All pairs would take quadratic time.
+READERS_TRIED = 4
 
 _WHY_NOT_LIFTED = {
     Role.ELEMENTWISE: "The view was not lifted: the array is stored anyway, or storing is cheaper.",
@@ -47,28 +49,30 @@ class Pair(NamedTuple):
     one: Node
     other: Node
     value: Value
-    are_siblings: bool
+    are_siblings: bool  # Both read it, so this would be a horizontal fusion.
 
 
 def fuse(graph: Graph, target: Target, options: Options) -> PassResult:
     _check_names(graph, options)
     fuser = _Fuser(graph, target, options)
-    grow_groups(order_merges([*fuser.producer_pairs(), *fuser.sibling_pairs()]), fuser.try_merge)
-    decisions = (*fuser.merges, *fuser.refused_edges(), *fuser.refused_siblings())
+    grow_groups(order_merges([*fuser.vertical_pairs(), *fuser.horizontal_pairs()]), fuser.try_merge)
+    decisions = (*fuser.merges, *fuser.refused_edges(), *fuser.refused_horizontal())
     return PassResult(grouped_graph(fuser.grouping, target), decisions)
 
 
 @part("fusion_policy")
 def order_merges(pairs: list[Pair]) -> list[list[Pair]]:
     """Sort the pairs into tiers. One merge can rule out another, so the order matters."""
-    producers = [pair for pair in pairs if not pair.are_siblings]
-    # `mask.sum()` widens each bool to 8 bytes, which had better not be what gets stored.
-    producers.sort(key=lambda p: p.one.kind != "cast" or role_of(p.other) is not Role.REDUCTION)
-    # What a gradient recomputes must join its reader, before a row's number draws it elsewhere.
-    producers.sort(
+    vertical = [pair for pair in pairs if not pair.are_siblings]
+    # A cast into a reduction goes first. `mask.sum()` casts each bool to 8 bytes, and if the cast
+    # joined the kernel that makes the mask, that wide array would be stored.
+    vertical.sort(key=lambda p: p.one.kind != "cast" or role_of(p.other) is not Role.REDUCTION)
+    # A backward op that broadcasts its operand goes last. A gradient may recompute `x - mean` for a
+    # sum down the columns, and it must join that sum before it can join the kernel of `mean`.
+    vertical.sort(
         key=lambda p: p.other.is_backward and p.value.type.size < p.other.output.type.size
     )
-    return [producers, [pair for pair in pairs if pair.are_siblings]]
+    return [vertical, [pair for pair in pairs if pair.are_siblings]]
 
 
 @part("grouping_loop")
@@ -98,19 +102,19 @@ class _Fuser:
         self.merges: list[Decision] = []
         self.refusals: dict[frozenset[Group], Refusal] = {}
 
-    def producer_pairs(self) -> Iterator[Pair]:
+    def vertical_pairs(self) -> Iterator[Pair]:
         for consumer in self.fusible:
             for value in consumer.inputs:
                 if (producer := self.graph.producers.get(value)) in self.fusible:
                     yield Pair(producer, consumer, value, are_siblings=False)
 
-    def sibling_pairs(self) -> Iterator[Pair]:
+    def horizontal_pairs(self) -> Iterator[Pair]:
         """Nodes that read the same array, through any view."""
         readers: dict[Value, list[Node]] = defaultdict(list)
         for node in self.fusible:
             for array in dict.fromkeys(base_of(v, self.graph.producers) for v in node.inputs):
                 if array.type.rank:
-                    for earlier in readers[array][-SIBLINGS_TRIED:]:
+                    for earlier in readers[array][-READERS_TRIED:]:
                         yield Pair(earlier, node, array, are_siblings=True)
                     readers[array].append(node)
 
@@ -155,9 +159,9 @@ class _Fuser:
                     written = 0 if array in self.graph.outputs else array.type.nbytes
                     yield refusal.decision((array.name, consumer.name), written + value.type.nbytes)
 
-    def refused_siblings(self) -> Iterator[Decision]:
+    def refused_horizontal(self) -> Iterator[Decision]:
         seen: set[frozenset[Group]] = set()
-        for one, other, array, _ in self.sibling_pairs():
+        for one, other, array, _ in self.horizontal_pairs():
             pair = self.groups_of(one, other)
             if pair in self.refusals and pair not in seen and not _are_connected(*pair):
                 seen.add(pair)
@@ -177,7 +181,7 @@ class _Fuser:
         if outsiders:
             return Refusal("library_call", _why_no_kernel(outsiders[0]))
         if value not in producer.outputs:
-            # A clash of reductions is the deeper reason, since it would hold without the view too.
+            # If they also reduce different axes, report that: it would hold without the view too.
             groups = (self.grouping.group_of[node] for node in (producer, consumer))
             return different_reductions(self.grouping.candidate(*groups)) or Refusal(
                 "view",
@@ -210,7 +214,8 @@ def _check_names(graph: Graph, options: Options) -> None:
 def grouped_graph(grouping: Grouping, target: Target) -> Graph:
     graph = grouping.graph
     index = {node: at for at, node in enumerate(graph.nodes)}
-    # Literals are not among any group's inputs, so only going first keeps them ahead of users.
+    # No group lists a literal as an input, so the order of groups may put one after its reader.
+    # Put them all first.
     nodes = [node for node in graph.nodes if is_literal(node)]
     for group in grouping.in_order():
         if has_kernel(group.nodes[0], target):

@@ -35,8 +35,8 @@ def _too_long(group: Group) -> Refusal | None:
     stores: dict[Value, int] = defaultdict(lambda: 1)
     for concat in group.concats:
         stores[concat.output] = sum(stores[piece] for piece in concat.inputs)
-    # Each round of reductions computes the elements again.
-    statements = len(group.nodes) * (1 + _rounds(group))
+    # Each pass over the reduction axis computes the elements again: softmax makes three.
+    statements = len(group.nodes) * (1 + _reduction_depth(group))
     statements += STATEMENTS_PER_STORE * sum(stores[value] for value in group.outputs)
     if statements <= MAX_STATEMENTS:
         return None
@@ -46,7 +46,8 @@ def _too_long(group: Group) -> Refusal | None:
     )
 
 
-def _rounds(group: Group) -> int:
+def _reduction_depth(group: Group) -> int:
+    """The longest chain of reductions in which each needs the one before. Softmax has 2."""
     depth: dict[Value, int] = defaultdict(int)
     for node in group.nodes if group.reductions else ():
         before = max((depth[value] for value in node.inputs), default=0)
@@ -55,7 +56,7 @@ def _rounds(group: Group) -> int:
 
 
 def _nothing_shared(candidate: Candidate) -> Refusal | None:
-    """Siblings gain by loading an element once for both, which needs one loop for both."""
+    """Horizontal fusion gains by loading an element once for both ops. That needs one loop."""
     first, second = candidate.first, candidate.second
     if not set(first.outputs).isdisjoint(second.inputs) or _loops(first) & _loops(second):
         return None
@@ -133,6 +134,7 @@ def _raises_peak_memory(
         return None
 
     def freed_by(group: Group, calls: int) -> int:
+        """The bytes of its temporary inputs that nothing reads after this many library calls."""
         bases = {base_of(value, graph.producers) for value in group.inputs}
         temporaries = (
             base for base in bases if base in graph.producers and base not in graph.outputs
@@ -143,10 +145,12 @@ def _raises_peak_memory(
         calls_before[user] < late for value in first.outputs for user in graph.users[value]
     )
     if joins_forward:
-        extra = _bytes(second.outputs)  # `differentiate` has chosen what to hold. This is not it.
-    elif is_needed_early:  # The second group has to move up.
+        # `differentiate` has chosen the forward values to hold. Fused with a forward kernel, these
+        # backward results would be computed early, and held too.
+        extra = _bytes(second.outputs)
+    elif is_needed_early:  # The kernel must run before the call, so its results wait.
         extra = _bytes(second.outputs) - freed_by(second, late)
-    else:  # The first group can wait.
+    else:  # The kernel runs after the call, so its inputs wait.
         extra = freed_by(first, early) - _bytes(first.outputs)
     if extra <= NEGLIGIBLE_MEMORY:
         return None

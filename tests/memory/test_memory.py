@@ -46,7 +46,7 @@ def reduced_at_once(x, w):
     return [np.sort(x * k).max() for k in range(2, 8)]
 
 
-def siblings_used_in_turn(x, w):
+def readers_used_in_turn(x, w):
     total = 0
     for k in range(2, 8):
         total += np.cumsum(x * k, axis=0)[-1, -1]
@@ -73,7 +73,7 @@ def shared_subexpression(x, w):
 
 
 PROGRAMS = [
-    *(layers, running_total, reduced_at_once, siblings_used_in_turn),
+    *(layers, running_total, reduced_at_once, readers_used_in_turn),
     *(rows_assigned, repeated_stencil, shared_subexpression),
 ]
 

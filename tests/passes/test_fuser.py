@@ -11,7 +11,7 @@ X, Y = noise(5, 7), noise(5, 7, seed=1)
 ONE_KERNEL = {
     "a chain": lambda x, y: np.sqrt(abs(x * y) + 1),
     "a diamond": lambda x, y: (x + y) * (x + y - x),
-    "siblings": lambda x, y: (x * 2, x + y, y - 1),
+    "horizontal fusion": lambda x, y: (x * 2, x + y, y - 1),
     "an intermediate that is also a result": lambda x, y: (z := x * y, z + 1),
     "a broadcast": lambda x, y: x * (y[0] + 1) - y[:, :1],
     "a split of a sum": lambda x, y: np.multiply(*np.split((x + y)[1:], 2)),

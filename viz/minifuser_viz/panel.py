@@ -184,7 +184,7 @@ def write_legend(dot: Digraph, panels: Sequence[Panel], theme: Theme) -> None:
         "━━ through memory": any(arrow.through_memory for arrow in arrows),
         "── in a register": any(not arrow.through_memory for arrow in arrows),
         "━━ not fused, and why": any(arrow.refusals for arrow in arrows),
-        "┈┈ siblings not fused": any(panel.scene.apart for panel in panels),
+        "┈┈ not fused horizontally": any(panel.scene.apart for panel in panels),
     }
     key = [
         font(text, 9, theme.alarm if "fused" in text else theme.ink) + '<br align="left"/>'

@@ -41,7 +41,7 @@ class Arrow:
 class Scene:
     boxes: list[Box] = field(default_factory=list)
     arrows: list[Arrow] = field(default_factory=list)
-    apart: list[tuple[Box, Box, Decision]] = field(default_factory=list)  # Unfused siblings.
+    apart: list[tuple[Box, Box, Decision]] = field(default_factory=list)  # Refused horizontally.
 
     @property
     def layout_effort(self) -> int:
@@ -89,7 +89,7 @@ class _Builder:
             self.connect([value], self.add(Box("output", str(value), "", value.name), []), set())
         for decision in self.refusals:
             boxes = [self.by_name.get(name) for name in decision.nodes]
-            # Siblings in a cycle have a path between them, which says as much as a line would.
+            # Two readers that are refused for a cycle have a path between them, and need no line.
             is_told = decision in self.shown or decision.reason == "cycle"
             if not is_told and len(boxes) == 2 and boxes[0] and boxes[1]:
                 self.scene.apart.append((boxes[0], boxes[1], decision))

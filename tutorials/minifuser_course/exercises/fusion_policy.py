@@ -6,8 +6,8 @@ grouping_loop exercise. A pair that you leave out is never tried. The fuser stil
 so a policy can be slow, but never wrong.
 
     pair.one, pair.other    two nodes, each with .kind, .inputs and .output
-    pair.value              what `other` reads from `one`; or, for siblings, what both read
-    pair.are_siblings
+    pair.value              what `other` reads from `one`; or what both read
+    pair.are_siblings       whether both read it, which makes it a horizontal fusion
 
 Your score is the bytes that a set of programs moves, with each kernel counted as 250 kB more.
 `minifuser course check . fusion_policy` lists the programs and their scores. You earn the share of

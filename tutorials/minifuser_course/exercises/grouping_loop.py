@@ -1,6 +1,6 @@
 """Write the fuser's main loop.
 
-`tiers` is a list of lists of pairs of ops: producers with their readers, and then siblings.
+`tiers` is a list of lists of pairs of ops: vertical fusions first, and then horizontal ones.
 `try_merge(pair)` merges the groups of the two ops if it may, and says whether it did. A merge can
 remove the objection to another, so a pair that was refused may be allowed later.
 
@@ -12,9 +12,9 @@ tier only when nothing in those before it can merge.
 ...     may = pair not in merged and (pair != "late" or "early" in merged)
 ...     merged.extend([pair] * may)
 ...     return may
->>> grow_groups([["late", "early"], ["sibling"]], try_merge)
+>>> grow_groups([["late", "early"], ["horizontal"]], try_merge)
 >>> merged
-['early', 'late', 'sibling']
+['early', 'late', 'horizontal']
 """
 
 from __future__ import annotations
@@ -24,10 +24,7 @@ from functools import partial
 from random import Random
 
 from minifuser.passes.fuse import grow_groups
-from minifuser_course.cases import (
-    kernels,
-    program_case,
-)
+from minifuser_course.cases import kernels, program_case
 from minifuser_course.exercise import Case, Exercise, Solution, Wrong
 
 
