@@ -78,7 +78,7 @@ print("Element `task` of", group.inputs[0], "is at", position(group.inputs[0], (
 
 # %% [markdown]
 # Here is a code generator that can only do groups of one op on one array. The compiler puts its
-# frame round the text, builds it, and launches one work item for each element, numbered `task`.
+# frame around the text, builds it, and launches one work item for each element, numbered `task`.
 
 
 # %%

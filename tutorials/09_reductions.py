@@ -30,10 +30,10 @@ print(len(compilation.kernels), "kernel")
 show(draw(compilation, step="fuse"), "09_softmax")
 
 # %% [markdown]
-# ## Sweeps
+# ## Passes over the row
 #
-# The kernel *sweeps* its row once for each reduction that needs the one before, and once more to
-# store. It keeps no array in between, and computes the elements again in each sweep. In Python:
+# The kernel makes one *pass* over its row for each reduction that needs the one before, and one
+# more to store. It keeps no array in between, and computes the elements again each time. In Python:
 
 
 # %%
@@ -53,8 +53,8 @@ one_work_item(x[0], out := np.empty_like(x[0]))
 print("It agrees with NumPy:", np.allclose(out, softmax(x[0])))
 
 # %% [markdown]
-# Only the first sweep waits for memory. The others find the row in the cache. Here are the same
-# sweeps in the real kernel, and what they are worth.
+# Only the first pass waits for memory. The others find the row in the cache. Here are the same
+# passes in the real kernel, and what they are worth.
 
 # %%
 plain = mf.jit(softmax, options=mf.Options(schedule="plain"))

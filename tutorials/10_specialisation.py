@@ -4,7 +4,7 @@
 # **Compiling takes far longer than running. When can a call use what an earlier one made?**
 #
 # There are two caches. A *plan* holds for exact shapes and strides, and is cheap to make again. A
-# *kernel* takes its sizes as arguments, and is dear to build. Watch which one each call needs.
+# *kernel* takes its sizes as arguments, and is slow to build. Watch which one each call needs.
 
 # %%
 import time

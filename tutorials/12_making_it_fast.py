@@ -35,7 +35,7 @@ for schedule in ("gpu", "cpu"):
 # addresses, which the hardware *coalesces* into one access. So each work item takes one element.
 #
 # A CPU has a few fast cores, with *vector* instructions that work on many *lanes* at once. Starting
-# a work item is dear, so each takes a long run of memory, a vector at a time.
+# a work item is expensive, so each takes a long run of memory, a vector at a time.
 #
 # ## Variants
 #

@@ -44,7 +44,7 @@ show(draw(compilation), "13_torchscript")
 
 # %% [markdown]
 # Values, nodes, symbols and attributes are as you know them. `aten::` ops compute, and `prim::` ops
-# are the language round them. Two things differ. Axes and such are inputs, made by
+# are the language around them. Two things differ. Axes and such are inputs, made by
 # `prim::Constant`. And the types say only `Tensor`, until a call shows PyTorch more.
 #
 # ## The same text, another meaning

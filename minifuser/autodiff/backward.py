@@ -5,7 +5,7 @@
 
 The node's subgraph is the function to differentiate. Its inputs are the subgraph's, and then a
 gradient for each of the subgraph's results. `requires_grad` marks the inputs that get a gradient.
-The sweep goes through the subgraph from its end to its start, applying one rule at each node.
+The backward pass goes through the subgraph from its end to its start, with one rule at each node.
 """
 
 from __future__ import annotations

@@ -153,7 +153,7 @@ DERIVATIVES: dict[str, Rule] = {
     "nextafter": lambda g, y, a, b: (g, None),
     "ldexp": lambda g, y, a, b: (g.ldexp(b), None),
     "mantissa": lambda g, y, a: g.ldexp(-a.exponent().cast(dtype="i32")),
-    # Transcendental functions. Where the result gives the slope, nothing dear is computed again.
+    # Transcendental functions. Some slopes reuse the result: that of `y = exp(a)` is `y`.
     "exp": lambda g, y, a: g * y,
     "exp2": lambda g, y, a: g * y * math.log(2),
     "expm1": lambda g, y, a: g * (y + 1),

@@ -28,7 +28,7 @@ from minifuser.ops import functions
 from minifuser.ops.layouts import elementwise_type
 from minifuser.ops.record import Op, Role
 
-# Rough costs, in additions. The fuser only needs to tell cheap from dear.
+# Rough costs, in additions. The fuser only needs to tell cheap from expensive.
 DIVISION = 4
 TRANSCENDENTAL = 16
 
@@ -88,7 +88,7 @@ _op = elementwise_op  # The table reads better in short lines.
 
 # fmt: off
 ELEMENTWISE = (
-    # Arithmetic. Signed overflow is undefined in C, and wraps round in NumPy.
+    # Arithmetic. Signed overflow is undefined in C, and wraps around in NumPy.
     _op("add", np.add, f="$a + $b", iu="wrapping_add_$T($a, $b)", b="$a | $b"),
     _op("sub", np.subtract, f="$a - $b", iu="wrapping_sub_$T($a, $b)"),
     _op("mul", np.multiply, f="$a * $b", iu="wrapping_mul_$T($a, $b)", b="$a & $b"),

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.kernel
 
 
 def stored_with_swap(shape, swap, seed=0):
-    """Uniform numbers, of this shape as seen, whose memory has two axes the other way round."""
+    """Uniform numbers, of this shape as seen, whose memory has two axes swapped."""
     stored = np.empty(shape).swapaxes(*swap).shape
     return np.random.default_rng(seed).random(stored, np.float32).swapaxes(*swap)
 

@@ -1,4 +1,4 @@
-"""The Python that people write round their arrays is compiled."""
+"""The Python that people write around their arrays is compiled."""
 
 import copy
 import dataclasses

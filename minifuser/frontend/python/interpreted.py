@@ -10,7 +10,7 @@ from minifuser.ir import Origin, TensorType
 
 
 class Interpreted:
-    """It sees nothing but its arguments and its parameters, so it needs no sandbox round it."""
+    """It sees nothing but its arguments and its parameters, so it needs no sandbox."""
 
     def __init__(
         self, name: str, signature: inspect.Signature, origin: Origin, parameters: dict[str, Any]

@@ -240,7 +240,7 @@ def padded(input: Any, pad: Any, mode: str = "constant", value: Any = None) -> A
     pairs = [*zip(pad[::2], pad[1::2], strict=True), *[(0, 0)] * (input.ndim - len(pad) // 2)][::-1]
     window = tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in pairs)
     widths = [(max(before, 0), max(after, 0)) for before, after in pairs]
-    if mode == "circular":  # Only what is left after the cut wraps round.
+    if mode == "circular":  # Only what is left after the cut wraps around.
         return np.pad(input[window], widths, "wrap")
     if mode == "constant":
         grown = np.pad(input, widths, constant_values=0 if value is None else value)

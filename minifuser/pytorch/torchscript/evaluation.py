@@ -51,7 +51,7 @@ _KEYWORD_ALIASES = {"axis": "dim", "keepdims": "keepdim"}  # PyTorch takes NumPy
 
 
 class _Jump(NamedTuple):
-    """A `return`, `break` or `continue` on its way out of the blocks round it."""
+    """A `return`, `break` or `continue` on its way out of the blocks around it."""
 
     statement: ast.stmt
     value: Any = None

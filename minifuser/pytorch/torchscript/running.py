@@ -22,7 +22,7 @@ from minifuser.pytorch.aten.tensors import DTYPE_CODES, as_tensor, is_tensor, nu
 
 MAX_CHARACTERS = 2_000_000
 MAX_NESTING = 100  # Of expressions, blocks, or calls.
-MAX_UNROLLED = 10_000  # Steps of one loop, times those of the loops round it.
+MAX_UNROLLED = 10_000  # Steps of one loop, times those of the loops around it.
 MAX_WHILE_STEPS = 1_000  # Lower, because only running a `while` loop shows how long it is.
 MAX_STEPS = 100_000  # Statements or nodes that one call may run, whatever repeats them.
 MAX_TEXTS_KEPT = 500  # For showing their lines. An older one still has its line numbers.

@@ -1,4 +1,4 @@
-"""Two reductions along each row, and the work round them, in one kernel."""
+"""Two reductions along each row, and the work around them, in one kernel."""
 
 import numpy as np
 

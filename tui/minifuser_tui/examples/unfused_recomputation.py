@@ -1,4 +1,4 @@
-"""Not fused: a dear function of one row would be computed again for every row."""
+"""Not fused: an expensive function of one row would be computed again for every row."""
 
 import numpy as np
 

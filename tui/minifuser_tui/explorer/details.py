@@ -1,4 +1,4 @@
-"""The sentences round the panes: the header, the bar of steps, and what is chosen."""
+"""The sentences around the panes: the header, the bar of steps, and what is chosen."""
 
 from __future__ import annotations
 

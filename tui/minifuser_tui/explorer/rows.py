@@ -1,4 +1,4 @@
-"""A stage's graph as rows: one for each op, with a box round each group."""
+"""A stage's graph as rows: one for each op, with a box around each group."""
 
 from __future__ import annotations
 

@@ -24,16 +24,9 @@ from functools import partial
 from random import Random
 
 from minifuser.ir import Graph
-from minifuser_course.cases import (
-    kernels,
-    program_case,
-)
+from minifuser_course.cases import kernels, program_case
 from minifuser_course.exercise import Case, Exercise
-from minifuser_course.tools import (
-    expression,
-    is_reduction,
-    position,
-)
+from minifuser_course.tools import expression, is_reduction, position
 
 _REDUCTIONS = {
     "sum": ("0", "{} + {}"),
@@ -48,13 +41,13 @@ def reduction_kernel(group: Graph) -> str:
     shape = next(filter(is_reduction, group.nodes)).inputs[0].type.shape
     element = f"task * {shape[-1]} + j"
     names = {value: f"v{at}" for at, value in enumerate((*group.inputs, *group.producers))}
-    # All that can be computed for one element so far. Each sweep does it again.
+    # All that can be computed for one element so far. Each pass over the row does it again.
     known = [
         f"float {names[value]} = in_{at}[{position(value, shape, element)}];"
         for at, value in enumerate(group.inputs)
     ]
 
-    def sweep(last_lines: list[str]) -> str:
+    def row_pass(last_lines: list[str]) -> str:
         body = textwrap.indent("\n".join(known + last_lines), "    ")
         return f"for (long j = 0; j < {shape[-1]}; j++) {{\n{body}\n}}"
 
@@ -64,14 +57,14 @@ def reduction_kernel(group: Graph) -> str:
         if is_reduction(node):
             start, step = _REDUCTIONS[node.kind]
             lines.append(f"float {name} = {start};")
-            lines.append(sweep([f"{name} = {step.format(name, *operands)};"]))
+            lines.append(row_pass([f"{name} = {step.format(name, *operands)};"]))
         else:
             known.append(f"float {name} = {expression(node, operands)};")
     stores = [
         f"out_{at}[{position(value, shape, element)}] = {names[value]};"
         for at, value in enumerate(group.outputs)
     ]
-    return "\n".join([*lines, sweep(stores)])
+    return "\n".join([*lines, row_pass(stores)])
 
 
 def cases(random: Random) -> Iterator[Case]:
