@@ -91,9 +91,9 @@ print(caught[0].message)
 traced(lambda x: np.where(x.sum() > 0, x, -x), c)
 
 # %% [markdown]
-# A trace runs once, so anything else that must happen on each call is at risk too: printing, drawing
-# random numbers, adding to a list. Many tracers silently freeze those. `explain` can be asked
-# first.
+# A trace runs once, so anything else that must happen on each call is at risk too: printing,
+# drawing random numbers, adding to a list. Many tracers silently freeze those. `explain` can be
+# asked first.
 
 
 # %%

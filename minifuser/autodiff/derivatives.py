@@ -20,9 +20,9 @@ from minifuser.parts import part
 
 Rule = Callable[..., Any]
 
-# These have no rule. Their results are flat wherever they have a slope at all,
+# These need no rule: like `floor`, their slope is 0 wherever they have one.
 FLAT = ("sign", "floor", "ceil", "trunc", "rint", "floor_divide", "exponent", "detach")
-# and no gradient can reach these, which give integers, or take no array, or stand for a graph.
+# No gradient reaches these: they give integers or bools, take no array, or stand for a graph.
 UNREACHED = (
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "gcd", "iota"),
     *("logical_and", "logical_or", "logical_xor", "logical_not", "invert", "bitwise_count"),
@@ -33,7 +33,11 @@ UNREACHED = (
 
 
 class Patch(NamedTuple):
-    """A gradient that is zero but for one slice. Kept so, patches can be laid side by side."""
+    """The gradient of a slice: zero everywhere else.
+
+    Kept in this form, those of `x[:4]` and `x[4:]` become one concatenation, and not a sum of two
+    arrays that are padded with zeros.
+    """
 
     start: Shape
     step: Shape
@@ -57,7 +61,7 @@ def divide_rule(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
 
 
 def _power(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
-    """At a = 0, the plain formulas would make 0 * inf of what is 0."""
+    """The slope of `a ** 0` is 0, but at a = 0 the formula `b * a ** (b - 1)` gives 0 * inf."""
     base = (a.equal(0) & b.equal(0)).where(1, a)
     return g * b * base ** (b - 1), g * y * a.equal(0).where(1, a).log()
 
@@ -79,13 +83,13 @@ def _either(g: Var, takes_first: Var) -> tuple[Var, Var]:
 
 
 def _row_extreme(g: Var, y: Var, a: Var, axes: Shape) -> Var:
-    """The elements that tie share it evenly."""
+    """For a max or a min. Ties share the gradient: `max([3, 1, 3])` gives [0.5, 0, 0.5]."""
     is_extreme = a.equal(y).where(a.dtype.type(1), 0)
     return is_extreme * (g / is_extreme.sum(axes=axes))
 
 
 def _product(g: Var, y: Var, a: Var, axes: Shape) -> Var:
-    """The product of all the others. That is y / a, but for zeros, which are set apart."""
+    """An element's slope is the product of the others. That is y / a, unless a is zero."""
     is_zero = a.equal(0)
     safe, zeros, count = is_zero.where(1, a), is_zero.where(a, 0), is_zero.where(1, 0)
     others = count.sum(axes=axes) - count

@@ -58,7 +58,11 @@ def _dot(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
 
 
 def _moved_back(node: Node, g: Var, args: list[Any], kwargs: dict[str, Any]) -> Pairs:
-    """The elements of all the sources are numbered in one row. A literal gets a spare place, 0."""
+    """Number the sources' elements from 1, and move the numbers as the call moved the elements.
+
+    For `x[[2, 2, 0]]` that gives [3, 3, 1]. `bincount` then adds each gradient to the element with
+    its number. A literal source is numbered 0, and what it collects is dropped.
+    """
     sources, count = [], 1
     for position in _MOVERS[node.kind]:
         source, args[position] = args[position], 0

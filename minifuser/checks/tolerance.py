@@ -21,7 +21,8 @@ from minifuser.ops.record import Role
 from minifuser.ops.table import lookup
 
 NUDGE = 16  # In ULP: the most that OpenCL allows a function of a GPU.
-# These are exact, but once an operand differs at all, they may round the other way.
+# These give NumPy's bits on equal operands. If an operand is slightly off, they may round up where
+# NumPy rounded down.
 _ROUNDING = ("add", "sub", "mul", "div", "sqrt", "rsqrt", "cast")
 # Random nudges can cancel at an element. So allow some more than was seen, and while only a few
 # elements are still too far off, try more seeds.
@@ -69,7 +70,8 @@ class Tolerance:
             try:
                 nudged = self._run(_nudging(self._nudges, self._seeds, sign))
             except (ResultTypeChanged, np.linalg.LinAlgError):
-                continue  # A library call took the nudge badly, so this trial says nothing.
+                # The changed data made a library call fail, so skip this trial.
+                continue
             self._spreads = list(map(np.maximum, self._spreads, map(distance, nudged, self._plain)))
 
 
@@ -93,7 +95,7 @@ def _nudges(graph: Graph) -> dict[Node, int]:
             # A library call may add in another order if its operand's layout differs.
             if op.role is Role.LIBRARY or not op.is_exact:
                 nudges[node] = NUDGE
-            # A gradient has no formula of NumPy's to match, and another would round otherwise.
+            # NumPy has no gradient to match, and two right formulas round differently.
             elif (inherits_doubt or node.is_backward) and node.kind in _ROUNDING:
                 nudges[node] = 1
         if inherits_doubt or node in nudges:
@@ -124,7 +126,10 @@ def _nudging(nudges: dict[Node, int], seed: int, sign: int) -> NodeRunner:
 
 
 def _error_of_sum(terms: Array, axes: tuple[int, ...], total: Array) -> Any:
-    """It follows the size of the terms. Down a long column, NumPy's own error is larger still."""
+    """A sum's error grows with its terms, not its result: think of 1e8 + 1 - 1e8.
+
+    Down a column NumPy adds one element at a time, so allow for its own error too.
+    """
     precise = terms.sum(axes, np.promote_types(terms.dtype, np.longdouble), keepdims=True)
     magnitude = abs(terms).sum(axes, np.float64, keepdims=True)
     return np.finfo(total.dtype).eps * magnitude + 2 * abs(total - precise)

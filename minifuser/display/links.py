@@ -14,7 +14,7 @@ class Link(NamedTuple):
     origins: tuple[Origin, ...] = ()
 
     def lights(self, other: Link) -> bool:
-        """A line of source stands for all that came from it. Anything else stands for its node."""
+        """Choosing a line of source highlights all its nodes. Anything else highlights one node."""
         if self.roots and other.roots:
             return not set(self.roots).isdisjoint(other.roots)
         return any(origin in other.origins for origin in self.origins)

@@ -38,7 +38,7 @@ _OPERATORS: dict[Function, np.ufunc] = {
 _IN_PLACE: dict[Function, Function] = {
     getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in ARITHMETIC
 }
-# Even with no traced argument, these go to their rules: the array need never exist.
+# These go to their rules even with no traced argument, so that `np.zeros(n)` takes no memory.
 _ALWAYS_RECORDED = (np.zeros, np.ones, np.empty, np.full, np.arange, np.broadcast_to)
 
 
@@ -120,7 +120,10 @@ def _is_scalar_arithmetic(args: tuple[Any, ...]) -> bool:
 
 
 def _power_shortcut(base: Any, exponent: Any) -> np.ufunc | None:
-    """An array's `**` calls another ufunc for these, which shows in `mask ** 2` being int8."""
+    """NumPy runs `x ** 2` as `np.square`, and `x ** 0.5` as `np.sqrt`.
+
+    That can change the dtype: on bools, `np.square` gives int8, and `np.power` with 2 gives int64.
+    """
     if not isinstance(base, np.ndarray) or not is_python_number(exponent):
         return None
     if depends_on_data(exponent) and base.dtype != bool:

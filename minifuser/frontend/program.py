@@ -61,7 +61,9 @@ def trace_call(
             result = copy(
                 *stand_ins[: len(args)], **dict(zip(kwargs, stand_ins[len(args) :], strict=True))
             )
-            if trace.error:  # The function caught it. Only NumPy can say if it would have, too.
+            # An op raised, and the function caught the error. Real arrays might not raise it, so
+            # let the call fall back.
+            if trace.error:
                 raise trace.error
             outcome = _program(sandbox, result, argument_count)
         except (Untraceable, Exception):
@@ -107,7 +109,7 @@ def _program(sandbox: Sandbox, result: Any, argument_count: int) -> Program:
         if tracer.storage.is_written
     }
     trace.drop_settled(collector.outputs)
-    # Every argument is an input, but of all that the function could see, only what it used.
+    # Every argument is an input. A global or a captured array is one only if it was used.
     used = {value for node in trace.nodes for value in node.inputs}.union(collector.outputs)
     used.update(value for value, slot in sandbox.input_slots.items() if slot in updates)
     inputs = [v for at, v in enumerate(trace.inputs) if at < argument_count or v in used]

@@ -34,7 +34,7 @@ class LibraryView:
     result: int
 
     def check_repeatable(self) -> None:
-        """Most views follow from shapes alone. These would come out otherwise on other numbers."""
+        """Refuse a view that depends on the data: `np.trim_zeros(x)` moves when `x` changes."""
         kind = self.call.kind
         if kind.namespace == "user" or kind.unqualified in ("trim_zeros", "real_if_close"):
             refuse(f"{kind.unqualified} returns a view of an array that changes", "Copy the view")

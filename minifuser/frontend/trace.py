@@ -109,7 +109,7 @@ class Trace(Emitter):
 
     @contextmanager
     def at(self, origin: Origin | None) -> Iterator[None]:
-        """For nodes that are added after the function has returned, so that no frame can tell."""
+        """Give new nodes this origin, for use when no line of the user's function is running."""
         before, self._fixed_origin = self._fixed_origin, origin
         try:
             yield
@@ -165,7 +165,11 @@ class Trace(Emitter):
         return super().emit_node(kind, inputs, outputs, attributes)
 
     def conceal(self, value: Value) -> None:
-        """Never fold it or hand it to Python, where its gradient would be lost without a word."""
+        """Treat a value as unknown data, even if it is a constant.
+
+        In `grad(f)(2.0)`, `f` could otherwise call `math.exp` on the 2.0, and the gradient would
+        silently be 0.
+        """
         self._from_inputs.add(value)
         self._from_data.add(value)
 
@@ -179,7 +183,7 @@ class Trace(Emitter):
         self._known[value] = data
 
     def evaluate(self, value: Value) -> Any:
-        """What a value is in this call, by NumPy. The graph must not come to depend on that."""
+        """Compute a value's data for this call, in NumPy. Later calls have other data."""
         if value not in self._known:
             leaves, nodes = self._behind(value, stop_at=self._known.__contains__)
             data = [self.evaluate(leaf) for leaf in leaves]
@@ -191,7 +195,10 @@ class Trace(Emitter):
         return self._known[value]
 
     def pin(self, value: Value, use: str) -> Any:
-        """Hand a value to Python. The plan then holds only while the scalars behind it do."""
+        """Give Python the real number, as `range(n)` or `if rate > 0` needs.
+
+        The graph then depends on it, so a call with another `n` or `rate` is traced again.
+        """
         if self.depends_on_data(value):
             cause = f"{use} needs the numbers in an array, which are not known when compiling"
             refuse(cause, _ADVICE.get(use, "Return the array, and do this outside"))
@@ -201,7 +208,7 @@ class Trace(Emitter):
         return self.evaluate(value)
 
     def drop_settled(self, outputs: Sequence[Value]) -> None:
-        """Remove scalar arithmetic that only Python used. Its inputs are pinned, so it is done."""
+        """Remove scalar arithmetic that only Python used, such as the `n - 1` of `range(n - 1)`."""
         self.nodes = backward_slice(self.nodes, outputs, keep=lambda n: n not in self._settled)
 
     def _behind(

@@ -43,7 +43,7 @@ _FUNCTION_METHODS = {
     "round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var",
 }
 # fmt: on
-# NumPy looks for these on whatever it is given, and does without.
+# NumPy looks for these attributes on any object, so a missing one is no reason to fall back.
 _PROBED_BY_NUMPY = (
     "__array_interface__",
     "__array_priority__",
@@ -278,7 +278,11 @@ class Tracer(StandIn):
 
 
 class NumberTracer(StandIn):
-    """Stands in for a Python int or float. It is no subclass, or C code would read it unseen."""
+    """Stands in for a Python int or float.
+
+    It is not a subclass of `float`: `math.exp(x)` would then read the number directly, and the
+    trace would never know.
+    """
 
     def __init__(self, value: Value) -> None:
         self._value = value

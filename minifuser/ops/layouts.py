@@ -43,7 +43,7 @@ def concatenation_type(dtype: DType, shape: Shape, pieces: Sequence[TensorType])
     """`np.concatenate` follows its pieces if they agree on an order, and goes row by row if not."""
     if 0 in shape or all(piece.is_contiguous for piece in pieces):
         return TensorType.make(dtype, shape)
-    # An axis of size 1 has no say. Any two others are ordered by every piece that has both.
+    # Each piece votes on which of two axes is the outer, unless one of them has size 1 in it.
     order: list[int] = []
     for axis in range(len(shape)):
         position = len(order)

@@ -31,7 +31,8 @@ def splice(
     size, middle = old.type.shape[axis], [new]
     stop = first + (count - 1) * by + 1
     if by > 1 and count > 1:
-        # Whole rows of `by` fold best. If the last would stick out, its one element goes apart.
+        # `x[::3] = new` is one column of `x.reshape(-1, 3)`. If `x` has 7 elements, the last row is
+        # not whole, so its element becomes a piece of its own.
         rows = count if count * by <= size else count - 1
         begin = min(first, size - rows * by)
         stretch = _cut(emitter, old, axis, begin, rows * by)
@@ -49,7 +50,7 @@ def splice(
 
 
 def _interleave(emitter: Emitter, old: Value, new: Value, axis: int, offset: int) -> Value:
-    """Fold the axis into one row for each new element, and those elements are one column."""
+    """`old[1::3] = new` as `old.reshape(-1, 3)[:, 1] = new`, which needs no step."""
     shape, step = new.type.shape, old.type.shape[axis] // new.type.shape[axis]
     folded = emitter.reshape(old, (*shape[: axis + 1], step, *shape[axis + 1 :]))
     column = emitter.reshape(new, (*shape[: axis + 1], 1, *shape[axis + 1 :]))

@@ -61,14 +61,15 @@ def _would_hold_memory(graph: Graph, twin: Node, node: Node, calls_before: CallC
 
 
 def _operand(rewriter: Rewriter, value: Value) -> Hashable:
-    """Counts are never merged, but two means of one sum divide by the same one."""
+    """`count` nodes are never merged, so compare them by value: `x.mean()` twice is one mean."""
     node = rewriter.producers.get(value)
     return repr(node.attributes) if node and node.kind == "count" else value
 
 
 def _computation(node: Node, inputs: list[Hashable]) -> Hashable:
     if node.kind == "count":
-        return node  # Two sizes that happen to be equal would otherwise make a different kernel.
+        # Merged, the counts of a square array's two axes would give it a kernel of its own.
+        return node
     attributes = frozenset((key, _exactly(node.attributes[key])) for key in node.attributes)
     return node.kind, tuple(inputs), attributes, tuple(value.type for value in node.outputs)
 

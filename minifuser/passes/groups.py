@@ -99,7 +99,8 @@ class Grouping:
             raise MinifuserError(f"the cycle check let {names} merge, but that makes a cycle")
         moving = (candidate.first, *before, *after, candidate.second)
         places = sorted(self._position.pop(group) for group in moving)
-        # One place is left over. As late as possible keeps the results' memory short-lived.
+        # Two groups become one, so a position is left over. Give the merged group the later one, so
+        # that its results wait in memory for less time.
         del places[len(before)]
         self._position.update(zip((*before, candidate.merged, *after), places, strict=True))
         for group in (candidate.first, candidate.second):

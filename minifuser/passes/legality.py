@@ -54,7 +54,7 @@ def _reads_concatenation(grouping: Grouping, candidate: Candidate) -> Refusal | 
 
 
 def different_reductions(candidate: Candidate) -> Refusal | None:
-    """A work item owns one row. It cannot also own one column."""
+    """For `x.sum(1)` a work item takes a row, and for `x.sum(0)` a column. It cannot do both."""
     if not candidate.first.reductions or not candidate.second.reductions:
         return None
     one, other = candidate.first.reductions[0], candidate.second.reductions[0]
@@ -101,7 +101,7 @@ def has_detour(first: Any, second: Any, readers: Callable[[Any], Iterable[Any]])
 
 
 def _misfit_with_reduction(candidate: Candidate) -> Refusal | None:
-    """A reducing kernel visits each element and each row once, and can store nothing else."""
+    """The kernel of `x.sum(1)` loops over `x`, so it stores one value an element, or one a row."""
     if not candidate.merged.reductions:
         return None
     reduction = candidate.merged.reductions[0]

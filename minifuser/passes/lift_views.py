@@ -77,11 +77,13 @@ class _Lifter:
             if self.roles[node] is Role.VIEW:
                 self.views[node.output] = self.resolve(node.inputs[0], (view_of(node),))
                 self.work[node.output] = self.work[node.inputs[0]]
-            elif self.roles[node] is Role.CONCAT:  # Reading it again would keep it in memory.
+            elif self.roles[node] is Role.CONCAT:
+                # Count it as expensive: each copy of a reader would need it in memory.
                 self.work[node.output] = MAX_REPEATED_WORK
             elif self.roles[node] is Role.ELEMENTWISE:
                 work = lookup(node.kind).cost + sum(self.work[value] for value in set(node.inputs))
-                self.work[node.output] = min(work, 10**9)  # Shared operands count repeatedly.
+                # In `y = sin(y) + cos(y)`, repeated, this count doubles at each step, so cap it.
+                self.work[node.output] = min(work, 10**9)
 
     def resolve(self, value: Value, chain: Chain) -> Request:
         base, before = self.views.get(value, (value, ()))

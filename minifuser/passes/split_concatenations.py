@@ -61,7 +61,7 @@ def split_concatenations(graph: Graph) -> PassResult:
 
 
 def _splittable_ops(graph: Graph) -> set[Node]:
-    """An op that leads to a reduction is better left whole, to share that one's kernel."""
+    """In `exp(concatenate(...)).sum()` the `exp` stays whole, to share the sum's kernel."""
     reduced: set[Value] = set()
     splittable = set()
     for node in reversed(graph.nodes):

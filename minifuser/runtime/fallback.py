@@ -22,7 +22,11 @@ def is_misuse(error: Exception) -> bool:
 
 
 def fallback_for(error: Exception, definition: Origin) -> tuple[Fallback, bool]:
-    """Also says whether it is sure to be a fallback, and not an error that NumPy has too."""
+    """Why the call falls back, and whether that is certain.
+
+    It is not certain after an `IndexError`, say: plain NumPy may raise the same, and then the user
+    needs that error, and no warning.
+    """
     if isinstance(error, UnsafeUpdate):
         return Fallback(definition, str(error), "Pass it a copy"), error.numpy_allows_it
     if isinstance(error, DriverUnavailable | LaunchError):

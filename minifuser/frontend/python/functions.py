@@ -55,7 +55,8 @@ class Fixed(_Named):
     def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if name == "__call__":
             return call(self.real, *args, **kwargs)
-        if name == "__getitem__":  # Of `np.r_` and its kin.
+        # As in `np.r_[a, b]`.
+        if name == "__getitem__":
             return call(self.real.__getitem__, *args)
         return super().special(name, *args, **kwargs)
 

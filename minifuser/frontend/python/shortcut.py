@@ -45,7 +45,7 @@ def write_shortcut(outline: Outline, guards: Guards, snapshot: Snapshot) -> Shor
         writer.confirm(read.outline)
     for slot, value in guards.pinned.items():
         writer.require(f"fixed_value(x{slot}) == {writer.constant(value)}")
-    # Two objects that were apart must not now be one.
+    # A plan for `f(x, y)` does not fit `f(x, x)`, so objects that were distinct must still be.
     ids = [f"id(x{slot})" for slot in snapshot.distinct_slots()]
     writer.require(f"len({{{', '.join(ids)}}}) == {len(ids)}")
     writer.lines.append(f"return [{', '.join(f'x{at}' for at in range(len(snapshot.objects)))}]")

@@ -73,7 +73,8 @@ class Snapshot:
         if kind not in _NEVER_FIXED and (fixed := fixed_value(item)) is not None:
             return slot, Sort.FIXED, fixed, ()
 
-        self._slots[id(item)] = slot  # From here on, `is` and mutation can tell two apart.
+        # What is left has an identity: `f(x, x)` and `f(x, x.copy())` need different plans.
+        self._slots[id(item)] = slot
         if kind in PLAIN_ARRAYS and item.dtype in DTYPE_NAMES and _has_whole_strides(item):
             return slot, Sort.ARRAY, (kind, item.flags.aligned), ()
         if is_device_array(item) and item.dtype in DTYPE_NAMES and _is_aligned_on_device(item):
@@ -137,7 +138,7 @@ def items_of(container: Any) -> Any:
 
 
 def _has_whole_strides(array: Any) -> bool:
-    """The strides of a record's field may be no whole number of elements."""
+    """A float32 field of 5-byte records has a stride of 1.25 elements, which no type can hold."""
     return not any(step % array.itemsize for step in array.strides)
 
 

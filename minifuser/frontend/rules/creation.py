@@ -94,7 +94,7 @@ def ones_like(a: Tracer, dtype: Any = None, order: str = "K", *, shape: Any = No
 
 @rule(np.arange)
 def arange(*bounds: Any, dtype: Any = None) -> Any:
-    """Integers are the kernel's own index. Floats round in NumPy's own way, so it makes those."""
+    """Integers come from the kernel's index. Floats come from NumPy, so that they round alike."""
     if not all(type(bound) is int and abs(bound) < 2**31 for bound in bounds):
         return NotImplemented
     numbers, dtype = range(*bounds), supported(int if dtype is None else dtype)
@@ -185,7 +185,7 @@ def to_float(x: Data, /) -> Any:
 def _makes_an_int(function: Any) -> None:
     @rule(function)
     def record(*args: Data) -> Any:
-        """Most likely it becomes a size, so it is pinned if it can be."""
+        """`int(n / 2)` is most likely a size, so give Python the real number if it is known."""
         if depends_on_data(args):
             return record_library_call(f"python::{function.__name__}", args, {})
         return function(*pinned(args, f"{function.__name__}()"))

@@ -20,7 +20,8 @@ _FLOAT32, _BOOL = np.dtype(np.float32), np.dtype(bool)
 
 def _rehearse(function: Any, a: Tracer, axis: Any, **options: Any) -> tuple[Shape, DType]:
     """The axes and the result's dtype. NumPy raises its own errors, on an array of one element."""
-    keeps_empty = function in (np.max, np.min, np.argmax)  # These have no answer for nothing.
+    # These raise an error on an empty axis, so the trial array must keep it empty.
+    keeps_empty = function in (np.max, np.min, np.argmax)
     tiny = np.ones([min(size, 1) if keeps_empty else 1 for size in a.shape], a.dtype)
     dtype = supported(function(tiny, axis=axis, **options).dtype)
     axes = range(a.ndim) if axis is None or not a.ndim else normalize_axis_tuple(axis, a.ndim)
@@ -97,7 +98,7 @@ def mean(a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
 def var(
     a: Tracer, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Any:
-    """Two passes. The mean of squares less the squared mean would cancel all the digits."""
+    """Subtract the mean first: `mean(x * x) - mean(x) ** 2` is inexact for a large mean."""
     axes, dtype = _rehearse(np.var, a, axis, dtype=dtype)
     if dtype.kind != "f" or a.dtype.kind == "c":
         return NotImplemented
