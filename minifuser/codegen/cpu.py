@@ -11,9 +11,9 @@ import math
 from minifuser.codegen.loops import LoopNest
 from minifuser.codegen.rounds import Team, combine, must_keep_order, reduce_row
 from minifuser.codegen.schedule import LANES, Scheduled, ceiling_divide
-from minifuser.codegen.sections import Section
 from minifuser.codegen.statements import Body, Symbols
 from minifuser.ir import Node, Value
+from minifuser.loops.sections import Section
 
 # Long enough to hide the cost of starting a work item, short enough to share work out evenly.
 RUN = 4096

@@ -17,10 +17,10 @@ import textwrap
 import numpy as np
 
 from minifuser.codegen.schedule import Scheduled, Variant
-from minifuser.codegen.sections import split_into_sections
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph
 from minifuser.ir.symbol import FUSED_CONCAT
+from minifuser.loops.sections import split_into_sections
 from minifuser.parts import replacement_for
 
 KERNEL_PARTS = ("elementwise_kernel", "reduction_kernel")

@@ -9,10 +9,10 @@ from __future__ import annotations
 from minifuser.codegen.loops import Loop, LoopNest
 from minifuser.codegen.rounds import Team, combine, must_keep_order, reduce_row
 from minifuser.codegen.schedule import Scheduled, ceiling_divide
-from minifuser.codegen.sections import Section
 from minifuser.codegen.statements import LOOP, Body, Symbols
 from minifuser.codegen.template import CodeTemplate
 from minifuser.ir import Node
+from minifuser.loops.sections import Section
 from minifuser.passes.options import Target
 
 # A few warps: enough to hide the wait for memory, and few enough for any GPU.

@@ -13,12 +13,12 @@ from minifuser.codegen.given_kernels import given_kernel
 from minifuser.codegen.helpers import helpers_for
 from minifuser.codegen.overwrites import InPlace
 from minifuser.codegen.schedule import Scheduled, Variant
-from minifuser.codegen.sections import split_into_sections
 from minifuser.codegen.spelling import memory_type
 from minifuser.codegen.statements import Symbols
 from minifuser.codegen.template import CodeTemplate
 from minifuser.codegen.tuned.choice import schedule_section
 from minifuser.ir import Graph, Node, Value
+from minifuser.loops.sections import split_into_sections
 from minifuser.passes.options import Target
 
 ENTRY_POINT = "fused"

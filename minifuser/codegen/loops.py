@@ -10,9 +10,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from minifuser.codegen.sections import Section, Store
 from minifuser.ir import Value
 from minifuser.ir.types import DType, Shape, padded
+from minifuser.loops.sections import Section, Store
 from minifuser.parts import part
 
 Operand = Value | Store  # A value is loaded, or is an `iota`, which only counts.

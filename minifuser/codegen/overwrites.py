@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from minifuser.codegen.sections import Store
 from minifuser.ir import Value
+from minifuser.loops.sections import Store
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from minifuser.codegen.loops import Loop
-from minifuser.codegen.sections import Section, Store
 from minifuser.codegen.spelling import literal
 from minifuser.codegen.statements import Body
 from minifuser.codegen.template import CodeTemplate
 from minifuser.ir import Node, Value
+from minifuser.loops.sections import Section, Store
 from minifuser.ops.table import lookup
 
 # A float sum adds this many terms plainly, as NumPy does at the bottom of its pairwise summation,

@@ -16,12 +16,12 @@ import numpy as np
 
 from minifuser.codegen.helpers import replaces_op
 from minifuser.codegen.loops import Loop, LoopNest, Operand, dtype_of
-from minifuser.codegen.sections import Section, Store
 from minifuser.codegen.spelling import literal, memory_type, scalar_type, type_names, vector_type
 from minifuser.codegen.template import CodeTemplate
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import DType
+from minifuser.loops.sections import Section, Store
 from minifuser.ops.table import lookup, working_dtype
 from minifuser.parts import cached_unless_replaced, part
 from minifuser.passes.options import Target

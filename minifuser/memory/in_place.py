@@ -13,10 +13,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from minifuser.codegen.overwrites import InPlace
-from minifuser.codegen.sections import Section, Store, split_into_sections
 from minifuser.ir import Graph, Node, TensorType, Value
 from minifuser.ir.memory import may_overlap
 from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
+from minifuser.loops.sections import Section, Store, split_into_sections
 from minifuser.memory.lifetimes import last_readers, memory_shown
 from minifuser.ops.table import base_of
 from minifuser.passes.view_chains import Window, chain_to, window

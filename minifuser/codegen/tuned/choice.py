@@ -12,10 +12,10 @@ from minifuser.codegen.cpu import schedule_cpu
 from minifuser.codegen.gpu import schedule_gpu
 from minifuser.codegen.loops import general_nest, loop_nest
 from minifuser.codegen.schedule import Scheduled, Variant
-from minifuser.codegen.sections import Section
 from minifuser.codegen.statements import Symbols
 from minifuser.codegen.tuned.cpu_choice import tuned_for_cpu
 from minifuser.codegen.tuned.gpu_choice import tuned_for_gpu
+from minifuser.loops.sections import Section
 from minifuser.passes.options import Target
 
 # Below this many elements, a kernel takes little longer than its launch, however it is written.

@@ -8,7 +8,6 @@ from dataclasses import replace
 from minifuser.codegen.loops import Loop, LoopNest
 from minifuser.codegen.rounds import must_keep_order
 from minifuser.codegen.schedule import LANES, Scheduled, Variant
-from minifuser.codegen.sections import Section
 from minifuser.codegen.statements import Symbols
 from minifuser.codegen.tuned.bands import band_count, schedule_bands
 from minifuser.codegen.tuned.flat import (
@@ -22,6 +21,7 @@ from minifuser.codegen.tuned.rows import schedule_row_parts, schedule_rows, sche
 from minifuser.codegen.tuned.runs import schedule_runs
 from minifuser.codegen.tuned.tiles import crosswise, schedule_tiles, tile_side
 from minifuser.codegen.tuned.vectors import SHORT, FullVectors
+from minifuser.loops.sections import Section
 from minifuser.passes.options import Target
 
 # Rows are split until there are this many tasks. It does not follow the number of cores, so that

@@ -15,13 +15,13 @@ from collections.abc import Sequence
 
 from minifuser.codegen.loops import Loop, LoopNest, Operand
 from minifuser.codegen.schedule import LANES, Scheduled
-from minifuser.codegen.sections import Section
 from minifuser.codegen.spelling import memory_type
 from minifuser.codegen.statements import LOOP
 from minifuser.codegen.tuned.blocks import block_lengths, divide
 from minifuser.codegen.tuned.streams import look_for_traps, stores_to_stream, with_streams
 from minifuser.codegen.tuned.vectors import FullVectors
 from minifuser.ir import Value
+from minifuser.loops.sections import Section
 
 LONGEST_ROW = 64  # A spread operand takes this many vectors.
 

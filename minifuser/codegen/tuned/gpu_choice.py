@@ -6,11 +6,11 @@ from minifuser.codegen.gpu import group_per_row, group_size_for, item_per_row, w
 from minifuser.codegen.loops import LoopNest
 from minifuser.codegen.rounds import Team, must_keep_order
 from minifuser.codegen.schedule import Scheduled, Variant, ceiling_divide
-from minifuser.codegen.sections import Section
 from minifuser.codegen.statements import Body, Symbols
 from minifuser.codegen.tuned.gpu_tiles import TiledBody, schedule_gpu_tiles, tile_bytes
 from minifuser.codegen.tuned.parts import parts_wanted, split_rows
 from minifuser.codegen.tuned.tiles import crosswise
+from minifuser.loops.sections import Section
 from minifuser.passes.options import Target
 
 WARP = 32  # Work items that run in step. With fewer busy, the hardware idles.

@@ -12,9 +12,9 @@ from __future__ import annotations
 import math
 
 from minifuser.codegen.loops import Operand, dtype_of
-from minifuser.codegen.sections import Store
 from minifuser.codegen.spelling import memory_type
 from minifuser.codegen.tuned.vectors import FullVectors
+from minifuser.loops.sections import Store
 
 # With less data than this, the outputs may stay in the cache for whoever reads them next.
 STREAM_FROM_BYTES = 32 << 20

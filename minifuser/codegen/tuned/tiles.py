@@ -11,12 +11,12 @@ from collections.abc import Sequence
 
 from minifuser.codegen.loops import Loop, LoopNest
 from minifuser.codegen.schedule import LANES, Scheduled, ceiling_divide
-from minifuser.codegen.sections import Section
 from minifuser.codegen.spelling import memory_type
 from minifuser.codegen.template import CodeTemplate
 from minifuser.codegen.tuned.blocks import divide, even_length
 from minifuser.codegen.tuned.vectors import SHORT, FullVectors
 from minifuser.ir import Value
+from minifuser.loops.sections import Section
 
 # The first side that fits in local memory. Memory is fastest in stretches of many lines.
 SIDES = (128, 64, 32, 16)

@@ -12,10 +12,10 @@ from collections.abc import Iterable
 
 from minifuser.codegen.loops import Loop, LoopNest, Operand, dtype_of
 from minifuser.codegen.schedule import LANES
-from minifuser.codegen.sections import Section, Store
 from minifuser.codegen.statements import Body, Symbols
 from minifuser.codegen.template import CodeTemplate
 from minifuser.ir import Node, Value
+from minifuser.loops.sections import Section, Store
 from minifuser.passes.options import Target
 
 # A stride or a size up to this is written into the source, where the compiler can make use of it.
