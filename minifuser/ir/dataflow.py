@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Protocol, TypeVar
 
-from minifuser.ir.graph import Node, Value
+
+class Computation(Protocol):
+    """A node of a graph, or an operation of a loop nest."""
+
+    @property
+    def inputs(self) -> Sequence[Hashable]: ...
+    @property
+    def outputs(self) -> Sequence[Hashable]: ...
+
+
+Node = TypeVar("Node", bound=Computation)
 
 
 def backward_slice(
-    nodes: Sequence[Node], wanted: Iterable[Value], keep: Callable[[Node], bool] | None = None
+    nodes: Sequence[Node], wanted: Iterable[Hashable], keep: Callable[[Node], bool] | None = None
 ) -> list[Node]:
     """Those of the nodes that the wanted values are computed by, in their order.
 

@@ -1,0 +1,262 @@
+"""From a nest to statements. Four rules do the work, for every schedule:
+
+1. A value is computed in the outermost loop that it depends on.
+2. An accumulator stands outside the reduced axes, with a slot for each step of a kept axis inside.
+3. A reduced axis that is bound to lanes, workers or tasks ends by combining their results.
+4. A float sum adds its last few terms plainly, and adds those blocks up with compensation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from minifuser.ir.dataflow import backward_slice
+from minifuser.loops.buffers import (
+    Buffer,
+    Tile,
+    accumulator,
+    cache_for,
+    compensated_axes,
+    partial_results,
+)
+from minifuser.loops.nest import Access, Axis, Dimension, Nest, Operation, Pass
+from minifuser.loops.tiles import fill_tiles
+from minifuser.loops.tree import (
+    Accumulate,
+    Block,
+    CheckStream,
+    Combine,
+    Comment,
+    Declare,
+    Fetch,
+    Launch,
+    Let,
+    Loop,
+    OnlyFirst,
+    Save,
+    Spread,
+    Statement,
+    Store,
+    Streaming,
+    Verbatim,
+)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What the statements at some place can use."""
+
+    axes: frozenset[str] = frozenset()  # Those that it is inside.
+    known: frozenset[str] = frozenset()  # The values that have a variable.
+    held: Mapping[str, Buffer | Tile | Spread] = field(default_factory=dict)  # These can be read.
+
+    def holding(self, more: Mapping[str, Buffer | Tile | Spread]) -> Scope:
+        return replace(self, held={**self.held, **more})
+
+
+def lower(nest: Nest) -> Block:
+    if nest.verbatim is not None:
+        return (Verbatim(nest.verbatim),)
+    everything = Pass(nest.reductions, nest.stores)
+    body = _loops(nest, nest.outer_axes, Scope(), everything, lambda at: _passes(nest, at))
+    body = (*(Declare(cache_for(nest, value)) for value in nest.cached), *body)
+    return (Streaming(body),) if nest.streamed else body
+
+
+# Rule 1.
+
+
+def _loops(
+    nest: Nest, axes: Sequence[Axis], scope: Scope, work: Pass, innermost: Callable[[Scope], Block]
+) -> Block:
+    """These loops around `innermost`, with each value that `work` needs as far out as it can be."""
+    statements, scope = _computed(nest, scope, work)
+    if not axes:
+        return (*statements, *innermost(scope))
+    axis, *rest = axes
+    statements += _stream_checks(nest, axis, scope, work)
+    tiles, filling = fill_tiles(nest, axis, [each.name for each in _needed(nest, scope, work)])
+    inside = replace(scope.holding(tiles), axes=scope.axes | {axis.name})
+    body = (*filling, *_loops(nest, rest, inside, work, innermost))
+    return (*statements, Loop(axis, nest.bound_to(axis.role), body))
+
+
+def _computed(nest: Nest, scope: Scope, work: Pass) -> tuple[list[Statement], Scope]:
+    """Compute all that is needed and can be computed here, and return the scope after that."""
+    statements: list[Statement] = []
+    known, held, lanes = set(scope.known), dict(scope.held), nest.bound_to("lanes")
+    for operation in _needed(nest, scope, work):
+        name, load = operation.name, nest.load_of.get(operation.name)
+        dimensions = set(nest.varies_along[name])
+        if len(lanes) > 1 and dimensions & (flattened := {axis.name for axis in lanes}):
+            is_ready = dimensions - {axis.name for axis in lanes[1:]} <= scope.axes
+            if load and is_ready and name not in held and not nest.lies_flat(load):
+                held[name] = spread = Spread(load)
+                statements.append(spread)
+            dimensions |= flattened  # A vector spans all of these, or none.
+        is_computable = operation not in nest.reductions and known.issuperset(operation.inputs)
+        if dimensions <= scope.axes and (name in held or is_computable):
+            known.add(name)
+            statements.append(Let(operation, held.get(name)))
+            if load and name not in held:
+                statements += _prefetches(nest, [load])
+            if name in nest.cached and not isinstance(held.get(name), Buffer):
+                statements.append(Save(cache_for(nest, name), operation))
+    return statements, Scope(scope.axes, frozenset(known), held)
+
+
+def _needed(nest: Nest, scope: Scope, work: Pass) -> list[Operation]:
+    """What is still to compute. A value that can be read needs no operands."""
+    operations = [
+        each._replace(inputs=()) if each.name in scope.held or each in nest.reductions else each
+        for each in nest.operations
+        if each.name not in scope.known
+    ]
+    return [nest.by_name[each.name] for each in backward_slice(operations, work.wanted)]
+
+
+def _passes(nest: Nest, scope: Scope, number: int = 0) -> Block:
+    """The passes from this one on, and then the stores that come after them."""
+    if number == len(nest.passes):
+        return _last_stores(nest, scope)
+    work = nest.passes[number]
+    statements, scope = _computed(nest, scope, work)
+    names = " and ".join(reduction.name for reduction in work.reductions)
+    statements.append(Comment(f"Pass {number}: {f'find {names}' if names else 'store the row'}."))
+    totals = {each: accumulator(each, nest.inner_axes) for each in work.reductions}
+    reduced = _reduce(nest, scope, number, totals)
+
+    cached = {each.name for each in _needed(nest, scope, work)}.intersection(nest.cached)
+    scope = scope.holding({name: cache_for(nest, name) for name in cached})
+    scope = scope.holding({each.name: total for each, total in totals.items() if total.axes})
+    scope = replace(scope, known=scope.known | {t.name for t in totals.values() if not t.axes})
+    later = _passes(nest, scope, number + 1)
+    if nest.split_axis and totals:
+        return (*statements, *_across_tasks(nest, number, totals, reduced, later))
+    return (*statements, *reduced, *later)
+
+
+def _last_stores(nest: Nest, scope: Scope) -> Block:
+    if not nest.last_stores:
+        return ()
+    kept = [axis for axis in nest.inner_axes if axis.is_kept]
+    work = Pass((), nest.last_stores)
+    # The last launch of a split reduction has left out the other tasks already, if it only stores.
+    roles = ("worker",) if nest.passes and nest.passes[-1].reductions else ("worker", "task")
+    sharing = tuple(axis for axis in nest.axes if not axis.is_kept and axis.role in roles)
+    stores = (OnlyFirst(sharing, _stores(nest, work)),) if sharing else _stores(nest, work)
+    return _loops(nest, kept, scope, work, lambda _: stores)
+
+
+def _stores(nest: Nest, work: Pass) -> Block:
+    return (*map(Store, work.stores), *_prefetches(nest, work.stores))
+
+
+# Rules 2 and 4.
+
+
+def _reduce(nest: Nest, scope: Scope, number: int, totals: dict[Operation, Buffer]) -> Block:
+    """One pass over the inner axes."""
+    work, cut = nest.passes[number], compensated_axes(nest)
+    outside, inside = nest.inner_axes[:cut], nest.inner_axes[cut:]
+    lost = _lost(totals) if outside else {}
+    blocks = {each: accumulator(each, inside, "_block") for each in lost if inside}
+
+    def each_element(_: Scope) -> Block:
+        updates = (
+            Accumulate(each, blocks[each], nest.by_name[each.inputs[0]])
+            if each in blocks
+            else Accumulate(each, total, nest.by_name[each.inputs[0]], lost.get(each))
+            for each, total in totals.items()
+        )
+        accesses = (*nest.loads, *nest.stores)
+        return (*updates, *_stores(nest, work), *_prefetches(nest, accesses, number))
+
+    def each_block(scope: Scope) -> Block:
+        added = [Accumulate(each, totals[each], blocks[each], lost[each]) for each in blocks]
+        return (
+            *(Declare(block, each) for each, block in blocks.items()),
+            *_loops(nest, inside, scope, work, each_element),
+            *_each_result(nest, inside, added),
+        )
+
+    sharing = [a for a in reversed(nest.inner_axes) if not a.is_kept and not a.is_sequential]
+    combined = [Combine(each, total, axis) for each, total in totals.items() for axis in sharing]
+    return (
+        *(Declare(buffer, each) for each, buffer in (*totals.items(), *lost.items())),
+        *_loops(nest, outside, scope, work, each_block),
+        *_each_result(nest, nest.inner_axes, combined),
+    )
+
+
+def _lost(totals: dict[Operation, Buffer]) -> dict[Operation, Buffer]:
+    """For each float sum, where Kahan's summation keeps the bits that did not fit in the total."""
+    sums = {each: total for each, total in totals.items() if each.is_float_sum}
+    return {each: total._replace(name=f"{each.name}_lost") for each, total in sums.items()}
+
+
+def _each_result(nest: Nest, axes: Sequence[Axis], statements: Iterable[Statement]) -> Block:
+    """Run the statements for each slot of an accumulator that stands outside these axes."""
+    body = tuple(statements)
+    for axis in reversed(axes):
+        if body and axis.is_kept and axis.role != "lanes":
+            body = (Loop(axis, nest.bound_to(axis.role), body),)
+    return body
+
+
+# Rule 3, for tasks. `Combine` does it for lanes and workers.
+
+
+def _across_tasks(
+    nest: Nest, number: int, totals: dict[Operation, Buffer], reduced: Block, later: Block
+) -> Block:
+    """Tasks cannot wait for one another. So each saves its result, and the launch ends.
+
+    In the later launches, each task first combines all those results. It takes them in order, so a
+    sum never varies from one run to the next.
+    """
+    split, lost = nest.split_axis, _lost(totals)
+    assert split is not None
+    part = Axis("part", Dimension("part", "reduced", f"tasks_{split.name}"))
+    saves: list[Statement] = []
+    updates: list[Statement] = []
+    for each, total in totals.items():
+        own = partial_results(nest, each)
+        others = own._replace(axes=tuple(part if axis == split else axis for axis in own.axes))
+        saves.append(Save(own, total))
+        updates.append(Accumulate(each, total, others, lost.get(each)))
+
+    saving = _each_result(nest, nest.inner_axes, saves)
+    if sharing := tuple(axis for axis in nest.bound_to("worker") if not axis.is_kept):
+        saving = (OnlyFirst(sharing, saving),)
+    combining = (
+        *(Declare(buffer, each) for each, buffer in (*totals.items(), *lost.items())),
+        *_each_result(nest, nest.inner_axes, [Loop(part, (), tuple(updates))]),
+        *later,
+    )
+    if number + 1 == len(nest.passes):  # All that is left is to store results, which one part does.
+        combining = (OnlyFirst((split,), combining),)
+    return (Launch(number, (*reduced, *saving)), *combining)
+
+
+# Hints.
+
+
+def _prefetches(nest: Nest, accesses: Iterable[Access], in_pass: int | None = None) -> list[Fetch]:
+    return [
+        Fetch(access, hint.dimension, hint.distance)
+        for access in accesses
+        for hint in nest.prefetched
+        if (hint.access, hint.in_pass) == (access.name, in_pass)
+    ]
+
+
+def _stream_checks(nest: Nest, axis: Axis, scope: Scope, work: Pass) -> list[CheckStream]:
+    """Before the loop that runs along a row of vectors."""
+    if not nest.streamed or axis.dimension != nest.bound_to("lanes")[0].dimension:
+        return []
+    is_first = axis.role != "task" and (axis.outer is None or axis.outer.role == "task")
+    return [
+        CheckStream(each, scope.axes) for each in work.stores if is_first and each in nest.streamed
+    ]

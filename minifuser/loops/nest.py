@@ -1,0 +1,356 @@
+"""The loop nest: what one section of a kernel computes, and the loops that it does it in.
+
+A *dimension* is a range of indices, such as the 4,096 rows of a matrix. An *axis* is one loop. At
+first each dimension has one axis. Splitting gives it more, each running inside the one before:
+
+    for i1 in range(0, 4096, 64):                  the axis i1, with a step of 64
+        for i in range(i1, min(i1 + 64, 4096)):    the axis i, whose `outer` is i1
+
+The innermost axis has the dimension's name, since its index is the element's.
+
+A nest holds no name of the user's. It holds most sizes and strides by name, with their values apart
+in `numbers`. So nests for two shapes are equal `without_sizes`, and share one kernel.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from minifuser.ir import TensorType
+from minifuser.ir.types import DType
+from minifuser.ops.table import lookup
+from minifuser.passes.options import Target
+
+# OpenCL's widest vector. It is the same on every CPU, so sums come out the same too.
+LANES = 16
+
+# An int is written into the source. A str is the name of a number that comes with each launch.
+Number = int | str
+
+# A kept dimension is in the result. An ordered one is reduced, strictly from first to last.
+Kind = Literal["kept", "reduced", "ordered"]
+# Who runs the steps of an axis. `bind` in transformations.py explains each.
+Role = Literal["serial", "task", "worker", "lanes", "unrolled"]
+
+
+def ceiling_divide(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+class Dimension(NamedTuple):
+    name: str
+    kind: Kind
+    size: Number
+    most: int | None = None  # A limit on the size, which the source may rely on.
+    parts: tuple[Dimension, ...] = ()  # The dimensions that were merged into this one, if any.
+
+
+class Axis(NamedTuple):
+    name: str
+    dimension: Dimension
+    step: Number = 1
+    most_step: int | None = 1
+    role: Role = "serial"
+    # A last step that would be cut short starts earlier instead, and so repeats some elements:
+    # for 37 elements, steps of 16 start at 0, 16 and 21.
+    steps_back: bool = False
+    outer: Axis | None = None  # The axis of the same dimension that this one runs inside.
+
+    @property
+    def is_kept(self) -> bool:
+        return self.dimension.kind == "kept"
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether its steps run one after another."""
+        return self.role in ("serial", "unrolled")
+
+    @property
+    def fixed_length(self) -> int | None:
+        """How many elements it runs over, if the source knows, and it is the same every time."""
+        outer = self.outer
+        if outer is None:
+            return self.dimension.size if isinstance(self.dimension.size, int) else None
+        if isinstance(outer.step, str):
+            return None
+        whole = outer.fixed_length
+        is_never_cut = outer.steps_back or (whole is not None and whole % outer.step == 0)
+        return outer.step if is_never_cut else None
+
+    @property
+    def most_length(self) -> int | None:
+        """The most elements that it runs over, if the source knows a limit."""
+        if self.outer is None:
+            return self.dimension.most
+        limits = (self.outer.most_step, self.outer.most_length)
+        return min((limit for limit in limits if limit is not None), default=None)
+
+    @property
+    def most_steps(self) -> int | None:
+        most = self.most_length
+        if most is None or isinstance(self.step, str):
+            return None
+        return max(ceiling_divide(most, self.step), 1)
+
+
+def linked(axes: Iterable[Axis]) -> tuple[Axis, ...]:
+    """The same axes, with each one's `outer` set from their order."""
+    last: dict[str, Axis] = {}
+    result = []
+    for axis in axes:
+        outer = last.get(axis.dimension.name)
+        last[axis.dimension.name] = axis if axis.outer is outer else axis._replace(outer=outer)
+        result.append(last[axis.dimension.name])
+    return tuple(result)
+
+
+class Operation(NamedTuple):
+    """A node of the group, or the load of an input. It is named after its op, as in `exp_3`."""
+
+    name: str
+    kind: str
+    dtype: DType
+    inputs: tuple[str, ...] = ()
+    constant: bytes = b""  # As bytes, so that 0.0 and -0.0 differ, and a NaN equals itself.
+
+    @property
+    def outputs(self) -> tuple[str]:
+        return (self.name,)
+
+    @property
+    def value(self) -> Any:
+        """That of a constant."""
+        return np.frombuffer(self.constant, self.dtype)[0]
+
+    @property
+    def identity(self) -> Any:
+        """What a reduction starts from, such as 0 for a sum."""
+        identity = lookup(self.kind).identity
+        assert identity is not None
+        return identity(self.dtype)
+
+    @property
+    def is_float_sum(self) -> bool:
+        return self.kind == "sum" and self.dtype.kind == "f"
+
+
+class Access(NamedTuple):
+    """Where a value is loaded from or stored to: at `start`, plus each index times its stride."""
+
+    name: str  # Its array's, or `piece_0` and so on for the pieces of a concatenation.
+    array: str  # Empty for an `iota`, whose value is the position itself.
+    value: str
+    start: Number
+    strides: tuple[tuple[str, Number], ...]  # By dimension. It is broadcast along any other.
+
+    @property
+    def dimensions(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.strides)
+
+    def stride(self, dimension: str) -> Number:
+        return dict(self.strides).get(dimension, 0)
+
+
+class Pass(NamedTuple):
+    """One pass over the elements of a row. Softmax has three: maximum, sum and store."""
+
+    reductions: tuple[Operation, ...]
+    stores: tuple[Access, ...]
+
+    @property
+    def wanted(self) -> list[str]:
+        """The values that it computes for each element."""
+        return [each.inputs[0] for each in self.reductions] + [each.value for each in self.stores]
+
+
+class Stage(NamedTuple):
+    """A load whose elements are copied to a tile of local memory at each step of an axis."""
+
+    load: str
+    inside: str
+    dimensions: tuple[str, ...]  # The load's, from the outermost in memory to the innermost.
+
+
+class Prefetch(NamedTuple):
+    access: str
+    dimension: str
+    distance: int
+    in_pass: int | None
+
+
+class Step(NamedTuple):
+    """One step of a schedule."""
+
+    name: str
+    sentence: str  # Why it is taken.
+    calls: tuple[str, ...]  # The transformations that take it, as Python.
+    before: Nest
+
+
+@dataclass(frozen=True, repr=False)
+class Nest:
+    """What a schedule takes and returns. Print it to see its loops."""
+
+    axes: tuple[Axis, ...]  # From the outermost to the innermost.
+    operations: tuple[Operation, ...]
+    loads: tuple[Access, ...]
+    passes: tuple[Pass, ...]  # Empty if nothing is reduced.
+    last_stores: tuple[Access, ...]  # After the passes: one element for each of the kept indices.
+    reduces_innermost: bool  # Whether neighbours in memory are in one row, as for `x.sum(-1)`.
+    is_in_place: bool  # Whether a store may overwrite what a load reads.
+    target: Target
+
+    staged: tuple[Stage, ...] = ()
+    cached: tuple[str, ...] = ()
+    prefetched: tuple[Prefetch, ...] = ()
+    streamed: tuple[Access, ...] = ()
+    verbatim: str | None = None  # A student's own statements, which take the place of all else.
+
+    numbers: Mapping[str, int] = field(default_factory=dict, hash=False)
+    types: Mapping[str, TensorType] = field(default_factory=dict, hash=False)  # Of the arrays.
+    last_step: Step | None = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        from minifuser.loops.pseudocode import format_nest
+
+        return format_nest(self)
+
+    @cached_property
+    def without_sizes(self) -> Nest:
+        """All that a kernel's source may depend on."""
+        return replace(self, numbers={}, types={}, last_step=None)
+
+    @property
+    def history(self) -> list[Nest]:
+        """The nest after each step of its schedule, from the naive one to this."""
+        nests = [self]
+        while step := nests[-1].last_step:
+            nests.append(step.before)
+        return nests[::-1]
+
+    # Axes.
+
+    @property
+    def kept(self) -> list[str]:
+        """The names of the dimensions that are in the result, from the outermost."""
+        return [axis.name for axis in self.innermost_axes if axis.is_kept]
+
+    @property
+    def reduced(self) -> list[str]:
+        """The names of the dimensions that are reduced, from the outermost."""
+        return [axis.name for axis in self.innermost_axes if not axis.is_kept]
+
+    @cached_property
+    def innermost_axes(self) -> tuple[Axis, ...]:
+        """That of each dimension."""
+        return tuple(axis for axis in self.axes if axis.name == axis.dimension.name)
+
+    def axis(self, name: str) -> Axis:
+        return next(axis for axis in self.axes if axis.name == name)
+
+    def bound_to(self, role: Role) -> tuple[Axis, ...]:
+        return tuple(axis for axis in self.axes if axis.role == role)
+
+    @cached_property
+    def split_axis(self) -> Axis | None:
+        """The reduced axis whose steps are tasks, if this is a *split reduction*."""
+        return next((axis for axis in self.bound_to("task") if not axis.is_kept), None)
+
+    @cached_property
+    def outer_axes(self) -> tuple[Axis, ...]:
+        """Those around all the passes. The first reduced axis ends them, unless it is a task."""
+        if self.split_axis:
+            return self.bound_to("task")
+        count = next((at for at, axis in enumerate(self.axes) if not axis.is_kept), len(self.axes))
+        return self.axes[:count]
+
+    @property
+    def inner_axes(self) -> tuple[Axis, ...]:
+        """Those that each pass runs again."""
+        return self.axes[len(self.outer_axes) :]
+
+    @property
+    def workers(self) -> int:
+        """How many work items each task has."""
+        return math.prod(axis.most_steps or 1 for axis in self.bound_to("worker"))
+
+    # Values.
+
+    @cached_property
+    def by_name(self) -> dict[str, Operation]:
+        return {operation.name: operation for operation in self.operations}
+
+    @cached_property
+    def load_of(self) -> dict[str, Access]:
+        """By the name of the value."""
+        return {load.value: load for load in self.loads}
+
+    @cached_property
+    def reductions(self) -> tuple[Operation, ...]:
+        return tuple(reduction for each in self.passes for reduction in each.reductions)
+
+    @cached_property
+    def stores(self) -> tuple[Access, ...]:
+        return (*(store for each in self.passes for store in each.stores), *self.last_stores)
+
+    @cached_property
+    def varies_along(self) -> dict[str, frozenset[str]]:
+        """For each value, the dimensions along which it changes."""
+        merged = {part.name: axis.name for axis in self.axes for part in axis.dimension.parts}
+        found = {
+            load.value: frozenset(merged.get(name, name) for name in load.dimensions)
+            for load in self.loads
+        }
+        found |= {reduction.name: frozenset(self.kept) for reduction in self.reductions}
+        for operation in self.operations:
+            if operation.name not in found:
+                found[operation.name] = frozenset().union(*map(found.__getitem__, operation.inputs))
+        return found
+
+    def lies_flat(self, access: Access) -> bool:
+        """Whether the elements of neighbouring lanes are neighbours in memory."""
+        expected = 1
+        for axis in reversed(self.bound_to("lanes")):
+            if access.stride(axis.name) != expected:
+                return False
+            expected *= axis.most_length or 1
+        return True
+
+    # Sizes. A schedule may look at these. Lowering may not, and gets a nest without them.
+
+    def value(self, number: Number) -> int:
+        return number if isinstance(number, int) else self.numbers[number]
+
+    def size(self, *dimensions: str) -> int:
+        """How many elements these dimensions have together."""
+        return math.prod(self.value(self.axis(name).dimension.size) for name in dimensions)
+
+    def stride(self, access: Access, dimension: str) -> int:
+        """How many elements apart in memory two neighbours along a dimension are."""
+        return self.value(access.stride(dimension))
+
+    def lengths_inside(self, axis: Axis) -> set[int]:
+        """How many elements a step of this axis may cover. For 37 by 16, that is 16 or 5."""
+        step = self.value(axis.step)
+        if axis.steps_back:
+            return {step}
+        wholes = self.lengths_inside(axis.outer) if axis.outer else {self.size(axis.dimension.name)}
+        return {length for whole in wholes for length in (min(step, whole), whole % step or step)}
+
+    @property
+    def tasks(self) -> int:
+        """How many work groups to launch."""
+        if not self.size(*self.kept):
+            return 0
+        return math.prod(self.numbers[f"tasks_{axis.name}"] for axis in self.bound_to("task"))
+
+    @property
+    def launches(self) -> int:
+        """Tasks cannot wait for one another. So a split reduction ends a launch after each pass."""
+        return 1 + sum(bool(each.reductions and self.split_axis) for each in self.passes)

@@ -1,0 +1,202 @@
+"""A nest as a few lines that read like Python.
+
+    for i1 in tasks(0, 8192, 4096):
+        for i2 in range(i1, i1 + 4096, 16):
+            for i in lanes(i2, i2 + 16):
+                out_0[i] = tanh(in_0[i] * 2.0)
+
+They come from the same statements as the OpenCL, so each value stands where it is really computed.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from minifuser.ir.printer import format_number
+from minifuser.ir.symbol import CONSTANT
+from minifuser.loops import tree
+from minifuser.loops.buffers import Buffer, Tile
+from minifuser.loops.lowering import lower
+from minifuser.loops.nest import LANES, Access, Axis, Nest, Operation
+
+LONGEST_EXPRESSION = 44  # A longer one gets a line of its own.
+MOST_LINES_IN_A_ROW = 9  # Of a longer body, only the ends are shown.
+
+_OPERATORS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "pow": "**",
+    "less": "<",
+    "greater": ">",
+}
+_RANGES = {"serial": "range", "task": "tasks", "worker": "workers"}
+
+
+class _Text(NamedTuple):
+    text: str
+    needs_brackets: bool = False
+
+
+def format_nest(nest: Nest) -> str:
+    return "\n".join(_block(nest, lower(nest), {}))
+
+
+def summary_of(nest: Nest) -> str:
+    """How the work is divided, in a sentence that names no size."""
+    verb, unit = ("reduces", "row") if nest.passes else ("computes", "element")
+    if all(axis.role in ("task", "worker") for axis in nest.axes if axis.is_kept):
+        share = f"one {unit}"
+    elif nest.bound_to("task") or nest.workers > 1:
+        share = f"a block of {unit}s"
+    else:
+        share = f"all the {unit}s"
+    text = f"Each work item {verb} {'a part of ' * bool(nest.split_axis)}{share}"
+    if any(not axis.is_kept for axis in nest.bound_to("worker")):
+        text += f", with the other {nest.workers - 1} of its group"
+    if lanes := nest.bound_to("lanes"):
+        is_across_rows = nest.passes and lanes[0].is_kept
+        text += ", one in each lane" if is_across_rows else f", {LANES} elements at a time"
+    return text + (f". It takes {nest.launches} launches." if nest.split_axis else ".")
+
+
+def _block(nest: Nest, block: tree.Block, inlined: dict[str, _Text]) -> Iterator[str]:
+    """A constant, an element, or a short value that is read once, is written where it is read."""
+    inlined = dict(inlined)
+    run: list[str] = []
+    reads = Counter(name for statement in block for name in _reads(statement))
+    bodies = (each for statement in block for each in _walk(getattr(statement, "body", ())))
+    hoisted = {name for statement in bodies for name in _reads(statement)}
+    for statement in block:
+        if not isinstance(statement, tree.Let):
+            yield from (*_shortened(run), *_statement(nest, statement, inlined))
+            run = []
+            continue
+        name, text = statement.operation.name, _expression(nest, statement, inlined)
+        is_element = name in nest.load_of or statement.source is not None
+        is_short = is_element or (reads[name] == 1 and len(text.text) <= LONGEST_EXPRESSION)
+        if statement.operation.kind == CONSTANT or (is_short and name not in hoisted):
+            inlined[name] = text
+        else:
+            run.append(f"{name} = {text.text}")
+    yield from _shortened(run)
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    if len(lines) <= MOST_LINES_IN_A_ROW:
+        return lines
+    return [*lines[:4], f"# ... and {len(lines) - 6:,} more lines", *lines[-2:]]
+
+
+def _walk(block: tree.Block) -> Iterator[tree.Statement]:
+    for statement in block:
+        yield statement
+        yield from _walk(getattr(statement, "body", ()))
+
+
+def _reads(statement: tree.Statement) -> tuple[str, ...]:
+    match statement:
+        case tree.Let(operation, None):
+            return operation.inputs
+        case tree.Store(access):
+            return (access.value,)
+        case tree.Save(_, Operation(name)) | tree.Accumulate(_, _, Operation(name)):
+            return (name,)
+    return ()
+
+
+def _expression(nest: Nest, let: tree.Let, inlined: dict[str, _Text]) -> _Text:
+    operation, load = let.operation, nest.load_of.get(let.operation.name)
+    if isinstance(let.source, Buffer | Tile):
+        return _Text(_place(let.source))
+    if load:
+        name = f"{load.name}_spread" if let.source else load.array or "position"
+        return _Text(_element(load._replace(name=name)))
+    if operation.kind == CONSTANT:
+        return _Text(format_number(operation.value))
+    operands = [inlined.get(name, _Text(name)) for name in operation.inputs]
+    if symbol := _OPERATORS.get(operation.kind):
+        texts = (f"({each.text})" if each.needs_brackets else each.text for each in operands)
+        return _Text(f" {symbol} ".join(texts), needs_brackets=True)
+    function = operation.dtype.name if operation.kind == "cast" else operation.kind
+    return _Text(f"{function}({', '.join(each.text for each in operands)})")
+
+
+def _statement(nest: Nest, statement: tree.Statement, inlined: dict[str, _Text]) -> Iterator[str]:
+    def value(source: Operation | Buffer) -> str:
+        if isinstance(source, Buffer):
+            return _place(source)
+        return inlined.get(source.name, _Text(source.name)).text
+
+    def nested(head: str, body: tree.Block) -> list[str]:
+        return [head, *(f"    {line}" for line in _block(nest, body, inlined))]
+
+    match statement:
+        case tree.Loop(axis, _, body):
+            yield from nested(_heading(nest, axis), body)
+        case tree.Store(access):
+            note = "  # Past the cache." * (access in nest.streamed)
+            yield f"{_element(access)} = {value(nest.by_name[access.value])}{note}"
+        case tree.Declare(buffer, Operation() as reduction) if not buffer.name.endswith("_lost"):
+            yield f"{buffer.name}{'[:]' * bool(buffer.axes)} = {reduction.identity}"
+        case tree.Save(buffer, source):
+            yield f"{_place(buffer)} = {value(source)}"
+        case tree.Accumulate(reduction, total, term, lost):
+            if symbol := {"sum": "+=", "prod": "*="}.get(reduction.kind):
+                yield f"{_place(total)} {symbol} {value(term)}" + "  # Compensated." * bool(lost)
+            else:
+                yield f"{_place(total)} = {reduction.kind}({_place(total)}, {value(term)})"
+        case tree.Combine(reduction, total, axis):
+            over = _RANGES.get(axis.role, axis.role)
+            yield f"{_place(total)} = {reduction.kind}_of_{over}({_place(total)})"
+        case tree.Copy(tile):
+            yield f"{_place(tile)} = {_element(tile.load)}"
+        case tree.Spread(load):
+            yield f"{load.name}_spread = spread_to_lanes({load.name})"
+        case tree.Barrier():
+            yield "barrier()"
+        case tree.OnlyFirst(axes, body):
+            who = (f"first_{axis.role}_of({axis.name})" for axis in axes)
+            yield from nested(f"if {' and '.join(who)}:", body)
+        case tree.Launch(number, body):
+            yield from (*nested(f"if launch == {number}:", body), "    return")
+        case tree.Fetch(access, dimension, distance):
+            indices = (f"{n} + {distance}" if n == dimension else n for n in access.dimensions)
+            yield f"prefetch({access.name}[{', '.join(indices)}])"
+        case tree.Streaming(body):
+            yield from _block(nest, body, inlined)
+        case tree.Verbatim():
+            yield from (f"for {a.name} in tasks({nest.size(a.name)}):" for a in nest.axes[:1])
+            yield "    ...  # The statements that were given."
+
+
+def _heading(nest: Nest, axis: Axis) -> str:
+    bounds = [axis.outer.name, _stop(nest, axis)] if axis.outer else [_stop(nest, axis)]
+    if (step := nest.value(axis.step)) != 1 or axis.name != axis.dimension.name:
+        bounds = ["0", *bounds, str(step)][-3:]
+    index = axis.name
+    if axis.dimension.parts and axis.name == axis.dimension.name:
+        index += f" as ({', '.join(part.name for part in axis.dimension.parts)})"
+    note = "  # The last steps back." * axis.steps_back
+    return f"for {index} in {_RANGES.get(axis.role, axis.role)}({', '.join(bounds)}):{note}"
+
+
+def _stop(nest: Nest, axis: Axis) -> str:
+    if axis.outer is None:
+        return str(nest.value(axis.dimension.size))
+    step = nest.value(axis.outer.step)
+    end = f"{axis.outer.name} + {step}"
+    is_whole = nest.lengths_inside(axis.outer) == {step}
+    return end if is_whole else f"min({end}, {_stop(nest, axis.outer)})"
+
+
+def _element(access: Access) -> str:
+    return f"{access.name}[{', '.join(access.dimensions) or 0}]"
+
+
+def _place(place: Buffer | Tile) -> str:
+    axes = place.axes if isinstance(place, Buffer) else place.ranges
+    return f"{place.name}[{', '.join(axis.name for axis in axes)}]" if axes else place.name

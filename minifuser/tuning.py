@@ -1,0 +1,64 @@
+"""The constants that the schedules were tuned with. Any values give right answers.
+
+Tests shrink them, so that small arrays reach the edge of every block. benchmarks/tricks.py changes
+one at a time, to measure what a trick is worth.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # Which arrays get a tuned schedule. With fewer elements than this, a kernel takes little longer
+    # than its launch, however it is written.
+    large_elements: int = 1 << 17
+    # Unless they lie in this many rows: the plain schedule takes about 0.1 us to end each row.
+    many_rows: int = 2048
+    # A float sum adds this many terms plainly, as NumPy does at the bottom of its pairwise sum.
+    sum_block: int = 16
+    # Whether to use the exp, log, tanh, sin and cos of codegen/cl/functions.cl, or the driver's.
+    own_functions: bool = True
+
+    # On a CPU. The elements of a plain task: enough to hide the cost of starting it, and few enough
+    # to share the work out evenly.
+    plain_task_elements: int = 4096
+    # The elements of a tuned task, which take some microseconds.
+    task_elements: int = 1 << 14
+    # Rows are split until there are this many tasks. It does not follow the number of cores, so
+    # that a sum comes out the same on every CPU.
+    enough_tasks: int = 32
+    # The least elements in a part of a split row, beside which the extra launches cost little.
+    shortest_part: int = 1 << 14
+    # The least rows in a part of a column, since each part must also read the others' results.
+    shortest_column_part: int = 256
+    # Rows up to this long get one lane each, and their length is written into the source.
+    short_row: int = 24
+    # Elementwise rows up to this long are flattened. A broadcast operand takes as many vectors.
+    longest_flat_row: int = 64
+    # A tile has the first of these sides that fits. Memory is fastest in stretches of many lines.
+    tile_sides: tuple[int, ...] = (128, 64, 32, 16)
+    # For the accumulators of a block of columns: half of a first-level cache.
+    column_block_bytes: int = 16 << 10
+    # Each row of each array that a loop reads at once is a stream. A core follows about this many.
+    memory_streams: int = 4
+    # For a row's cached values. More would push the row itself out of the second-level cache.
+    cached_bytes: int = 128 << 10
+    # Far enough ahead to cover the wait for memory, and near enough to stay in the first cache.
+    prefetch_bytes: int = 1024
+    # To copy this many rows of a tile takes about as long as memory needs to answer.
+    prefetch_tile_rows: int = 4
+    # With less data than this, an output may stay in the cache for whoever reads it next.
+    stream_from_bytes: int = 32 << 20
+    # A streamed cache line that is only partly filled is slow, and each end of a row may leave one.
+    stream_from_row: int = 512
+
+    # On a GPU. Workers run in step in *warps* of this many. With fewer busy, the hardware idles.
+    warp: int = 32
+    # A few warps: enough to hide the wait for memory, and few enough for any GPU.
+    workers: int = 128
+    # Several work groups for each of a large GPU's hundred or so compute units.
+    enough_groups: int = 1024
+    # The least elements for each worker in a part of a split row.
+    shortest_worker_part: int = 32
