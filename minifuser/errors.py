@@ -25,6 +25,17 @@ class GradientError(MinifuserError):
     """A gradient was asked for that does not exist, or that no rule gives."""
 
 
+class ScheduleError(MinifuserError):
+    """A step of a schedule is illegal."""
+
+    def __init__(self, step: str, rule: str) -> None:
+        super().__init__(step, rule)
+        self.step, self.rule = step, rule
+
+    def __str__(self) -> str:
+        return f"{self.step}: {self.rule}."
+
+
 class DeviceError(MinifuserError):
     """No usable OpenCL device matches what was asked for."""
 

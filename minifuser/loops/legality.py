@@ -1,0 +1,205 @@
+"""May a nest be run like this? Each rule yields its objections.
+
+There is no dependence analysis. The elements of a kept dimension are independent, and those of a
+reduced one may be combined in any order, so the kinds of the axes settle nearly everything.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from minifuser.loops.buffers import arrays_of, register_bytes, tile_for
+from minifuser.loops.nest import LANES, Axis, Nest
+from minifuser.passes.decisions import format_bytes
+
+MOST_UNROLLED = 256  # Copies of the body. A driver takes seconds to build more.
+MOST_FLATTENED = 64  # Elements in a short row. A broadcast operand takes as many vectors.
+MOST_PRIVATE_BYTES = 256 << 10  # For one task. A CPU keeps them on a thread's stack.
+MOST_TASKS = 2**31 - 1  # A GPU can launch no more work groups.
+
+_NO_LIMIT = "Split it by a fixed factor, or use bound() or specialise()"
+
+
+def why_illegal(nest: Nest) -> str | None:
+    rules = (_tasks, _workers, _lanes, _unrolled, _order, _tails, _staged, _cached, _streamed)
+    return next((objection for rule in (*rules, _memory) for objection in rule(nest)), None)
+
+
+def _tasks(nest: Nest) -> Iterator[str]:
+    tasks = nest.bound_to("task")
+    for axis, expected in zip(tasks, nest.axes, strict=False):
+        if axis.name != expected.name:
+            yield (
+                f"tasks must be the outermost axes, but {axis.name} is inside {expected.name}. "
+                "Reorder them, or bind the outer one to tasks first"
+            )
+        if axis.outer:
+            yield f"a dimension has one axis of tasks, and {axis.name} is inside {axis.outer.name}"
+    if len(reduced := [axis.name for axis in tasks if not axis.is_kept]) > 1:
+        yield f"only one reduced axis can be tasks, not {' and '.join(reduced)}. Merge them first"
+    if nest.tasks > MOST_TASKS:
+        yield f"{tasks[-1].name} makes {nest.tasks:,} tasks, and a launch can have {MOST_TASKS:,}"
+
+
+def _workers(nest: Nest) -> Iterator[str]:
+    workers = nest.bound_to("worker")
+    for axis in workers:
+        if axis.most_steps is None:
+            yield f"a task has a fixed number of workers, but {axis.name} has no limit. {_NO_LIMIT}"
+        elif not axis.is_kept and len(workers) > 1:
+            yield f"workers that share the reduced axis {axis.name} can have no other axis"
+        elif not axis.is_kept and axis.most_steps.bit_count() != 1:
+            yield (
+                f"workers combine their results in pairs, so the reduced axis {axis.name} needs "
+                f"a power of two of them, not {axis.most_steps}"
+            )
+    if nest.workers > (most := nest.target.max_work_group_size):
+        yield f"{workers[-1].name} makes {nest.workers:,} workers, and the device allows {most:,}"
+
+
+def _lanes(nest: Nest) -> Iterator[str]:
+    for axis in (lanes := nest.bound_to("lanes")):
+        if axis.step != 1:
+            yield f"lanes are neighbours, so they go on {axis.dimension.name}, not on {axis.name}"
+        if axis.dimension.parts:
+            yield f"lanes are one stride apart in memory, and the merged {axis.name} has no stride"
+    if lanes and (lanes[0].most_length is None or lanes[0].most_length > LANES):
+        yield f"a vector has {LANES} lanes, but {lanes[0].name} may be longer. Split it by {LANES}"
+    if len(lanes) > 1:
+        yield from _flattened(nest, *lanes)
+
+
+def _flattened(nest: Nest, rows: Axis, *short: Axis) -> Iterator[str]:
+    """With several axes in the lanes, 16 rows of 3 are taken as 3 vectors."""
+    rule = f"{rows.name} and {short[0].name} can share the lanes only if"
+    if nest.passes or nest.staged or any(not load.array for load in nest.loads):
+        yield f"{rule} nothing is reduced or staged, and there is no arange"
+    if nest.axes[-1 - len(short) :] != (rows, *short):
+        yield f"{rule} they are the innermost axes"
+    if rows.fixed_length != LANES:
+        yield f"{rule} {rows.name} always has {LANES} elements. Give it the tail 'step back'"
+    if any(axis.outer or not axis.fixed_length for axis in short):
+        yield f"{rule} {short[0].name} is a whole dimension, specialised to its size"
+    elif math.prod(axis.fixed_length or 0 for axis in short) > MOST_FLATTENED:
+        yield f"{rule} a row has at most {MOST_FLATTENED} elements"
+    for store in nest.stores:
+        if not nest.lies_flat(store):
+            yield f"{rule} {store.name} has no gaps along them, and its strides are specialised"
+
+
+def _unrolled(nest: Nest) -> Iterator[str]:
+    unrolled = nest.bound_to("unrolled")
+    for axis in unrolled:
+        if axis.fixed_length is None or axis.most_steps is None:
+            yield (
+                f"an unrolled axis needs a fixed number of steps, but that of {axis.name} varies. "
+                "Split it with the tail 'step back', or specialise it"
+            )
+    if (copies := math.prod(axis.most_steps or 1 for axis in unrolled)) > MOST_UNROLLED:
+        yield f"{unrolled[-1].name} makes {copies:,} copies of the body, over {MOST_UNROLLED}"
+
+
+def _order(nest: Nest) -> Iterator[str]:
+    ordered = [axis for axis in nest.axes if axis.dimension.kind == "ordered"]
+    rule = "a product of floats must keep NumPy's order, or it may overflow where NumPy's does not"
+    for axis, following in zip(ordered, [*ordered[1:], None], strict=False):
+        if not axis.is_sequential:
+            yield f"{rule}. So the steps of {axis.name} cannot run at once"
+        # The naive nest names its dimensions in order: r, s, t, u, rr, ss.
+        if following and _rank(following) < _rank(axis):
+            yield f"{rule}. So {axis.name} must stay inside {following.name}"
+
+
+def _rank(axis: Axis) -> tuple[int, str]:
+    name = (axis.dimension.parts or (axis.dimension,))[0].name
+    return len(name), name
+
+
+def _tails(nest: Nest) -> Iterator[str]:
+    """A step back repeats elements. That must do no harm, and must not leave this task's block."""
+    for axis in (each for each in nest.axes if each.steps_back):
+        family = [each for each in nest.axes if each.dimension == axis.dimension]
+        inner = family[family.index(axis) + 1]
+        if not axis.is_sequential or any(each.role == "worker" for each in family):
+            yield f"{axis.name} steps back, so two tasks or workers would store the same elements"
+        if (not axis.is_kept or nest.is_in_place) and inner.role != "lanes":
+            harm = "overwritten" if axis.is_kept else "counted"
+            yield (
+                f"{axis.name} steps back over elements that are {harm} already, and only lanes "
+                f"can leave those out. Use vectorise() on {inner.name}"
+            )
+        if (length := shortest_block(nest, axis)) < nest.value(axis.step):
+            yield (
+                f"{axis.name} cannot step back to take {axis.step} elements, because a block of "
+                f"{axis.dimension.name} has only {length}"
+            )
+
+
+def shortest_block(nest: Nest, axis: Axis) -> int:
+    """The fewest elements that the axis may have to stay within: a task's, or a tile's."""
+    tiles = [each.outer for stage in nest.staged for each in tile_for(nest, stage).ranges]
+    lengths, outer = [nest.size(axis.dimension.name)], axis.outer
+    while outer:
+        is_boundary = outer.role == "task" or outer in tiles
+        lengths += nest.lengths_inside(outer) if is_boundary else [nest.value(outer.step)]
+        outer = outer.outer
+    return min(lengths)
+
+
+def _staged(nest: Nest) -> Iterator[str]:
+    names = [axis.name for axis in nest.axes]
+    for stage in nest.staged:
+        tile = tile_for(nest, stage)
+        around, inside = (
+            nest.axes[: (at := names.index(stage.inside)) + 1],
+            nest.axes[at + 1 :],
+        )
+        for axis in (each for each in around if each.role in ("worker", "lanes")):
+            yield f"all workers and lanes fill a tile together, so {axis.name} must be inside it"
+        for axis in (each for each in inside if each.role == "task"):
+            yield f"a tile belongs to one task, so {axis.name} must be outside it"
+        for axis in nest.axes:
+            if any(part.name in stage.dimensions for part in axis.dimension.parts):
+                yield f"a tile is a rectangle, which a range of the merged {axis.name} is not"
+        if not tile.ranges:
+            yield f"{tile.load.name} does not change inside {stage.inside}, so it has no tile"
+
+
+def _cached(nest: Nest) -> Iterator[str]:
+    if nest.cached and nest.split_axis:
+        yield (
+            f"each pass is a launch of its own when {nest.split_axis.name} is tasks, and the "
+            f"cached {nest.cached[0]} does not outlive a launch"
+        )
+
+
+def _streamed(nest: Nest) -> Iterator[str]:
+    lanes = nest.bound_to("lanes")
+    for store in nest.streamed:
+        if not lanes or lanes[0].fixed_length != LANES or not nest.lies_flat(store):
+            yield f"only full vectors of neighbouring elements of {store.name} can be streamed"
+        if nest.is_in_place:
+            yield f"this kernel works in place, so it has read the lines of {store.name} anyway"
+        if nest.split_axis:
+            yield f"{store.name} cannot be streamed while {nest.split_axis.name} splits the rows"
+
+
+def _memory(nest: Nest) -> Iterator[str]:
+    used: Counter[str] = Counter()
+    if any(not axis.is_kept for axis in nest.bound_to("worker")):  # For their tree.
+        widths = map(register_bytes, {reduction.dtype for reduction in nest.reductions})
+        used["local"] = sum(widths) * nest.workers * (LANES if nest.bound_to("lanes") else 1)
+    names = {"local": "the workers' results"}
+    for name, space, axes, bytes in arrays_of(nest):
+        used[space] += bytes
+        names[space] = f"{name}, over {' and '.join(axis.name for axis in axes)},"
+        for axis in (each for each in axes if each.most_steps is None):
+            yield f"{name} needs room for each step of {axis.name}, which has no limit. {_NO_LIMIT}"
+    for space, most in ("local", nest.target.local_memory_bytes), ("private", MOST_PRIVATE_BYTES):
+        if used[space] > most:
+            yield (
+                f"with {names[space]} a task needs {format_bytes(used[space])} of {space} memory, "
+                f"and there is {format_bytes(most)}"
+            )

@@ -1,0 +1,328 @@
+"""The transformations that a schedule is made of. Each takes a nest, and returns a new one.
+
+    def schedule(nest):
+        nest = split(nest, "i", 4096)      # for i1 in range(0, size, 4096): for i in ...
+        nest = bind(nest, "i1", "task")    # The cores share the steps of i1.
+        return vectorise(nest, "i")        # 16 elements at a time.
+
+None changes what is computed. One that would is refused, with a `ScheduleError`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Literal, get_args
+
+from minifuser.errors import ScheduleError
+from minifuser.loops.legality import MOST_FLATTENED, why_illegal
+from minifuser.loops.nest import (
+    LANES,
+    Access,
+    Axis,
+    Dimension,
+    Nest,
+    Number,
+    Prefetch,
+    Role,
+    Stage,
+    Step,
+    ceiling_divide,
+    linked,
+)
+
+Tail = Literal["shorten", "step back"]
+
+MOST_STEP = 1 << 48  # More elements than any array has, and far from overflowing an index.
+
+_WHO = {
+    "task": "Each step of {} is a task, and the device runs many tasks at once.",
+    "worker": "Each step of {} goes to one of a task's workers, which run side by side.",
+    "lanes": "The elements of {} are the lanes of a vector, so one instruction does them all.",
+    "unrolled": "The steps of {} are written out, so that their values can stay in registers.",
+}
+
+
+def split(
+    nest: Nest,
+    axis: str,
+    factor: int,
+    *,
+    tail: Tail = "shorten",
+    fixed: bool = True,
+    at_most: int | None = None,
+) -> Nest:
+    """Put a new axis around this one, so that this one takes only `factor` steps each time.
+
+    The new axis has the dimension's name and the next number: `i1`, then `i2`.
+
+    tail:    what the last block does if it is not full. It is shorter, or it steps back.
+    fixed:   if False, the factor comes with each launch, and other factors use the same kernel.
+    at_most: a limit on a factor that is not fixed. Accumulators and tiles need one.
+    """
+    call = _Call("split", nest, axis, factor, tail=tail, fixed=fixed, at_most=at_most)
+    old, factor = call.serial_axis(axis), call.whole("the factor", factor)
+    call.one_of("the tail", tail, get_args(Tail))
+    most = factor if fixed else at_most and call.whole("at_most", at_most, least=factor)
+    family = [each for each in nest.axes if each.dimension == old.dimension]
+    name, step = f"{old.dimension.name}{len(family)}", factor * nest.value(old.step)
+    call.whole("the new step", step)
+    is_fixed = fixed and isinstance(old.step, int)
+    if tail == "step back" and not is_fixed:
+        raise call.error(f"only a fixed step can step back, and that of {name} is not")
+
+    most_step = most * old.most_step if most and old.most_step else None
+    new = Axis(name, old.dimension, step if is_fixed else f"step_{name}", most_step)
+    at = nest.axes.index(old)
+    return call.done(
+        f"The new axis {name} takes {axis} in blocks of {factor:,} steps.",
+        axes=(*nest.axes[:at], new._replace(steps_back=tail == "step back"), *nest.axes[at:]),
+        numbers=nest.numbers if is_fixed else {**nest.numbers, f"step_{name}": step},
+    )
+
+
+def merge(nest: Nest, *axes: str) -> Nest:
+    """Make one axis of some whole dimensions that are neighbours: `i` and `j` become `i_j`."""
+    call = _Call("merge", nest, *axes)
+    old = [call.serial_axis(name) for name in axes]
+    at = nest.axes.index(old[0]) if old else 0
+    if len(old) < 2 or list(nest.axes[at : at + len(old)]) != old:
+        raise call.error("it takes two axes or more, each directly inside the one before")
+    for axis in old:
+        if axis.outer or axis.step != 1 or axis.name in (each.inside for each in nest.staged):
+            raise call.error(f"{axis.name} is split or has a tile already. Merge first")
+        if axis.dimension.kind != old[0].dimension.kind:
+            raise call.error(f"{axis.name} and {old[0].name} must be both kept or both reduced")
+    name = "_".join(axes)
+    parts = tuple(part for axis in old for part in axis.dimension.parts or (axis.dimension,))
+    merged = Axis(name, Dimension(name, parts[0].kind, f"size_{name}", parts=parts))
+    return call.done(
+        f"The one axis {name} counts through {' and '.join(axes)}.",
+        axes=(*nest.axes[:at], merged, *nest.axes[at + len(old) :]),
+        numbers={**nest.numbers, f"size_{name}": nest.size(*axes)},
+    )
+
+
+def reorder(nest: Nest, *axes: str) -> Nest:
+    """Put these axes in this order, from the outermost. The others stay where they are."""
+    call = _Call("reorder", nest, *axes)
+    moved = [call.axis(name) for name in axes]
+    if len(set(axes)) != len(axes):
+        raise call.error(f"{max(axes, key=axes.count)} is named twice")
+    order = [moved.pop(0) if axis.name in axes else axis for axis in nest.axes]
+    for at, axis in enumerate(order):
+        if axis.outer and axis.outer not in order[:at]:
+            raise call.error(f"{axis.name} starts from {axis.outer.name}, so must stay inside it")
+    return call.done(f"The order is now {', '.join(axis.name for axis in order)}.", axes=order)
+
+
+def bind(nest: Nest, axis: str, role: Role) -> Nest:
+    """Say who runs the steps of an axis, which until now ran one after another.
+
+    "task":     each step is a work group. A CPU's cores, or a GPU's compute units, share them out.
+    "worker":   each step is a work item of that group. They can share local memory.
+    "lanes":    each step is a lane of a vector. There are 16.
+    "unrolled": the steps are written out, with no loop.
+
+    If the axis is reduced, the results of its steps are combined afterwards.
+    """
+    call = _Call("bind", nest, axis, role)
+    old = call.serial_axis(axis)
+    call.one_of("the role", role, tuple(_WHO))
+    numbers = nest.numbers
+    if role == "task":  # Even an empty row has a result, so it needs one task.
+        steps = ceiling_divide(nest.size(old.dimension.name), nest.value(old.step))
+        numbers = {**numbers, f"tasks_{axis}": max(steps, 1)}
+    axes = [each._replace(role=role) if each is old else each for each in nest.axes]
+    return call.done(_WHO[role].format(axis), axes=axes, numbers=numbers)
+
+
+def vectorise(nest: Nest, axis: str, *, tail: Tail = "shorten") -> Nest:
+    """Split an axis by 16, and bind it to lanes. A shortened vector is masked, which is slow."""
+    call = _Call("vectorise", nest, axis, tail=tail)
+    call.serial_axis(axis)
+    call.one_of("the tail", tail, get_args(Tail))
+    # Only lanes may step back along a reduced axis, so the tail is set when they are there.
+    try:
+        vectors = bind(split(nest, axis, LANES), axis, "lanes")
+    except ScheduleError as error:
+        raise call.error(error.rule) from None
+    outer, back = vectors.axis(axis).outer, tail == "step back"
+    axes = [each._replace(steps_back=back) if each == outer else each for each in vectors.axes]
+    return call.done(f"One instruction does {LANES} elements of {axis}.", axes=axes)
+
+
+def flatten(nest: Nest, *axes: str) -> Nest:
+    """Let the lanes run on through these short axes, so that 16 rows of 3 are 3 full vectors."""
+    call = _Call("flatten", nest, *axes)
+    if not axes or not nest.bound_to("lanes"):
+        raise call.error("it takes the short axes inside one that is vectorised already")
+    for name in axes:
+        nest = specialise(nest, call.serial_axis(name).name)
+    return call.done(
+        f"The lanes run straight on through {' and '.join(axes)}, into the next row.",
+        axes=[each._replace(role="lanes") if each.name in axes else each for each in nest.axes],
+        start=nest,
+    )
+
+
+def specialise(nest: Nest, axis: str, *, size: bool = True) -> Nest:
+    """Write a dimension's size and its small strides into the source, or only those strides.
+
+    The driver can then unroll and shuffle, but each other size needs a kernel of its own.
+    """
+    call = _Call("specialise", nest, axis, size=size)
+    dimension = call.axis(axis).dimension
+    length = nest.size(dimension.name)
+
+    def written(access: Access) -> Access:
+        strides: dict[str, Number] = dict(access.strides)
+        if abs(stride := nest.stride(access, dimension.name)) <= MOST_FLATTENED and stride:
+            strides[dimension.name] = stride
+        return access._replace(strides=tuple(strides.items()))
+
+    what = f"the size {length:,} and the small strides" if size else "the small strides"
+    return call.done(
+        f"The source now holds {what} of {dimension.name}.",
+        axes=_with(nest, dimension._replace(size=length, most=length) if size else dimension),
+        loads=tuple(map(written, nest.loads)),
+        passes=tuple(each._replace(stores=(*map(written, each.stores),)) for each in nest.passes),
+        last_stores=tuple(map(written, nest.last_stores)),
+        streamed=tuple(map(written, nest.streamed)),
+    )
+
+
+def bound(nest: Nest, axis: str, at_most: int) -> Nest:
+    """Let the source rely on a limit for a dimension's size. Smaller sizes share the kernel."""
+    call = _Call("bound", nest, axis, at_most)
+    dimension = call.axis(axis).dimension
+    most = call.whole("the limit", at_most, least=max(nest.size(dimension.name), 1))
+    most = most if dimension.most is None else min(most, dimension.most)
+    sentence = f"The source may rely on {dimension.name} having at most {most:,} elements."
+    return call.done(sentence, axes=_with(nest, dimension._replace(most=most)))
+
+
+def stage(nest: Nest, array: str, inside: str) -> Nest:
+    """At each step of the axis `inside`, copy the part of an input that it reads to local memory.
+
+    The copy follows the array's own order in memory, whatever order the loops then read it in.
+    """
+    call = _Call("stage", nest, array, inside)
+    staged = [each.load for each in nest.staged]
+    load = call.access(array, [each for each in nest.loads if each.value not in staged])
+    order = sorted(load.dimensions, key=lambda name: -abs(nest.stride(load, name)))
+    return call.done(
+        f"Each step of {inside} copies its tile of {array} to local memory, and reads it there.",
+        staged=(*nest.staged, Stage(load.value, call.axis(inside).name, tuple(order))),
+    )
+
+
+def cache(nest: Nest, value: str) -> Nest:
+    """Keep a value for the whole row, so that later passes need not compute it again."""
+    call = _Call("cache", nest, value)
+    varying = [name for name, along in nest.varies_along.items() if along & set(nest.reduced)]
+    call.one_of("a value that changes along a row", value, varying)
+    return call.done(
+        f"The first pass that computes {value} keeps it for the later ones.",
+        cached=tuple(dict.fromkeys((*nest.cached, value))),
+    )
+
+
+def prefetch(
+    nest: Nest, array: str, axis: str, distance: int, *, in_pass: int | None = None
+) -> Nest:
+    """Ask memory early for the element that lies `distance` further along a dimension.
+
+    That happens wherever the array is accessed, or else in the pass with this number, from 0.
+    It is a hint, which only the CPU runtimes take.
+    """
+    call = _Call("prefetch", nest, array, axis, distance, in_pass=in_pass)
+    access, name = call.access(array, (*nest.loads, *nest.stores)), call.axis(axis).dimension.name
+    call.one_of(f"a dimension of {array}", name, access.dimensions)
+    call.one_of("the pass", in_pass, (None, *range(len(nest.passes))))
+    number = None if in_pass is None else int(in_pass)
+    hint = Prefetch(access.name, name, call.whole("the distance", distance), number)
+    return call.done(
+        f"Memory starts to fetch {array} {distance:,} steps of {name} before it is needed.",
+        prefetched=(*nest.prefetched, hint),
+    )
+
+
+def stream(nest: Nest, array: str) -> Nest:
+    """Write an output straight to memory, past the cache. Only the CPU runtimes take this hint."""
+    call = _Call("stream", nest, array)
+    return call.done(
+        f"The stores to {array} go past the cache, so its old contents are never read.",
+        streamed=tuple(dict.fromkeys((*nest.streamed, call.access(array, nest.stores)))),
+    )
+
+
+def as_one_step(before: Nest, after: Nest, name: str, sentence: str) -> Nest:
+    """Show all the transformations from `before` to `after` as one step, with its reason."""
+    calls: list[str] = []
+    nest = after
+    while nest is not before:
+        if not isinstance(nest, Nest) or nest.last_step is None:
+            raise ScheduleError("as_one_step", "the second nest must be made from the first")
+        calls[:0], nest = nest.last_step.calls, nest.last_step.before
+    if not calls:
+        return before
+    return replace(after, last_step=Step(str(name), str(sentence), tuple(calls), before))
+
+
+def _with(nest: Nest, dimension: Dimension) -> list[Axis]:
+    """The nest's axes, with this in place of the dimension of its name."""
+    return [
+        axis._replace(dimension=dimension) if axis.dimension.name == dimension.name else axis
+        for axis in nest.axes
+    ]
+
+
+class _Call:
+    """One use of a transformation. It checks the arguments, then the result, and records a step."""
+
+    def __init__(self, name: str, nest: Nest, *arguments: Any, **keywords: Any) -> None:
+        defaults = {"tail": "shorten", "fixed": True, "size": True}
+        given = [f"{key}={x!r}" for key, x in keywords.items() if x != defaults.get(key)]
+        self.name, self.nest = name, nest
+        self.text = f"{name}({', '.join(['nest', *map(repr, arguments), *given])})"
+        if not isinstance(nest, Nest):
+            raise self.error(f"the first argument is the nest, not {type(nest).__name__}")
+
+    def error(self, rule: str) -> ScheduleError:
+        return ScheduleError(self.text, rule)
+
+    def one_of(self, what: str, given: Any, choices: Sequence[Any]) -> None:
+        if given not in choices:
+            listed = ", ".join(map(repr, choices)) or "none"
+            raise self.error(f"{given!r} cannot be {what}. The choices are {listed}")
+
+    def whole(self, what: str, number: Any, least: int = 1) -> int:
+        if not isinstance(number, Integral) or not least <= int(number) <= MOST_STEP:
+            raise self.error(f"{what} must be a whole number from {least:,} to 2**48")
+        return int(number)
+
+    def axis(self, name: str) -> Axis:
+        self.one_of("the axis", name, [axis.name for axis in self.nest.axes])
+        return self.nest.axis(name)
+
+    def serial_axis(self, name: str) -> Axis:
+        if (axis := self.axis(name)).role != "serial":
+            raise self.error(f"{name} is bound to {axis.role!r} already")
+        return axis
+
+    def access(self, name: str, accesses: Iterable[Access]) -> Access:
+        by_name = {access.name: access for access in accesses if access.array}
+        self.one_of("the array", name, list(by_name))
+        return by_name[name]
+
+    def done(
+        self, sentence: str, axes: Iterable[Axis] = (), start: Nest | None = None, **changes: Any
+    ) -> Nest:
+        """The result is `start` with these changes. By default that is the nest that was given."""
+        step, start = Step(self.name, sentence, (self.text,), self.nest), start or self.nest
+        nest = replace(start, axes=linked(axes) or start.axes, last_step=step, **changes)
+        if objection := why_illegal(nest):
+            raise self.error(objection)
+        return nest
