@@ -1,6 +1,7 @@
 """The whole compiler, from a traced graph to kernels, and the record that it leaves.
 
-    graph -> passes -> fusion groups -> which outputs reuse an input's memory -> a kernel for each
+    graph -> passes -> fusion groups -> which outputs reuse an input's memory
+          -> for each group: naive loop nests -> their schedules -> statements -> OpenCL C
 
 Nothing here needs a device: a `Target` describes one as plain data.
 """
@@ -13,17 +14,17 @@ from functools import cached_property, partial
 
 from minifuser.autodiff.backward import has_gradients
 from minifuser.autodiff.differentiate import differentiate
-from minifuser.codegen.given_kernels import KERNEL_PARTS
-from minifuser.codegen.kernel import Kernel, generate_kernel
-from minifuser.codegen.overwrites import InPlace
+from minifuser.codegen.kernel import Kernel
 from minifuser.errors import MinifuserError
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Node, Origin
-from minifuser.memory.in_place import plan_in_place
+from minifuser.loops.naive import Names, naive_nest
+from minifuser.loops.sections import split_into_sections
+from minifuser.memory.in_place import InPlace, plan_in_place
 from minifuser.memory.planner import WorkingMemory, plan_memory
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import OPS, role_of
-from minifuser.parts import PARTS, Replacements, replaced
+from minifuser.parts import PARTS, Replacements, current_replacements, replaced
 from minifuser.passes.common_subexpressions import merge_common_subexpressions
 from minifuser.passes.dead_code import remove_dead_code
 from minifuser.passes.decisions import Decision, PassResult
@@ -35,6 +36,8 @@ from minifuser.passes.options import Options, Target
 from minifuser.passes.simplify import simplify
 from minifuser.passes.split_concatenations import split_concatenations
 from minifuser.passes.steps import Step, checked_replacement
+from minifuser.schedules.choice import choose_schedule
+from minifuser.schedules.given import KERNEL_PARTS, SCHEDULE_PART, given_kernel, kernel_part_for
 
 _BEFORE_FUSION: dict[str, Callable[[Graph], PassResult]] = {
     "differentiate": differentiate,
@@ -56,9 +59,9 @@ def compile_graph(
     with replaced(options.replace):
         steps = run_passes(graph, target, options)
         groups = plan_in_place(steps[-1].graph, updates).items()
-        if target.is_general:  # Which stores are needless would depend on the sizes.
-            groups = {group: InPlace() for group, _ in groups}.items()
-        kernels = tuple(generate_kernel(group, target, in_place) for group, in_place in groups)
+        kernels = tuple(kernel_for(group, target, in_place) for group, in_place in groups)
+    for kernel in kernels if options.replace else ():
+        assert kernel.source  # It is written when first asked for. A wrong part should fail here.
     return Compilation(name, steps, kernels, target.schedule, _replacements=options.replace)
 
 
@@ -82,11 +85,27 @@ def run_passes(graph: Graph, target: Target, options: Options) -> tuple[Step, ..
     return tuple(steps)
 
 
+def kernel_for(group: Node, target: Target, in_place: InPlace | None = None) -> Kernel:
+    graph, names, part = group.subgraph, Names.of(group.subgraph), kernel_part_for(group.subgraph)
+    # Nobody knows in what order a student's kernel loads and stores. And in a general kernel, which
+    # stores are needless would depend on the sizes.
+    if in_place is None or part or target.is_general:
+        in_place = InPlace()
+    sections = split_into_sections(graph, in_place.needless, pieces_apart=target.is_general)
+    share = replace(target, local_memory_bytes=target.local_memory_bytes // len(sections))
+    naive = [naive_nest(each, names, share, bool(in_place.overwrites)) for each in sections]
+    chosen = [given_kernel(part, graph, nest) if part else choose_schedule(nest) for nest in naive]
+
+    nests = tuple(nest for nest, _ in chosen)
+    variants = tuple({variant.name: variant for _, variant in chosen}.values())
+    return Kernel(group, nests, variants, in_place.overwrites, names, current_replacements())
+
+
 def check_options(options: Options) -> None:
     for name in options.skip:
         if name not in PASS_NAMES:
             raise MinifuserError(f"there is no pass '{name}'; they are {', '.join(PASS_NAMES)}")
-    known = (*PASS_NAMES, *PARTS, *KERNEL_PARTS)
+    known = (*PASS_NAMES, SCHEDULE_PART, *PARTS, *KERNEL_PARTS)
     for name in options.replace:
         if name not in known and name not in OPS:
             raise MinifuserError(f"there is no pass '{name}', part or op. Try {', '.join(known)}")

@@ -28,6 +28,10 @@ def replaced(replacements: Replacements) -> Iterator[None]:
         _replacements.reset(token)
 
 
+def current_replacements() -> Replacements:
+    return _replacements.get()
+
+
 def replacement_for(name: str) -> Callable[..., Any] | None:
     return _replacements.get().get(name)
 

@@ -10,6 +10,22 @@ import numpy as np
 import pytest
 
 import minifuser as mf
+from minifuser.tuning import Tuning
+
+# With these constants, a few hundred elements make many blocks and parts.
+ALL_ARRAYS_ARE_LARGE = Tuning(
+    large_elements=1,
+    task_elements=48,
+    stream_from_bytes=1000,
+    stream_from_row=20,
+    tile_sides=(16,),
+    column_block_bytes=256,
+    enough_tasks=8,
+    shortest_part=17,
+    shortest_column_part=5,
+    enough_groups=8,
+    shortest_worker_part=1,
+)
 
 
 def noise(*shape, dtype=np.float32, seed=0):

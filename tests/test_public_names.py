@@ -19,15 +19,15 @@ from pathlib import Path
 import pytest
 import typer
 
-from minifuser.codegen.given_kernels import KERNEL_PARTS
 from minifuser.compile import PASS_NAMES
 from minifuser.parts import PARTS
+from minifuser.schedules.given import KERNEL_PARTS, SCHEDULE_PART
 from minifuser_tui.cli import app
 
 RECORD = Path(__file__).parent / "public.txt"
 MODULES = [
     *("minifuser", "minifuser.ir", "minifuser.ops", "minifuser.codegen", "minifuser.runtime"),
-    *("minifuser_viz", "minifuser_course"),
+    *("minifuser.loops", "minifuser_viz", "minifuser_course"),
 ]
 BY_POSITION = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 BY_KEYWORD = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
@@ -66,7 +66,7 @@ def commands(name, command):
 
 def public_surface():
     lines = [*commands("$ minifuser", typer.main.get_command(app))]
-    lines += (f"replace: {name}" for name in (*PASS_NAMES, *KERNEL_PARTS))
+    lines += (f"replace: {name}" for name in (*PASS_NAMES, SCHEDULE_PART, *KERNEL_PARTS))
     lines += (f"replace: {name}{signature(function)}" for name, function in PARTS.items())
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:

@@ -239,7 +239,7 @@ def _check_kernel(
     ]
     outputs = [
         reinterpreted(copy_in_layout(old_contents.pop(old), old.type), value.type)
-        if (old := launch.kernel.donors.get(value))
+        if (old := launch.kernel.overwrites.get(value))
         else allocate(value.type)
         for value in group.outputs
     ]

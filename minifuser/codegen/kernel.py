@@ -1,186 +1,147 @@
-"""Put a kernel together: its parameters, its sections and the helpers that they call."""
+"""A kernel: the scheduled nests of one fusion group, their source, and how to launch it."""
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate
 
-from minifuser.codegen.given_kernels import given_kernel
-from minifuser.codegen.helpers import helpers_for
-from minifuser.codegen.overwrites import InPlace
-from minifuser.codegen.schedule import Scheduled, Variant
-from minifuser.codegen.spelling import memory_type
-from minifuser.codegen.statements import Symbols
-from minifuser.codegen.template import CodeTemplate
-from minifuser.codegen.tuned.choice import schedule_section
-from minifuser.ir import Graph, Node, Value
-from minifuser.loops.sections import split_into_sections
-from minifuser.passes.options import Target
+from minifuser.codegen.source import Outline, Source, write_source
+from minifuser.ir import Node, Value
+from minifuser.loops.buffers import scratch_layout
+from minifuser.loops.naive import Names
+from minifuser.loops.nest import Nest
+from minifuser.loops.pseudocode import format_nest, summary_of
+from minifuser.parts import Replacements, replaced
+from minifuser.schedules.variant import Variant
 
-ENTRY_POINT = "fused"
-
-_KERNEL = CodeTemplate("""\
-// NumPy rounds after a * b and again after + c, so the compiler must not make them one step.
-#pragma OPENCL FP_CONTRACT OFF
-$extensions
-
-$helpers
-
-__kernel $attributes
-void $name(
-    $parameters
-    __global const long *layout)  // Offsets, sizes and strides, in elements.
-{
-    $preamble
-
-    $sections
-}
-""")
-
-_ONLY_SECTION = CodeTemplate("""\
-// $summary
-const long task = get_group_id(0);
-$lines""")
-
-_ONE_OF_SEVERAL = CodeTemplate("""\
-// Section $number. $summary
-if (get_group_id(0) >= $first && get_group_id(0) < $stop) {
-    const long task = get_group_id(0) - $first;
-    $lines
-}""")
+NAIVE = "The plainest loops that give the answer. One work item does one element at a time."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Kernel:
-    """The source for one fusion group, and the numbers to launch it with for this call's shapes."""
-
     group: Node
-    source: str
-    summary: str  # How the work is divided.
-    variants: tuple[Variant, ...]  # Why it is divided so. Sections may differ.
-    layout: tuple[int, ...]  # The table of sizes and strides, as `layout_for` completes it.
-    elements: int  # How many it loops over.
-    work_groups: int
-    group_size: int
-    phases: int  # How many launches it takes. If several, they share scratch memory.
-    donors: Mapping[Value, Value]  # The outputs that must be given a dying array's memory.
-    _symbols: Symbols
-
-    @property
-    def scratch_bytes(self) -> int:
-        return self._symbols.scratch_bytes
-
-    def layout_for(self, offsets: tuple[int, ...], phase: int) -> list[int]:
-        """The arrays' offsets come first in the table, and any phase last."""
-        table = [*offsets, *self.layout[len(offsets) :]]
-        return [*table[:-1], phase] if self.phases > 1 else table
-
-    @cached_property
-    def line_values(self) -> tuple[str | None, ...]:
-        """For each line of the source, the name of the graph's value that it is about, if any."""
-        names = {name: value.name for value, name in self._symbols.variables.items()}
-        names |= {name: value.name for value, name in self._symbols.parameters.items()}
-
-        def subject(line: str) -> str | None:
-            words = [] if "layout[" in line else re.findall(r"\b[a-z]\w*?_\d+", line)
-            return next((names[word] for word in words if word in names), None)
-
-        return tuple(map(subject, self.source.splitlines()))
-
-    @cached_property
-    def entry_line(self) -> int:
-        """The index of the line where the helpers end and the kernel itself starts."""
-        return self.source[: self.source.index("__kernel")].count("\n")
+    nests: tuple[Nest, ...]  # One for each section.
+    variants: tuple[Variant, ...]  # Which schedules they got, and why.
+    overwrites: Mapping[
+        Value, Value
+    ]  # For an output, the dead array whose memory it must be given.
+    _names: Names
+    _replacements: Replacements
 
     def __repr__(self) -> str:
         return f"<Kernel for {', '.join(map(str, self.group.outputs))}>"
 
+    @cached_property
+    def steps(self) -> tuple[ScheduleStep, ...]:
+        """From the naive nest to this kernel. Sections whose next steps are alike go together."""
+        histories = [nest.history for nest in self.nests]
+        steps = [ScheduleStep("naive", NAIVE, (), self._with([each[0] for each in histories]))]
+        while ahead := [(each, s) for each in histories if each[1:] and (s := each[1].last_step)]:
+            name, sentence, calls, _ = ahead[0][1]
+            for history, step in ahead:
+                if step.name == name:
+                    del history[0]
+            kernel = self._with([each[0] for each in histories])
+            steps.append(ScheduleStep(name, sentence, calls, kernel))
+        return tuple(steps)
 
-def generate_kernel(group: Node, target: Target, in_place: InPlace) -> Kernel:
-    graph = group.subgraph
-    symbols = Symbols.of(graph, target)
-    offsets = [f"{array} += {symbols.entry(0)};" for array in symbols.parameters.values()]
+    def _with(self, nests: list[Nest]) -> Kernel:
+        return replace(self, nests=tuple(nests))
 
-    sections: list[Scheduled] = []
-    variants: dict[str, Variant] = {}
-    if given := given_kernel(graph):
-        in_place = InPlace()  # Nobody knows in what order it loads and stores.
-    unscheduled = split_into_sections(graph, in_place.needless, pieces_apart=target.is_general)
-    share = replace(target, local_memory_bytes=target.local_memory_bytes // len(unscheduled))
-    for section in unscheduled:
-        scheduled, variant = given or schedule_section(
-            symbols, section, share, bool(in_place.donors)
-        )
-        sections.append(replace(scheduled, lines=symbols.end_section() + scheduled.lines))
-        variants.setdefault(variant.name, variant)
-    code = _dispatch(symbols, sections)
-    if sections[0].phases > 1:
-        offsets.append(f"const long phase = {symbols.entry(0)};")
-    group_size = sections[0].group_size
-    attributes = f"reqd_work_group_size({group_size}, 1, 1)"
-    if target.schedule == "cpu":
-        attributes += ", vec_type_hint(float16)"  # It is vectorised already.
-    parameters = _parameters(graph, symbols)
-    uses_double = "double" in "".join([*parameters, code])
-    source = _KERNEL.format(
-        extensions=["#pragma OPENCL EXTENSION cl_khr_fp64 : enable"] * uses_double,
-        helpers="\n\n".join(helpers_for(code, target.is_tuned)),
-        attributes=f"__attribute__(({attributes}))",
-        name=ENTRY_POINT,
-        parameters=parameters,
-        preamble=[
-            *dict.fromkeys(line for each in sections for line in each.local_memory),
-            *offsets,
-        ],
-        sections=code,
-    )
-    return Kernel(
-        group,
-        _tidied(source),
-        summary=sections[0].summary,
-        variants=tuple(variants.values()),
-        layout=tuple(symbols.table),
-        elements=sum(math.prod(section.shape) for section in unscheduled),
-        work_groups=sum(section.tasks for section in sections),
-        group_size=group_size,
-        phases=sections[0].phases,
-        donors=in_place.donors,
-        _symbols=symbols,
-    )
+    # Its text.
 
+    @cached_property
+    def outline(self) -> Outline:
+        arrays = tuple((name, value.type.dtype) for value, name in self._names.arrays.items())
+        return Outline(arrays, tuple(nest.without_sizes for nest in self.nests))
 
-def _parameters(graph: Graph, symbols: Symbols) -> list[str]:
-    """Even a single number comes by pointer, because another kernel may have left it on a GPU."""
-    lines = []
-    for value, name in symbols.parameters.items():
-        access = "__global" if value in graph.producers else "__global const"
-        lines.append(f"{access} {memory_type(value.type.dtype)} *{name},")
-    return lines + ["__global uchar *scratch,"] * bool(symbols.scratch_bytes)
+    @cached_property
+    def _source(self) -> Source:
+        with replaced(self._replacements):
+            return write_source(self.outline)
 
+    @property
+    def source(self) -> str:
+        return self._source.text
 
-def _dispatch(symbols: Symbols, sections: list[Scheduled]) -> str:
-    """The work groups are numbered through all the sections, one section after another."""
-    if len(sections) == 1:
-        return _ONLY_SECTION.format(summary=sections[0].summary, lines=sections[0].lines)
-    bounds = ["0", *map(symbols.entry, accumulate(section.tasks for section in sections))]
-    return "\n\n".join(
-        _ONE_OF_SEVERAL.format(
-            number=str(number + 1),
-            summary=section.summary,
-            first=bounds[number],
-            stop=bounds[number + 1],
-            lines=section.lines,
-        )
-        for number, section in enumerate(sections)
-    )
+    @property
+    def entry_line(self) -> int:
+        return self._source.entry_line
+
+    @property
+    def summary(self) -> str:
+        """How the work is divided."""
+        return summary_of(self.nests[0])
+
+    @cached_property
+    def line_values(self) -> tuple[str | None, ...]:
+        """For each line of the source, the name of the graph's value that it is about, if any."""
+        names = {ours: value.name for table in self._names for value, ours in table.items()}
+        return tuple(names.get(subject or "") for subject in self._source.subjects)
+
+    @cached_property
+    def loops(self) -> str:
+        """Its nests as pseudo-code."""
+        legend = ", ".join(f"{name} is {value}" for value, name in self._names.arrays.items())
+        texts = [format_nest(nest) for nest in self.nests]
+        if len(texts) > 1:
+            texts = [f"# Section {at + 1}\n{text}" for at, text in enumerate(texts)]
+        return "\n".join([f"# {legend}", *texts])
+
+    # Its launch.
+
+    @property
+    def elements(self) -> int:
+        return sum(nest.size(*nest.kept, *nest.reduced) for nest in self.nests)
+
+    @cached_property
+    def work_groups(self) -> int:
+        return sum(nest.tasks for nest in self.nests)
+
+    @property
+    def group_size(self) -> int:
+        return self.outline.workers
+
+    @cached_property
+    def launches(self) -> int:
+        """More than one for a split reduction, which is always a kernel's only section."""
+        return self.nests[0].launches
+
+    @cached_property
+    def scratch_bytes(self) -> int:
+        """For what one launch leaves to the next."""
+        return scratch_layout(self.nests[0])[1]
+
+    def layout_for(self, offsets: tuple[int, ...], launch: int) -> list[int]:
+        """The table that source.py describes. Pointers need no offsets."""
+        table = [*(offsets or [0] * len(self._names.arrays))]
+        for nest, names in zip(self.nests, self._source.numbers, strict=True):
+            table += map({**nest.numbers, **scratch_layout(nest)[0]}.__getitem__, names)
+        return [*table, *accumulate(nest.tasks for nest in self.nests), launch]
 
 
-@lru_cache(maxsize=128)
-def _tidied(source: str) -> str:
-    """A hole that was left empty leaves a blank line."""
-    source = re.sub(r"[ ]+\n", "\n", source)
-    return re.sub(r"\n{3,}", "\n\n", source).replace("{\n\n", "{\n")
+@dataclass(frozen=True, eq=False, repr=False)
+class ScheduleStep:
+    """A kernel as one step of its schedule left it. Nothing is lowered until it is asked for."""
+
+    name: str
+    sentence: str  # Why the step is taken.
+    calls: tuple[str, ...]  # The transformations that take it.
+    _kernel: Kernel
+
+    @property
+    def nests(self) -> tuple[Nest, ...]:
+        return self._kernel.nests
+
+    @property
+    def loops(self) -> str:
+        return self._kernel.loops
+
+    @property
+    def source(self) -> str:
+        return self._kernel.source
+
+    def __repr__(self) -> str:
+        return f"<ScheduleStep {self.name}>"

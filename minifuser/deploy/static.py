@@ -1,18 +1,20 @@
 """The static runtime: build every kernel beforehand, and never again.
 
 `jit` builds whatever a call needs, which may stall a server for a moment. A `StaticModule` builds
-its kernels once, from samples. A `StaticRuntime` then plans each new size, and takes the first of
-these that needs no other kernel:
+its kernels once, from samples. A `StaticRuntime` then plans each new size. For each fusion group it
+takes the first of these kernels whose outline the module holds:
 
-    the plan that `jit` would make
-    the same with plain loops, as a small sample gives
-    a general plan, whose kernels take any sizes and strides
-    the fallback graph, which is the traced graph in the interpreter
+    the one that `jit` would make
+    the one with the plain schedule, as a small sample gives
+    the general one, which takes any sizes and strides
+
+If a group has none, these sizes were fused differently from the samples. So it fuses again, without
+the rules that weigh sizes. The last resort is the traced graph in the interpreter.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,13 +23,16 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.compile import Compilation, Path
+from minifuser.codegen.kernel import Kernel
+from minifuser.codegen.source import Outline
+from minifuser.compile import Compilation, Path, kernel_for
 from minifuser.deploy.samples import distinct_arrays, with_settings
 from minifuser.deploy.static_guard import Guard
 from minifuser.errors import FallbackError, MinifuserError
 from minifuser.frontend.operands import map_leaves
 from minifuser.frontend.program import Program
 from minifuser.memory.workspace import Workspace
+from minifuser.parts import replaced
 from minifuser.passes.options import Target
 from minifuser.passes.steps import Step
 from minifuser.runtime.jitted import HoldsJitted, Jitted
@@ -35,8 +40,9 @@ from minifuser.runtime.opencl.devices import Device, target_for
 from minifuser.runtime.opencl.driver import DriverUnavailable, driver_lock, opencl
 from minifuser.runtime.opencl.launch import Launcher, LaunchError
 from minifuser.runtime.plan import Plan
+from minifuser.schedules.choice import for_any_size
 
-Kernels = Mapping[tuple[Device, str], Any]  # Built, by their device and source.
+Kernels = Mapping[tuple[Device, Outline], Any]  # As the driver built them.
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -120,19 +126,31 @@ class StaticRuntime(Jitted):
         self, program: Program, device: Device
     ) -> tuple[Compilation, Plan] | None:
         held, own = self._module._kernels, target_for(device, self._options)
-        for target in targets_to_try(own):
+        for target in (own, replace(own, is_general=True)):
             compilation = self._compilation(program, target)
-            if all((device, kernel.source) in held for kernel in compilation.kernels):
-                plan = self._plan(compilation.steps[-1].graph, compilation.kernels, device, target)
+            with replaced(self._options.replace):
+                found = [
+                    next(
+                        (k for k in versions_of(kernel, target) if (device, k.outline) in held),
+                        None,
+                    )
+                    for kernel in compilation.kernels
+                ]
+            if len(kernels := tuple(filter(None, found))) == len(found):
+                plan = self._plan(compilation.steps[-1].graph, kernels, device, target)
                 for launcher in plan.launchers.values():
-                    launcher.held = held[device, launcher.kernel.source]
+                    launcher.held = held[device, launcher.kernel.outline]
                 path = Path(True, "the guard passed, and the module holds every kernel")
-                return replace(compilation, path=path), plan
+                return replace(compilation, kernels=kernels, path=path), plan
         return None
 
 
-def targets_to_try(own: Target) -> list[Target]:
-    return [own, replace(own, has_variants=False), replace(own, is_general=True)]
+def versions_of(kernel: Kernel, target: Target) -> Iterator[Kernel]:
+    """The same group under other schedules, from the fastest to the most general."""
+    yield kernel
+    plain = [for_any_size(nest.history[0]) for nest in kernel.nests]
+    yield replace(kernel, nests=tuple(nest for nest, _ in plain), variants=(plain[0][1],))
+    yield kernel_for(kernel.group, replace(target, is_general=True))
 
 
 def _by_name(source: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -156,10 +174,10 @@ def _built_for(source: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
     general = replace(target_for(device, source._options), is_general=True)
     compilations = [entry.compilation, *(source._compilation(each, general) for each in programs)]
-    kernels = {kernel.source: kernel for each in compilations for kernel in each.kernels}
+    kernels = {kernel.outline: kernel for each in compilations for kernel in each.kernels}
     with driver_lock():
         try:
-            return {(device, text): Launcher(k, device).build() for text, k in kernels.items()}
+            return {(device, key): Launcher(k, device).build() for key, k in kernels.items()}
         except opencl().Error as error:
             raise LaunchError(device, error) from error
 

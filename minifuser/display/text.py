@@ -155,7 +155,7 @@ def _declared(value: Value) -> str:
 
 
 def _written(value: Value, kernel: Kernel) -> str:
-    old = kernel.donors.get(value)
+    old = kernel.overwrites.get(value)
     return _declared(value) + (f" (over {old})" if old else "")
 
 

@@ -11,8 +11,8 @@ ends the program. Until then, something may still fail, and NumPy must find the 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from minifuser.codegen.overwrites import InPlace
 from minifuser.ir import Graph, Node, TensorType, Value
 from minifuser.ir.memory import may_overlap
 from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
@@ -20,6 +20,12 @@ from minifuser.loops.sections import Section, Store, split_into_sections
 from minifuser.memory.lifetimes import last_readers, memory_shown
 from minifuser.ops.table import base_of
 from minifuser.passes.view_chains import Window, chain_to, window
+
+
+@dataclass(frozen=True)
+class InPlace:
+    overwrites: dict[Value, Value] = field(default_factory=dict)  # From an output to a dead array.
+    needless: set[Store] = field(default_factory=set)  # Their elements are in place already.
 
 
 def plan_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, InPlace]:
@@ -73,7 +79,7 @@ def _plan_group(
             reads = _windows_on(graph, base, group.inputs)
             moving = [store for store in stores if reads.get(store.value) != _target(store)]
             if moving and not any(_races(section, reads, moving) for section in sections):
-                plan.donors[output] = base
+                plan.overwrites[output] = base
                 plan.needless.update(set(stores).difference(moving))
                 dying = [each for each in dying if each is not base]
                 break

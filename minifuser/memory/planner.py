@@ -17,9 +17,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from minifuser.codegen.kernel import Kernel
-from minifuser.codegen.schedule import ceiling_divide
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import FUSION_GROUP
+from minifuser.loops.nest import ceiling_divide
 from minifuser.memory.lifetimes import last_readers, memory_shown
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, role_of
@@ -97,7 +97,7 @@ def _working_values(graph: Graph, kernels: Sequence[Kernel]) -> list[tuple[Value
 
     Only a kernel or a matrix product can be told where to write. A result needs its own memory.
     """
-    written_over = {old: new for kernel in kernels for new, old in kernel.donors.items()}
+    written_over = {old: new for kernel in kernels for new, old in kernel.overwrites.items()}
     in_place = set(written_over.values())
     results = {base_of(value, graph.producers) for value in graph.outputs}
     chains = []

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from minifuser.errors import MinifuserError
+from minifuser.tuning import Tuning
 
 SCHEDULES = ("cpu", "gpu", "plain")
 
@@ -20,6 +21,7 @@ class Options:
     skip:     names of passes to leave out. Without "fuse", each op is a kernel of its own.
     forbid:   pairs of values, named as `explain` prints them, that must not share a kernel.
     replace:  for the name of a pass, a function from graph to graph to run in its place.
+              For "schedule", a function from loop nest to loop nest: see `minifuser.loops`.
               docs/parts.md lists the smaller parts that can be replaced too.
     """
 
@@ -27,6 +29,7 @@ class Options:
     skip: Sequence[str] = ()
     forbid: Sequence[tuple[str, str]] = ()
     replace: Mapping[str, Callable[..., Any]] = field(default_factory=dict, hash=False)
+    _tuning: Tuning = field(default=Tuning(), repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.schedule not in (None, *SCHEDULES):
@@ -51,6 +54,10 @@ class Target:
     local_memory_bytes: int = 32 << 10  # Also the least.
     has_cache_hints: bool = False  # Whether its compiler has Clang's prefetch and streaming store.
     is_tuned: bool = True
-    has_variants: bool = True  # Whether large arrays get loops of their own.
     is_general: bool = False  # Whether a kernel must serve all sizes, 0 and 1 too, and all strides.
     is_resident: bool = False  # Whether values stay in the device's memory between kernels.
+    tuning: Tuning = Tuning()  # noqa: RUF009 (It is frozen.)
+
+    @property
+    def has_own_functions(self) -> bool:
+        return self.is_tuned and self.tuning.own_functions

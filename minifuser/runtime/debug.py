@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.codegen.kernel import generate_kernel
-from minifuser.codegen.overwrites import InPlace
-from minifuser.compile import run_passes
+from minifuser.compile import kernel_for, run_passes
 from minifuser.errors import MinifuserError
 from minifuser.ir import Attributes, Graph, Node, TensorType, Value
 from minifuser.ir.memory import allocate
@@ -54,7 +52,7 @@ def debug_launch_graph(
     before = Graph(graph.inputs, graph.nodes[: graph.nodes.index(group)], group.inputs)
     stored = [base_of(value, graph.producers) for value in graph.outputs]
     arrays = {v: array.reshape(v.type.shape) for v, array in zip(stored, outputs, strict=True)}
-    kernel = generate_kernel(_writing_to(group, arrays), target, InPlace())
+    kernel = kernel_for(_writing_to(group, arrays), target)
     operands = [np.asarray(operand) for operand in run_graph(before, inputs)]
     Launcher(kernel, device).run([*operands, *(arrays[value] for value in group.outputs)])
     return list(outputs)

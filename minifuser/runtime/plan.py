@@ -50,7 +50,7 @@ class Plan:
             k.group: Launcher(k, device) for k in kernels if isinstance(device, Device)
         }
         # For each array whose memory is reused in place, the node that writes over it.
-        self.overwriters = {old: k.group for k in kernels for old in k.donors.values()}
+        self.overwriters = {old: k.group for k in kernels for old in k.overwrites.values()}
         # A library call's result must be an array of its own if it is returned or overwritten.
         self._must_be_new = {base_of(value, graph.producers) for value in graph.outputs}
         self._must_be_new.update(self.overwriters)
@@ -123,7 +123,7 @@ class Plan:
 def _launch(
     launcher: Launcher, slots: Slots, placed: Mapping[Value, Callable[[], Any]]
 ) -> Instruction:
-    group, overwrites = launcher.kernel.group, launcher.kernel.donors
+    group, overwrites = launcher.kernel.group, launcher.kernel.overwrites
     fresh = [
         (slots[v], placed.get(v) or allocator(v.type)) for v in group.outputs if v not in overwrites
     ]

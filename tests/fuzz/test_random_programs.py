@@ -4,7 +4,6 @@ For a long run: FUZZ_PROGRAMS=5000 FUZZ_SEED=1 pytest tests/fuzz
 """
 
 import os
-from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, assume, given, seed, settings
 
 import minifuser as mf
-from compare import assert_same, counting, fallbacks_allowed, sharing
+from compare import ALL_ARRAYS_ARE_LARGE, assert_same, counting, fallbacks_allowed, sharing
 from minifuser.checks.verification import Verification
 from minifuser.deploy import static
 from minifuser.ops import lint
@@ -46,15 +45,14 @@ def test_every_step_lints_prints_and_gives_numpys_answer(program):
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 @fuzzed(PROGRAMS)
 def test_kernels_give_numpys_answer(schedule, program):
-    check_kernels(schedule, program)
+    check_kernels(mf.Options(schedule), program)
 
 
 @pytest.mark.kernel
-@pytest.mark.usefixtures("all_arrays_are_large")
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 @fuzzed(PROGRAMS // 2, WIDE_SIZES)
 def test_tuned_kernels_give_numpys_answer(schedule, program):
-    check_kernels(schedule, program)
+    check_kernels(mf.Options(schedule, _tuning=ALL_ARRAYS_ARE_LARGE), program)
 
 
 @pytest.mark.kernel
@@ -73,7 +71,8 @@ def test_arrays_on_a_device_give_numpys_answer(program):
 def test_general_kernels_and_working_memory_give_the_same_answer(program):
     function, ours = program.load()
     runtime, theirs = mf.StaticRuntime(mf.StaticModule(function, ours)), program.load()[1]
-    with patch.object(static, "targets_to_try", lambda own: [replace(own, is_general=True)]):
+    versions = static.versions_of
+    with patch.object(static, "versions_of", lambda *given: [*versions(*given)][-1:]):
         got = runtime(*ours)
     assert runtime.last_path.is_fused
     runtime(*program.load()[1])  # It must not overwrite the first call's results.
@@ -100,10 +99,10 @@ def tolerance_for(program):
     return {} if program.is_exact else {"ulps": 8, "scale": 1}
 
 
-def check_kernels(schedule, program):
+def check_kernels(options, program):
     function, ours = program.load()
     _, theirs = program.load()
-    jitted = mf.jit(function, strict=True, options=mf.Options(schedule=schedule))
+    jitted = mf.jit(function, strict=True, options=options)
     verification = Verification(jitted, *ours)
     assert verification.whole.passed, verification.first_divergence
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from minifuser.codegen import spelling
-from minifuser.codegen.statements import op_expression
+from minifuser.codegen.template import CodeTemplate
 from minifuser.ir import Attributes, Graph, Node, Symbol, Value
 from minifuser.ir.types import Shape, padded
 from minifuser.ops.interpreter import run_node
 from minifuser.ops.record import Role
-from minifuser.ops.table import is_literal, role_of
+from minifuser.ops.table import is_literal, lookup, role_of
 
 
 def literal(graph: Graph, value: Value) -> Any:
@@ -45,7 +45,9 @@ def expression(node: Node, operands: Sequence[str]) -> str:
     """OpenCL for a float32 constant or elementwise op, given the C names of its operands."""
     if is_literal(node):
         return spelling.literal(node.attributes["value"], np.dtype(np.float32))
-    return op_expression(node.kind, np.dtype(np.float32), 1, False, tuple(operands))
+    template = CodeTemplate(lookup(node.kind).expression(np.dtype(np.float32)) or "")
+    holes = dict(zip("abc", operands, strict=False))
+    return template.format(spelling.type_names("float", 1), **holes)
 
 
 def position(value: Value, shape: Shape, element: str) -> str:

@@ -2,7 +2,7 @@
 // Each function serves scalars and vectors, so it chooses with `?:` and never with `if`.
 
 //: wrapping_add
-// Signed overflow is undefined in C. Unsigned arithmetic wraps round, as NumPy's does.
+// Signed overflow is undefined in C. Unsigned arithmetic wraps around, as NumPy's does.
 $T wrapping_add_$T($T a, $T b) {
     return as_$T(convert_$U(convert_$W(a) + convert_$W(b)));
 }

@@ -41,6 +41,46 @@ $T first_lanes_$T($T value, int lanes, $T filler) {
     return lanes == $N ? value : (lane_numbers_$S() < ($S)lanes ? value : filler);
 }
 
+//: gather
+// Where the stride and the count are constants, this comes down to a few instructions.
+$T gather_$T(__global const $E *from, long stride, int lanes) {
+    $E elements[$N];
+    #pragma unroll
+    for (int lane = 0; lane < $N; lane++) elements[lane] = from[min(lane, lanes - 1) * stride];
+    return vload$N(0, elements);
+}
+
+//: gather_tile
+$T gather_tile_$T(__local const $E *from, int stride, int lanes) {
+    $E elements[$N];
+    #pragma unroll
+    for (int lane = 0; lane < $N; lane++) elements[lane] = from[min(lane, lanes - 1) * stride];
+    return vload$N(0, elements);
+}
+
+//: scatter
+void scatter_$T($T value, __global $E *to, long stride, int lanes) {
+    $E elements[$N];
+    vstore$N(value, 0, elements);
+    #pragma unroll
+    for (int lane = 0; lane < $N; lane++) if (lane < lanes) to[lane * stride] = elements[lane];
+}
+
+//: store_fresh
+// Store all but the first `done` lanes, which were computed from elements already overwritten.
+__attribute__((noinline, cold))
+void store_fresh_$T($T value, __global $E *to, long stride, int done, int lanes) {
+    $E elements[$N];
+    vstore$N(value, 0, elements);
+    for (int lane = done; lane < lanes; lane++) to[lane * stride] = elements[lane];
+}
+
+//: fresh_lanes
+// Put `filler` in the first `done` lanes, so that they do not count twice in a reduction.
+$T fresh_lanes_$T($T value, int done, $T filler) {
+    return lane_numbers_$S() < ($S)done ? filler : value;
+}
+
 //: half_to
 // NumPy's float16 is kept as its 16 bits, and computed as float.
 $T half_to_$T(ushort$N bits) {

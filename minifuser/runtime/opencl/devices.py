@@ -194,7 +194,7 @@ def _rank(device: Device) -> tuple[bool, bool]:
 
 def target_for(device: Device | None, options: Options) -> Target:
     """What the compiler needs to know about a device, or about none."""
-    target = Target()
+    target = Target(tuning=options._tuning)
     if device is not None:
         handle = device._handle
         target = Target(
@@ -205,6 +205,7 @@ def target_for(device: Device | None, options: Options) -> Target:
             local_memory_bytes=handle.local_mem_size,
             has_cache_hints=device.kind == "cpu" and _is_clang_based(device),
             is_resident=device.kind != "cpu" or device._users_context is not None,
+            tuning=options._tuning,
         )
     for schedule in (os.environ.get("MINIFUSER_SCHEDULE") or None, options.schedule):
         if schedule not in (None, *SCHEDULES):

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.codegen.kernel import ENTRY_POINT
+from minifuser.codegen.source import ENTRY_POINT
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph, Node
 from minifuser.ir.symbol import FUSION_GROUP

@@ -94,9 +94,9 @@ class Launcher:
             return
         built = self.held or self.build()
         if offsets != self._offsets:
-            self._tables = [self._table(offsets, phase) for phase in range(kernel.phases)]
+            self._tables = [self._table(offsets, launch) for launch in range(kernel.launches)]
             self._offsets = offsets
-        if kernel.phases > 1:
+        if kernel.launches > 1:
             scratch = cl.Buffer(self.device._context, cl.mem_flags.READ_WRITE, kernel.scratch_bytes)
             arguments = [*arguments, scratch]
         set_argument = built.set_arg
@@ -107,9 +107,9 @@ class Launcher:
             cl.enqueue_nd_range_kernel(queue, built, self._global_size, self._local_size)
         count("launches")
 
-    def _table(self, offsets: tuple[int, ...], phase: int) -> Any:
+    def _table(self, offsets: tuple[int, ...], launch: int) -> Any:
         """A buffer or a pointer, like the arrays: pyopencl is slow to go from one to the other."""
-        cl, table = opencl(), np.array(self.kernel.layout_for(offsets, phase), np.int64)
+        cl, table = opencl(), np.array(self.kernel.layout_for(offsets, launch), np.int64)
         if not offsets:
             return cl.SVM(table)
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.codegen.kernel import Kernel, generate_kernel
-from minifuser.codegen.overwrites import InPlace
+from minifuser.codegen.kernel import Kernel
+from minifuser.compile import kernel_for
 from minifuser.ir import Attributes, Graph, Node, TensorType, Value
 from minifuser.ir.memory import is_device_array
 from minifuser.ir.symbol import Symbol
@@ -161,7 +161,7 @@ class _Memory:
 
     def launch(self, launcher: Launcher) -> None:
         for output in launcher.kernel.group.outputs:
-            old = launcher.kernel.donors.get(output)
+            old = launcher.kernel.overwrites.get(output)
             self.device[output] = self.on_device(old) if old else self.new_place(output.type)
         launch_at(launcher, [self.on_device(value) for value in launcher.operands])
 
@@ -180,4 +180,4 @@ def _copier(
     old, new = Value("old", source), Value("new", destination)
     copy = Node(Symbol("copy"), (old,), (new,), Attributes())
     group = fusion_group(Graph((old,), (copy,), (new,)), [copy], (new,))
-    return Launcher(generate_kernel(group, target, InPlace()), device)
+    return Launcher(kernel_for(group, target), device)

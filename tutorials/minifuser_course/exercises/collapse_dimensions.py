@@ -15,8 +15,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from random import Random
 
-from minifuser.codegen.loops import collapse
 from minifuser.ir.types import Shape
+from minifuser.loops.naive import collapse
 from minifuser_course.cases import (
     call_case,
     program_case,

@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from random import Random
 
-from minifuser.codegen.statements import position_of
+from minifuser.codegen.indices import position_of
 from minifuser_course.cases import (
     call_case,
     program_case,

@@ -1,5 +1,5 @@
 // Our own exp, tanh, log, sin and cos, for whole vectors. A driver's version is a call into a
-// library, round which every vector register is saved. These are inlined.
+// library, around which every vector register is saved. These are inlined.
 //
 // Each one moves its argument into a short range, where a polynomial is accurate enough, and then
 // moves the result back. The coefficients are Chebyshev fits (mpmath.chebyfit) on that range.

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import minifuser as mf
-from compare import assert_same, check, counting, noise
+from compare import ALL_ARRAYS_ARE_LARGE, assert_same, check, counting, noise
 from minifuser.runtime.opencl.devices import choose_device, target_for
+from minifuser.tuning import Tuning
 
 pytestmark = pytest.mark.kernel
 
@@ -30,7 +31,7 @@ def mix(a, b):
 
 def two_rounds(axis):
     def program(x):
-        lowered = (x - x.max(axis, keepdims=True)) / 4  # A division is dear enough to keep.
+        lowered = (x - x.max(axis, keepdims=True)) / 4  # A division is expensive enough to cache.
         total = lowered.sum(axis, keepdims=True)
         return lowered * total, total
 
@@ -58,11 +59,11 @@ CASES = {
     "rows": (two_rounds(1), lambda n: (whole(9 * n, 37),), "rows", "plain"),
     "rows of 3": (two_rounds(1), lambda n: (whole(53 * n, 3),), "short rows", "short rows"),
     "3 long columns": (two_rounds(0), lambda n: (whole(3, 653 * n),), "short rows", "plain"),
-    "everything": (two_rounds(None), lambda n: (whole(301 * n),), *["rows in parts"] * 2),
-    "two axes": (two_rounds((0, 2)), lambda n: (whole(15 * n, 2, 19),), *["rows in parts"] * 2),
-    "columns": (two_rounds(0), lambda n: (whole(27 * n, 53),), "bands in parts", "rows in parts"),
-    "3 columns": (two_rounds(0), lambda n: (whole(261 * n, 3),), "bands in parts", "rows in parts"),
-    "middle": (two_rounds(1), lambda n: (whole(33 * n, 25, 18),), "bands", "plain"),
+    "everything": (two_rounds(None), lambda n: (whole(301 * n),), *["split rows"] * 2),
+    "two axes": (two_rounds((0, 2)), lambda n: (whole(15 * n, 2, 19),), *["split rows"] * 2),
+    "columns": (two_rounds(0), lambda n: (whole(27 * n, 53),), "split columns", "split rows"),
+    "3 columns": (two_rounds(0), lambda n: (whole(261 * n, 3),), "split columns", "split rows"),
+    "middle": (two_rounds(1), lambda n: (whole(33 * n, 25, 18),), "columns", "plain"),
 }
 
 
@@ -72,15 +73,13 @@ def variants(compilation):
 
 def check_case(name, schedule, scale, wrap=lambda program: program):
     program, make_arguments, *expected = CASES[name]
-    compilation = check(
-        wrap(program), *make_arguments(scale), kernels=1, options=mf.Options(schedule)
-    )
+    options = mf.Options(schedule, _tuning=ALL_ARRAYS_ARE_LARGE if scale == 1 else Tuning())
+    compilation = check(wrap(program), *make_arguments(scale), kernels=1, options=options)
     assert variants(compilation) == [expected[schedule == "gpu"]]
     return compilation
 
 
 @pytest.mark.small
-@pytest.mark.usefixtures("all_arrays_are_large")
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 @pytest.mark.parametrize("name", CASES)
 def test_the_edges_of_each_variant(name, schedule):
@@ -88,10 +87,9 @@ def test_the_edges_of_each_variant(name, schedule):
 
 
 @pytest.mark.small
-@pytest.mark.usefixtures("all_arrays_are_large")
 @pytest.mark.parametrize("name", CASES)
 def test_in_place_the_elements_that_are_computed_twice_are_stored_once(name):
-    assert check_case(name, "cpu", scale=1, wrap=in_place).kernels[0].donors
+    assert check_case(name, "cpu", scale=1, wrap=in_place).kernels[0].overwrites
 
 
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
@@ -100,7 +98,6 @@ def test_each_variant_at_its_real_size(name, schedule):
     check_case(name, schedule, scale=1009)
 
 
-@pytest.mark.usefixtures("all_arrays_are_large")
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_width_of_element(dtype):
     def program(a, b, c, d):
@@ -108,7 +105,9 @@ def test_every_width_of_element(dtype):
 
     a, c = whole(29, 47, dtype=dtype), whole(53, 3, dtype=dtype)
     arguments = a, turned(29, 47, dtype=dtype), c, whole(2048, dtype=dtype)
-    compilation = check(program, *arguments, options=mf.Options("cpu"))
+    compilation = check(
+        program, *arguments, options=mf.Options("cpu", _tuning=ALL_ARRAYS_ARE_LARGE)
+    )
     assert set(variants(compilation)) == {"tiles", "flat rows", "runs"}
 
 
@@ -161,4 +160,4 @@ def test_the_plain_schedule_has_no_tuning_at_any_size():
 
 def test_explain_names_the_variant_and_the_reason():
     report = str(mf.explain(lambda a, b: a + b.T, noise(600, 700), noise(700, 600)))
-    assert "variant   tiles: %transpose lies the other way round" in report
+    assert "variant   tiles: The input in_1 lies the other way around" in report

@@ -1,0 +1,73 @@
+"""OpenCL for prefetches and streaming stores. A device that has neither gets plain code.
+
+An ordinary store first reads the cache line that it is about to replace. A *streaming* store does
+not, so `a + b` moves three arrays and not four.
+
+But if a load soon follows it at the same place in another 4 kB page, the processor takes the two
+for one address, and the loop runs ten times slower. This is called 4K aliasing. Holding each vector
+back by one step avoids the nearest cases, which are those of arrays that were allocated one after
+another. For the rest, the kernel looks at the addresses before each row, and may store plainly.
+"""
+
+from __future__ import annotations
+
+from minifuser.codegen import flat
+from minifuser.codegen.context import Context, Line
+from minifuser.codegen.indices import position
+from minifuser.loops.nest import Access
+from minifuser.loops.tree import CheckStream, Fetch
+
+
+def prefetch_lines(context: Context, fetch: Fetch) -> list[Line]:
+    if not context.nest.target.has_cache_hints:
+        return []
+    access = fetch.access
+    stride = context.number(access.stride(fetch.dimension))
+    ahead = " * ".join(each for each in (str(fetch.distance), stride) if each != "1") or "1"
+    is_flat = flat.short_axes(context) and context.nest.lies_flat(access)
+    at = flat.address(context, access) if is_flat else _address(context, access, None)
+    return [Line(context.call("prefetch", context.stored_type(access), at, ahead) + ";")]
+
+
+def streamed(context: Context) -> tuple[Access, ...]:
+    return context.nest.streamed if context.nest.target.has_cache_hints else ()
+
+
+def streaming_lines(context: Context, body: list[Line]) -> list[Line]:
+    """Declare the vectors that are held back, and write the last ones out."""
+    before, after = [], []
+    for store in streamed(context):
+        type, held = context.stored_type(store), f"{store.name}_held"
+        before += [
+            Line(f"{type} {held};"),
+            Line(f"__global {context.element_type(store)} *{held}_for = 0;"),
+            Line(f"bool {store.name}_may_stream = true;"),
+        ]
+        after.append(Line(context.call("end_stream", type, held, f"{held}_for") + ";"))
+    return [*before, *body, *after]
+
+
+def stream_store(context: Context, store: Access, vector: str, address: str) -> str:
+    held = f"&{store.name}_held", f"&{store.name}_held_for", f"{store.name}_may_stream"
+    return context.call("stream", context.stored_type(store), vector, address, *held) + ";"
+
+
+def check_lines(context: Context, check: CheckStream) -> list[Line]:
+    """The output must be clear of each input that moves in step with it."""
+    nest, store = context.nest, check.store
+    itemsize = nest.by_name[store.value].dtype.itemsize
+    lines: list[Line] = []
+    for load in nest.loads if streamed(context) else ():
+        if (
+            load.array
+            and nest.lies_flat(load)
+            and nest.by_name[load.value].dtype.itemsize == itemsize
+        ):
+            starts = (f"(size_t)({_address(context, x, check.dimensions)})" for x in (store, load))
+            test = context.call("is_clear", context.stored_type(store), *starts)
+            lines.append(Line(f"{store.name}_may_stream {'&=' if lines else '='} {test};"))
+    return lines
+
+
+def _address(context: Context, access: Access, along: frozenset[str] | None) -> str:
+    return f"{access.array} + {position(context, access, along)}"

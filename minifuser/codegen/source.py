@@ -1,0 +1,139 @@
+"""Put a kernel's source together: its helpers, its parameters, and the lines of each nest.
+
+Sizes and strides arrive in one table, `layout`. It holds each array's offset, then the numbers that
+each nest uses, then which tasks each nest has, and last which launch this is.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minifuser.codegen.context import Context, Line, braced
+from minifuser.codegen.helpers import definitions
+from minifuser.codegen.printer import block_lines
+from minifuser.codegen.spelling import memory_type
+from minifuser.codegen.template import CodeTemplate
+from minifuser.ir.types import DType
+from minifuser.loops.buffers import partial_results
+from minifuser.loops.lowering import lower
+from minifuser.loops.nest import Nest
+from minifuser.loops.pseudocode import summary_of
+from minifuser.parts import cached_unless_replaced
+
+ENTRY_POINT = "fused"
+
+_PRAGMAS = """\
+// NumPy rounds after a * b and again after + c, so the compiler must not make them one step.
+#pragma OPENCL FP_CONTRACT OFF"""
+_FLOAT64 = "\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable"
+
+_KERNEL = CodeTemplate("""\
+__kernel __attribute__((reqd_work_group_size($workers, 1, 1)${,attributes}))
+void $name(
+    $parameters
+    __global const long *layout)  // Offsets, sizes and strides, in elements.
+$body
+""")
+
+
+class Outline(NamedTuple):
+    """All that a kernel's source depends on. Calls with other sizes have an equal outline."""
+
+    arrays: tuple[tuple[str, DType], ...]
+    nests: tuple[Nest, ...]  # Without their sizes.
+
+    @property
+    def workers(self) -> int:
+        return max(nest.workers for nest in self.nests)
+
+
+class Source(NamedTuple):
+    text: str
+    entry_line: int  # The index of the line where the helpers end and the kernel itself starts.
+    subjects: tuple[str | None, ...]  # For each line, the value or the array that it is about.
+    numbers: tuple[tuple[str, ...], ...]  # For each nest, its entries in the table.
+
+
+@cached_unless_replaced
+def write_source(outline: Outline) -> Source:
+    arrays, nests = outline
+    contexts = [Context(nest) for nest in nests]
+    sections = [_section(context, outline.workers) for context in contexts]
+    body = braced("", [*_local_arrays(contexts), *_with_numbers(outline, contexts, sections)])
+
+    parameters = [
+        # Even a single number comes by pointer, because another kernel may have left it on a GPU.
+        f"__global {'const ' * name.startswith('in_')}{memory_type(dtype)} *{name},"
+        for name, dtype in arrays
+    ]
+    parameters += ["__global uchar *scratch,"] * (nests[0].launches > 1)
+    kernel = _KERNEL.format(
+        workers=str(outline.workers),
+        # It is vectorised already, so the driver need not try.
+        attributes=["vec_type_hint(float16)"] * any(context.lanes > 1 for context in contexts),
+        name=ENTRY_POINT,
+        parameters=parameters,
+        body=[line.text for line in body],
+    )
+    functions = (name for context in contexts for name in context.functions)
+    helpers = definitions(functions, nests[0].target.has_own_functions)
+    head = "\n\n".join([_PRAGMAS + _FLOAT64 * _uses_float64(outline), *helpers, ""])
+
+    entry_line = head.count("\n")
+    subjects = [*[None] * (entry_line + 2), *(name for name, _ in arrays)]
+    subjects += [*[None] * (len(parameters) - len(arrays) + 1), *(line.value for line in body)]
+    numbers = tuple(tuple(context.numbers) for context in contexts)
+    return Source(head + kernel, entry_line, tuple(subjects), numbers)
+
+
+def _section(context: Context, workers: int) -> list[Line]:
+    nest, lines = context.nest, []
+    for buffer in (partial_results(nest, each) for each in nest.reductions if nest.split_axis):
+        pointer, offset = f"__global {context.type(buffer.dtype)} *", f"{buffer.name}_offset"
+        lines.append(
+            Line(f"{pointer}{buffer.name} = ({pointer})(scratch + {context.number(offset)});")
+        )
+    lines += block_lines(context, lower(nest))
+    # The work group is as large as the section with the most workers needs.
+    return braced("if (worker == 0)", lines) if nest.workers == 1 < workers else lines
+
+
+def _local_arrays(contexts: list[Context]) -> list[Line]:
+    """OpenCL wants them at the top. A task runs one section, so the sections can share them."""
+    lengths: dict[tuple[str, str], int] = {}
+    for context in contexts:
+        lengths |= {key: max(n, lengths.get(key, 0)) for key, n in context.local_arrays.items()}
+    return [Line(f"__local {type} {name}[{length}];") for (type, name), length in lengths.items()]
+
+
+def _with_numbers(
+    outline: Outline, contexts: list[Context], sections: list[list[Line]]
+) -> list[Line]:
+    """Each section, after the numbers that it uses. The tasks are counted through all of them."""
+    size = len(outline.arrays) + sum(len(context.numbers) for context in contexts)
+    bounds = ["0", *(f"layout[{size + at}]" for at in range(len(sections)))]
+    entries = (f"layout[{at}]" for at in range(size))
+
+    lines = [Line(f"{name} += {next(entries)};") for name, _ in outline.arrays]
+    if outline.nests[0].launches > 1:
+        lines.append(Line(f"const long launch = layout[{size + len(sections)}];"))
+    if any(nest.bound_to("worker") for nest in outline.nests):
+        lines.append(Line("const int worker = get_local_id(0);"))
+    for at, (context, section) in enumerate(zip(contexts, sections, strict=True)):
+        task = f"get_group_id(0) - {bounds[at]}" if at else "get_group_id(0)"
+        numbers = [Line(f"const long {name} = {next(entries)};") for name in context.numbers]
+        section = [Line(f"const long task = {task};"), *numbers, *section]
+        heading = summary_of(context.nest)
+        if len(sections) > 1:
+            test = f"get_group_id(0) >= {bounds[at]} && get_group_id(0) < {bounds[at + 1]}"
+            heading, section = f"Section {at + 1}. {heading}", braced(f"if ({test})", section)
+        lines += [Line(""), Line(f"// {heading}"), *section]
+    return lines
+
+
+def _uses_float64(outline: Outline) -> bool:
+    dtypes = {each.dtype for nest in outline.nests for each in nest.operations}
+    is_given = any("double" in (nest.verbatim or "") for nest in outline.nests)
+    return is_given or np.dtype(np.float64) in dtypes.union(dtype for _, dtype in outline.arrays)

@@ -1,0 +1,127 @@
+"""Steps that make the most of a CPU's caches. A loop over large arrays mostly waits for memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from minifuser.loops.buffers import register_bytes
+from minifuser.loops.nest import LANES, Access, Nest
+from minifuser.loops.transformations import as_one_step, bound, cache, prefetch, stream
+from minifuser.ops.elementwise import DIVISION
+from minifuser.ops.table import lookup
+
+WORTH_CACHING = DIVISION  # A store and a load cost about as much as this many additions.
+STREAM_ALIGNMENT = 16  # Bytes. A row that starts elsewhere cannot be streamed.
+
+
+def cache_expensive_values(nest: Nest) -> Nest:
+    values, (row, *others) = _expensive_values(nest), nest.reduced
+    if not values or others:
+        return nest
+    lanes = LANES if nest.axis(row).role != "lanes" else 1  # Each has a row of its own, or not.
+    element_bytes = lanes * sum(register_bytes(nest.by_name[name].dtype) for name in values)
+    block = nest.target.tuning.sum_block * LANES if lanes == 1 else 1
+    bytes = min(nest.target.tuning.cached_bytes, nest.target.local_memory_bytes)
+    room = bytes // element_bytes // block * block
+    if not 0 < nest.size(row) <= room:
+        return nest
+    cached = nest if nest.axis(row).dimension.most else bound(nest, row, room)
+    for name in values:
+        cached = cache(cached, name)
+    why = (
+        f"A later pass would compute {' and '.join(values)} again. A row of results fits in the "
+        "cache, so it is cheaper to keep them."
+    )
+    return as_one_step(nest, cached, "cache", why)
+
+
+def _expensive_values(nest: Nest) -> list[str]:
+    """Those that a later pass would have to work hard for again."""
+    varying = {name for name, along in nest.varies_along.items() if along & set(nest.reduced)}
+    lanes = nest.bound_to("lanes")[0].name
+    cost: dict[str, int] = {}
+    for each in nest.operations:
+        if load := nest.load_of.get(each.name):  # Lanes that lie apart are loaded one by one.
+            cost[each.name] = WORTH_CACHING * (load.stride(lanes) not in (0, 1))
+        else:
+            behind = max((cost[name] for name in each.inputs if name in varying), default=0)
+            cost[each.name] = behind + lookup(each.kind).cost
+
+    computed: set[str] = set()
+    expensive: dict[str, None] = {}
+    for work in nest.passes:
+        needed = set(work.wanted)
+        for each in reversed(nest.operations):
+            if each.name not in needed or each.name not in varying:
+                continue
+            if each.name in computed and cost[each.name] >= WORTH_CACHING:
+                expensive[each.name] = None
+            else:
+                computed.add(each.name)
+                needed.update(each.inputs)
+    return list(expensive)
+
+
+def stream_large_outputs(nest: Nest) -> Nest:
+    """In place there is nothing to gain, because each line is read anyway."""
+    tuning, lanes = nest.target.tuning, [axis.name for axis in nest.bound_to("lanes")]
+    bytes = sum(_bytes(nest, access) for access in (*nest.loads, *nest.stores) if access.array)
+    is_large = bytes >= tuning.stream_from_bytes and nest.size(*lanes) >= tuning.stream_from_row
+    if nest.is_in_place or not is_large or not nest.target.has_cache_hints:
+        return nest
+    streamed = nest
+    for store in filter(nest.lies_flat, nest.stores):
+        itemsize = nest.by_name[store.value].dtype.itemsize
+        rows = (nest.stride(store, name) for name in store.dimensions if name not in lanes)
+        if all(stride * itemsize % STREAM_ALIGNMENT == 0 for stride in rows):
+            streamed = stream(streamed, store.name)
+    why = (
+        "The arrays are too large for the cache. A store would first read the line that it "
+        "replaces, but a streaming store goes straight to memory."
+    )
+    return as_one_step(nest, streamed, "stream", why)
+
+
+def _bytes(nest: Nest, access: Access) -> int:
+    return nest.size(*access.dimensions) * nest.by_name[access.value].dtype.itemsize
+
+
+def prefetch_ahead(nest: Nest) -> Nest:
+    """Along the lanes."""
+    along, *short = (axis.name for axis in nest.bound_to("lanes"))
+    fetched = nest
+    for access in _read_once(nest):
+        step_bytes = nest.by_name[access.value].dtype.itemsize * nest.size(*short)
+        distance = max(nest.target.tuning.prefetch_bytes // step_bytes, 1)
+        fetched = prefetch(fetched, access.name, along, distance)
+    why = "Ask for the elements a little further on, so that memory works while the core computes."
+    return as_one_step(nest, fetched, "prefetch", why)
+
+
+def prefetch_rows(
+    nest: Nest, axis: str, rows: int, in_pass: int | None = None, also: Iterable[Access] = ()
+) -> Nest:
+    """The same place, some steps further along an axis other than that of the lanes."""
+    fetched = nest
+    for access in (*_read_once(nest), *also) if nest.target.has_cache_hints else ():
+        further = axis if access not in also else nest.bound_to("lanes")[0].name
+        if further in access.dimensions:
+            fetched = prefetch(fetched, access.name, further, rows, in_pass=in_pass)
+    why = "The hardware cannot guess the jump to a later row, so ask for that row in good time."
+    if in_pass is not None:
+        why = f"Only pass 0 waits for memory. So ask for the next row during pass {in_pass}."
+    return as_one_step(nest, fetched, "prefetch", why)
+
+
+def _read_once(nest: Nest) -> list[Access]:
+    """What is read or written in order, and only once. An array that is broadcast stays cached."""
+    if not (nest.target.has_cache_hints and nest.target.tuning.prefetch_bytes):
+        return []
+    long = {name for name in (*nest.kept, *nest.reduced) if nest.size(name) > 1}
+    is_full = nest.bound_to("lanes")[0].fixed_length == LANES
+    return [
+        access
+        for access in (*nest.loads, *nest.stores)
+        if access.array and access not in nest.streamed and long.issubset(access.dimensions)
+        if is_full and nest.lies_flat(access)
+    ]

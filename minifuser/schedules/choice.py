@@ -1,0 +1,40 @@
+"""Pick a schedule for a nest, from its loops alone, and say why.
+
+A small array gets the plain schedule, whose one kernel serves every size. A large one earns a tuned
+recipe, at the price of one more build.
+"""
+
+from __future__ import annotations
+
+from minifuser.loops.nest import Nest
+from minifuser.schedules.cpu import tuned_cpu
+from minifuser.schedules.given import given_schedule
+from minifuser.schedules.gpu import tuned_gpu
+from minifuser.schedules.plain import plain_cpu, plain_gpu
+from minifuser.schedules.variant import Choice, Variant
+
+
+def choose_schedule(nest: Nest) -> Choice:
+    if nest.target.is_general:
+        return for_any_size(nest)
+    if given := given_schedule(nest):
+        return given
+    target, elements = nest.target, nest.size(*nest.kept, *nest.reduced)
+    innermost = nest.size((nest.reduced if nest.reduces_innermost else nest.kept)[-1])
+    if not target.is_tuned:
+        return plain(nest, "It was asked for.")
+    if elements < min(target.tuning.large_elements, target.tuning.many_rows * max(innermost, 1)):
+        return plain(nest, "The arrays are so small that tuning would not repay one more build.")
+    tuned = tuned_cpu(nest) if target.schedule == "cpu" else tuned_gpu(nest)
+    return tuned or plain(nest, "No tuned variant would do better on these loops.")
+
+
+def for_any_size(nest: Nest) -> Choice:
+    """For a static module."""
+    reason = "The static module built it beforehand, to serve other sizes too."
+    return given_schedule(nest) or plain(nest, reason)
+
+
+def plain(nest: Nest, reason: str) -> Choice:
+    recipe = plain_cpu if nest.target.schedule == "cpu" else plain_gpu
+    return recipe(nest), Variant("plain", reason)

@@ -1,0 +1,80 @@
+"""The schedules for large arrays on a GPU. The aim is to keep every worker busy."""
+
+from __future__ import annotations
+
+from minifuser.loops.nest import Access, Nest
+from minifuser.loops.transformations import as_one_step, bind, split, stage
+from minifuser.schedules.blocks import in_order, outermost, part_of_row, split_reduction
+from minifuser.schedules.plain import (
+    all_tasks,
+    sum_in_blocks,
+    task_per_row,
+    worker_per_row,
+    workers_for,
+    workers_share_row,
+)
+from minifuser.schedules.variant import Choice, Variant, crosswise
+
+
+def tuned_gpu(nest: Nest) -> Choice | None:
+    return _reducing(nest) if nest.passes else _elementwise(nest)
+
+
+def _elementwise(nest: Nest) -> Choice | None:
+    side = nest.target.tuning.warp
+    along = next((axis for axis in nest.kept if nest.stores[0].stride(axis) == 1), nest.kept[-1])
+    if nest.size(along) < side // 2 or not (turned := crosswise(nest, along)):
+        return None
+    element_bytes = sum(nest.by_name[load.value].dtype.itemsize for load in turned[1])
+    if (
+        side * (side + 1) * element_bytes > nest.target.local_memory_bytes
+        or workers_for(nest) < side
+    ):
+        return None
+    reason = f"The input {turned[1][0].name} lies the other way around in memory from the result."
+    return tiles(nest, *turned, along, side), Variant("tiles", reason)
+
+
+def tiles(nest: Nest, across: str, loads: list[Access], along: str, side: int) -> Nest:
+    """As in `a + b.T`, where neighbouring workers cannot be neighbours in both `a` and `b`."""
+    tasks = [
+        *(axis for axis in nest.kept if axis not in (across, along)),
+        f"{across}1",
+        f"{along}1",
+    ]
+    tiled = outermost(split(split(nest, across, side), along, side), *tasks)
+    why = f"Each task is a tile of {side} by {side}, so that one warp can read one row of it."
+    nest = as_one_step(nest, in_order(all_tasks(tiled, *tasks), across, along), "tile", why)
+
+    rows = workers_for(nest) // side
+    shared = bind(bind(split(nest, across, rows), across, "worker"), along, "worker")
+    why = f"The workers take {rows} rows of the tile at a time, so that their stores coalesce."
+    nest = staged = as_one_step(nest, shared, "workers", why)
+    for load in loads:
+        staged = stage(staged, load.name, inside=tasks[-1])
+    why = (
+        f"The workers copy the tile of {loads[0].name} along its own rows, so that those loads "
+        "coalesce too. After a barrier, they read the copy down its columns."
+    )
+    return as_one_step(nest, staged, "stage", why)
+
+
+def _reducing(nest: Nest) -> Choice | None:
+    tuning, length = nest.target.tuning, nest.size(*nest.reduced)
+    if nest.axis(nest.reduced[0]).dimension.kind == "ordered":
+        return None
+    if nest.reduces_innermost and length < tuning.warp:
+        reason = f"Rows of {length} would leave most of a work group idle."
+        return sum_in_blocks(worker_per_row(nest)), Variant("short rows", reason)
+
+    shares_a_row = nest.reduces_innermost or nest.size(*nest.kept) < tuning.warp
+    whole_rows = task_per_row(nest) if shares_a_row else worker_per_row(nest)
+    shortest = tuning.shortest_worker_part * (workers_for(nest) if shares_a_row else 1)
+    parts = min(tuning.enough_groups // whole_rows.tasks, length // shortest)
+    if not (part := part_of_row(nest, parts)):
+        return None
+    nest = split_reduction(whole_rows, part)
+    reason = f"Whole rows would make only {whole_rows.tasks:,} work groups."
+    return sum_in_blocks(workers_share_row(nest) if shares_a_row else nest), Variant(
+        "split rows", reason
+    )
