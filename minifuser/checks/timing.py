@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from minifuser.checks.verification import put_back
 from minifuser.runtime.jitted import Jitted
+from minifuser.schedules.given import SCHEDULE_PART
+
+Key = TypeVar("Key")
 
 ENGINES = ("NumPy", "one kernel an op", "fused")
 CALLS_PER_ROUND = 3
@@ -38,9 +43,10 @@ def time_engines(
     engines: tuple[str, ...] = ENGINES,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[Timing]:
-    """The engines take turns, so that drift in the machine's speed hits them all alike."""
     options, plain = jitted._options, jitted.__wrapped__
-    unfused = replace(options, skip=(*options.skip, "fuse"), forbid=())
+    # A user's schedule is written for the fused loops, and may name axes that one op lacks.
+    parts = {name: each for name, each in options.replace.items() if name != SCHEDULE_PART}
+    unfused = replace(options, skip=(*options.skip, "fuse"), forbid=(), replace=parts)
     compiled = {
         "one kernel an op": Jitted(jitted, jitted._device, strict=True, options=unfused),
         "fused": Jitted(jitted, jitted._device, strict=True, options=options),
@@ -56,21 +62,34 @@ def time_engines(
             calls[engine](*args)
             return time.perf_counter() - start
 
-    for engine in engines:
-        seconds(engine)  # This one builds the kernels.
-    round_seconds = CALLS_PER_ROUND * sum(map(seconds, engines))
-    rounds = min(max(round(SECONDS / round_seconds), FEWEST_ROUNDS), MOST_ROUNDS)
-    samples: dict[str, list[float]] = {engine: [] for engine in engines}
-    for done in range(rounds):
-        for engine in engines:
-            samples[engine] += [seconds(engine) for _ in range(CALLS_PER_ROUND)]
-        on_progress(done + 1, rounds)
+    medians = medians_in_turns({each: partial(seconds, each) for each in engines}, on_progress)
 
     def timing(engine: str) -> Timing:
-        median = statistics.median(samples[engine])
+        median = medians[engine]
         if engine == "NumPy":
             return Timing(engine, median, None, entry.compilation._unfused.bytes_moved)
         compilation = compiled[engine]._specialised(args, {})[0].compilation
         return Timing(engine, median, len(compilation.kernels), compilation.steps[-1].bytes_moved)
 
     return [timing(engine) for engine in engines]
+
+
+def medians_in_turns(
+    runs: Mapping[Key, Callable[[], float]],
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    most_seconds: float = math.inf,
+) -> dict[Key, float]:
+    """Each run returns its seconds. They take turns, so that drift in speed hits them all alike."""
+    for run in runs.values():
+        run()  # This one builds the kernels.
+    deadline = time.perf_counter() + most_seconds
+    samples = {key: [run()] for key, run in runs.items()}
+    round_seconds = CALLS_PER_ROUND * sum(first for (first,) in samples.values())
+    rounds = min(max(round(SECONDS / round_seconds), FEWEST_ROUNDS), MOST_ROUNDS)
+    for done in range(rounds):
+        if time.perf_counter() + round_seconds > deadline:
+            break
+        for key, run in runs.items():
+            samples[key] += [run() for _ in range(CALLS_PER_ROUND)]
+        on_progress(done + 1, rounds)
+    return {key: statistics.median(each) for key, each in samples.items()}

@@ -1,8 +1,8 @@
 """Run every step of a compilation, and name the first that parts from NumPy.
 
 Each step's graph runs in the interpreter, and is compared with the plain function. Each kernel runs
-on the device, and is compared with its own subgraph on the same inputs, so an error is blamed on
-the kernel that makes it. Last, the whole program runs as `jit` runs it.
+on the device, and is compared with its own subgraph on the same inputs. Last, the whole program
+runs as `jit` runs it. schedules.py goes on to the steps inside a kernel.
 """
 
 from __future__ import annotations
@@ -20,15 +20,16 @@ import numpy as np
 from minifuser.autodiff.backward import expand_gradients, has_gradients
 from minifuser.checks.differences import Difference
 from minifuser.checks.tolerance import Tolerance
+from minifuser.checks.trials import Trial, try_kernels
 from minifuser.errors import MinifuserError
 from minifuser.frontend.results import rebuild
-from minifuser.ir import Graph, Node, Value
-from minifuser.ir.memory import aligned, allocate, copy_in_layout, reinterpreted
+from minifuser.ir import Graph, Node
+from minifuser.ir.memory import aligned, copy_in_layout
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.interpreter import ResultTypeChanged, run_graph, run_node
 from minifuser.passes.steps import Step
 from minifuser.runtime.jitted import as_jitted
-from minifuser.runtime.opencl.launch import Launcher
+from minifuser.runtime.opencl.devices import Device
 
 Named = dict[str, Any]
 
@@ -37,8 +38,9 @@ SAMPLED = 6
 
 @dataclass(frozen=True)
 class Check:
-    subject: str  # The name of a step, or "kernel 0", or "whole program".
+    subject: str  # A pass's name, "kernel 0", "kernel 0, step 1 (tasks)", "whole program".
     differences: tuple[Difference, ...]
+    why_not_run: str = ""  # Only a step of a schedule may be left out. It has then not failed.
 
     @property
     def passed(self) -> bool:
@@ -71,6 +73,12 @@ class Verification:
     def can_launch(self) -> bool:
         return self._entry.plan is not None and self._entry.plan.problem is None
 
+    @property
+    def device(self) -> Device | None:
+        """The one that the kernels run on, if there are both."""
+        launchers = self._entry.plan.launchers.values() if self._entry.plan else ()
+        return next((launcher.device for launcher in launchers), None)
+
     @cached_property
     def steps(self) -> tuple[Check, ...]:
         checks: list[Check] = []
@@ -85,30 +93,15 @@ class Verification:
     @cached_property
     def kernels(self) -> tuple[Check, ...]:
         """Empty if there is no device."""
-        plan, checks = self._entry.plan, {}
+        plan = self._entry.plan
         if plan is None or not self.can_launch:
             return ()
 
-        # A kernel that works in place may leave elements as they are, so it needs the old contents.
-        old_contents: dict[Value, Any] = {}
+        def check(trial: Trial) -> tuple[Difference, ...]:
+            return trial.differences(plan.launchers[trial.kernel.group].run)
 
-        def remember(values: Sequence[Value], arrays: Sequence[Any]) -> None:
-            pairs = zip(values, arrays, strict=True)
-            old_contents.update(pair for pair in pairs if pair[0] in plan.overwriters)
-
-        def run(node: Node, operands: Sequence[Any]) -> list[Any]:
-            expected = run_node(node, operands)
-            if node in plan.launchers:
-                checks[node] = _check_kernel(plan.launchers[node], operands, old_contents, expected)
-            remember(node.outputs, expected)
-            return expected
-
-        remember(plan.graph.inputs, self.inputs)
-        run_graph(plan.graph, self.inputs, run)
-        return tuple(
-            Check(f"kernel {number}", checks[kernel.group])
-            for number, kernel in enumerate(self.compilation.kernels)
-        )
+        found = try_kernels(plan.graph, self.inputs, self.compilation.kernels, check)
+        return tuple(Check(f"kernel {number}", each) for number, each in enumerate(found))
 
     @cached_property
     def results(self) -> Named:
@@ -227,22 +220,3 @@ def named_arrays(name: str, item: Any, _around: tuple[int, ...] = ()) -> Iterato
             for key, each in dict(fields or {}).items():
                 if id(each) not in _around:
                     yield from named_arrays(f"{name}.{key}", each, (*_around, id(item)))
-
-
-def _check_kernel(
-    launch: Launcher, operands: Sequence[Any], old_contents: dict[Value, Any], expected: list[Any]
-) -> tuple[Difference, ...]:
-    group = launch.kernel.group
-    inputs = [
-        array if value.type.describes(array) else copy_in_layout(array, value.type)
-        for value, array in zip(group.inputs, operands, strict=True)
-    ]
-    outputs = [
-        reinterpreted(copy_in_layout(old_contents.pop(old), old.type), value.type)
-        if (old := launch.kernel.overwrites.get(value))
-        else allocate(value.type)
-        for value in group.outputs
-    ]
-    launch.run([*inputs, *outputs])
-    got = dict(zip(map(str, group.outputs), outputs, strict=True))
-    return Tolerance(group.subgraph, operands).compare(got, expected)

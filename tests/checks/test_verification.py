@@ -7,6 +7,7 @@ import minifuser as mf
 from compare import assert_same, noise
 from minifuser.checks.differences import compare
 from minifuser.checks.verification import Verification
+from miswriting import miswrite
 
 
 def miswritten(old, new):
@@ -62,9 +63,7 @@ def test_a_wrong_pass_is_caught_among_inexact_ops_too():
 @pytest.mark.kernel
 def test_a_wrong_kernel_is_blamed_and_not_the_kernels_after_it():
     verification = Verification(lambda x: np.sort(x * x) + 1, noise(50))
-    launcher = verification._entry.plan.launchers[verification.compilation.kernels[0].group]
-    wrong = launcher.kernel.source.replace("load_0 * load_0", "load_0 + load_0")
-    launcher.kernel = dataclasses.replace(launcher.kernel, source=wrong)
+    miswrite(verification.compilation.kernels[0], "load_0 * load_0", "load_0 + load_0")
     failed = [check.subject for check in verification.checks if not check.passed]
     assert failed == ["kernel 0", "whole program"]
 
