@@ -3,7 +3,7 @@ import pytest
 import minifuser as mf
 from minifuser.runtime.opencl.devices import choose_device
 
-pytest.register_assert_rewrite("compare")
+pytest.register_assert_rewrite("compare", "explorer_user")
 
 
 @pytest.fixture(autouse=True)

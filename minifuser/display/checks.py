@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from minifuser.checks.verification import Check, Verification
+from minifuser.display.schedules import one_line
+from minifuser.display.text import counted
 
 CHECK_HEADINGS = ("checked", "result", "absolute", "relative", "ULP", "of allowed", "worst element")
 ERROR_NOTE = (
@@ -11,10 +15,14 @@ ERROR_NOTE = (
 )
 
 
-def verdict(verification: Verification, every_step: bool = True) -> str:
+def verdict(
+    verification: Verification, every_step: bool = True, schedules: Sequence[Check] = ()
+) -> str:
+    """`schedules` has the checks of the steps inside kernels, as far as those were asked for."""
     is_asked = every_step or not verification.whole.passed
-    if is_asked and (check := verification.first_divergence):
-        text = f"Mismatch, first in {check.subject}. {first_mismatch(check)}"
+    checks = in_order(verification, schedules) if is_asked else []
+    if check := next((each for each in checks if not each.passed), None):
+        text = f"Mismatch, first in {one_line(check.subject)}. {first_mismatch(check)}"
         if check.subject == "trace":
             text += " If that is part of an np.empty array, fill it."
         return text
@@ -25,7 +33,24 @@ def verdict(verification: Verification, every_step: bool = True) -> str:
         text = "Every step agrees with NumPy. There is no OpenCL device to check the kernels on."
     else:
         text = "Every step and kernel agrees with NumPy." if every_step else "It agrees with NumPy."
-    return f"{text} {nan_warning(last)}".rstrip()
+    notes = (text, _schedules_note(schedules, verification.can_launch), nan_warning(last))
+    return " ".join(filter(None, notes))
+
+
+def in_order(verification: Verification, schedules: Sequence[Check]) -> list[Check]:
+    """As the compiler works: the passes, then the schedules, and then the finished kernels."""
+    passes = verification.steps
+    return [*passes, *schedules, *verification.checks[len(passes) :]]
+
+
+def _schedules_note(checks: Sequence[Check], has_device: bool) -> str:
+    left_out = sum(bool(check.why_not_run) for check in checks)
+    notes = []
+    if not has_device and (ran := len(checks) - left_out):
+        notes.append(f"The loop interpreter ran {counted(ran, 'step')} of their schedules.")
+    if left_out:
+        notes.append(f"But {counted(left_out, 'step')} of the schedules could not be checked.")
+    return " ".join(notes)
 
 
 def nan_warning(check: Check) -> str:
@@ -42,15 +67,31 @@ def first_mismatch(check: Check) -> str:
     return f"{worst.where} is {worst.worst[0].got}, and NumPy's is {worst.worst[0].expected}."
 
 
+def outcome(check: Check) -> str:
+    if check.why_not_run:
+        return f"Not run: {check.why_not_run}."
+    if not check.differences:
+        return "The program returns no array and updates none."
+    if check.worst.problem:
+        return first_mismatch(check)
+    if check.passed and not check.largest("ulps"):
+        return f"Exactly NumPy's answer. {nan_warning(check)}".rstrip()
+    errors = f"{check.largest('absolute'):.1e} absolute, {check.largest('relative'):.1e} relative"
+    judgement = "Within rounding of NumPy" if check.passed else "Not NumPy's answer"
+    return f"{judgement}: {errors}, {format_ulps(check.largest('ulps'))} ULP."
+
+
 def check_row(check: Check) -> list[str]:
     """The cells under `CHECK_HEADINGS`."""
-    worst, share = check.worst, check.largest("share")
+    subject, worst, share = one_line(check.subject), check.worst, check.largest("share")
+    if check.why_not_run:
+        return [subject, "not run", "", "", "", "", check.why_not_run]
     if not worst.worst and not worst.problem:
-        return [check.subject, "exact", "0", "0", "0", "", ""]
+        return [subject, "exact", "0", "0", "0", "", ""]
     errors = [f"{check.largest('absolute'):.1e}", f"{check.largest('relative'):.1e}"]
     errors += [format_ulps(check.largest("ulps")), f"{share:.0%}" if share < 100 else "over"]
     where = f"{worst.where}: {worst.problem}" if worst.problem else worst.where
-    return [check.subject, "pass" if check.passed else "FAIL", *errors, where]
+    return [subject, "pass" if check.passed else "FAIL", *errors, where]
 
 
 def format_ulps(ulps: float) -> str:

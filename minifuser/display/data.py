@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from minifuser.codegen.kernel import Kernel
+from minifuser.codegen.kernel import Kernel, ScheduleStep
 from minifuser.compile import Compilation
 from minifuser.passes.decisions import Decision
 from minifuser.passes.steps import Step
@@ -46,5 +46,10 @@ def kernel_data(kernel: Kernel) -> dict[str, Any]:
         "outputs": [value.name for value in kernel.group.outputs],
         "summary": kernel.summary,
         "variants": [{"name": each.name, "reason": each.reason} for each in kernel.variants],
+        "steps": [schedule_step_data(step) for step in kernel.steps],
         "source": kernel.source,
     }
+
+
+def schedule_step_data(step: ScheduleStep) -> dict[str, Any]:
+    return {key: getattr(step, key) for key in ("name", "sentence", "calls", "loops")}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from minifuser.codegen.kernel import Kernel
 from minifuser.compile import Compilation
 from minifuser.display.memory import format_memory
+from minifuser.display.schedules import MARKS_NOTE, Slide, slides_of
 from minifuser.errors import MinifuserError
 from minifuser.ir import Node, Origin, Value
 from minifuser.ir.symbol import CONSTANT
@@ -56,6 +57,15 @@ def totals(step: Step) -> str:
 def kernel_sources(compilation: Compilation) -> str:
     sources = [f"// Kernel {at}\n{each.source}" for at, each in enumerate(compilation.kernels)]
     return "\n".join(sources) or "// This program needs no kernel.\n"
+
+
+def format_schedules(compilation: Compilation) -> str:
+    parts = [
+        "\n".join(_slide(number, slide))
+        for number, kernel in enumerate(compilation.kernels)
+        for slide in slides_of(kernel)
+    ]
+    return "\n\n".join([MARKS_NOTE, *parts]) if parts else "This program needs no kernel."
 
 
 def origins_of(compilation: Compilation, decision: Decision) -> list[Origin]:
@@ -111,6 +121,7 @@ def _kernels(compilation: Compilation) -> Iterator[str]:
         ops = [node for node in group.subgraph.nodes if node.kind is not CONSTANT]
         yield f"Kernel {number}: {counted(len(ops), 'op')}, {compilation.schedule} schedule"
         yield _labelled("work", [kernel.summary])
+        yield _labelled("steps", [slide.name for slide in slides_of(kernel)])
         yield from (_labelled("variant", [str(variant)]) for variant in kernel.variants)
         yield _labelled("reads", [_declared(value) for value in group.inputs])
         yield _labelled("computes", [node.kind for node in ops if not node.is_backward])
@@ -118,6 +129,15 @@ def _kernels(compilation: Compilation) -> Iterator[str]:
             yield _labelled("backward", backward)
         yield _labelled("writes", [_written(value, kernel) for value in group.outputs])
     yield from _and_more(len(compilation.kernels), "kernels")
+
+
+def _slide(kernel: int, slide: Slide) -> Iterator[str]:
+    yield f"Kernel {kernel}, step {slide.number}: {slide.name}"
+    sentence = f"{slide.sentence} {slide.remark}"
+    yield from textwrap.wrap(sentence, WIDTH, initial_indent="  ", subsequent_indent="  ")
+    yield from (f"    nest = {call}" for call in slide.step.calls)
+    yield ""
+    yield from map(str, slide.loops)
 
 
 def _library_calls(compilation: Compilation) -> Iterator[str]:

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -117,10 +118,9 @@ def test_a_mismatch_names_the_first_wrong_step_and_sets_the_status(name):
 @pytest.mark.kernel
 def test_run_can_check_each_step():
     rows = command("run model.py:forward x.npy --steps").stdout.splitlines()
-    assert [row.split()[:3] for row in rows if row.startswith(("fuse", "kernel"))] == [
-        ["fuse", "exact", "0"],
-        ["kernel", "0", "exact"],
-    ]
+    cells = [re.split("  +", row)[:2] for row in rows if row.startswith(("fuse", "kernel"))]
+    assert cells[:2] == [["fuse", "exact"], ["kernel 0, step 0 (naive)", "exact"]]
+    assert cells[-1] == ["kernel 0", "exact"]
 
 
 def test_a_fallback_runs_with_a_warning_but_cannot_be_drawn():
@@ -225,6 +225,7 @@ def test_draw_and_report_name_their_files_after_the_program(folder):
         ("run softmax -o nowhere/y.npy", "there is no folder nowhere"),
         ("run softmax -o y.txt", "end its name with .npz or .npy"),
         ("explain softmax --step parse", "no step 'parse'"),
+        ("explain softmax --loops --kernels", "give --kernels or --loops, not both"),
         ("report softmax -o model.py", "end its name with .html"),
         ("run softmax --wrong-pass --skip simplify", "takes the place of simplify"),
         ("run gelu f32[2]", "or _ for the program's own"),

@@ -4,8 +4,13 @@ import shutil
 
 import pytest
 
+import minifuser as mf
+from compare import noise
+from minifuser.checks.verification import Verification
+from minifuser.loops import as_one_step, bind, split, vectorise
 from minifuser_tui.programs import Request
-from minifuser_viz.report import report_html
+from minifuser_viz.report import make_report
+from miswriting import miswrite
 
 NASTY = '</code></script><script>document.title = "hacked"</script> "é" \\n {{ 7 * 7 }}'
 PROGRAM = f"""\
@@ -24,7 +29,7 @@ def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     (folder / "user.py").write_text(PROGRAM, encoding="utf-8")
     call = Request(f"{folder / 'user.py'}:program", ["f32[4,5]"]).load()
-    (folder / "report.html").write_text(report_html(call.verification()), encoding="utf-8")
+    (folder / "report.html").write_text(make_report(call.verification()).html, encoding="utf-8")
     return folder / "report.html"
 
 
@@ -40,10 +45,44 @@ def test_it_has_every_part_and_refers_to_nothing_outside(report):
         "void fused(",
         "Every step and kernel agrees with NumPy.",
         "kernel 1exact",
+        "Step 0: naive",
     ):
         assert expected in text
     assert markup.count("<script>") == 1
     assert set(re.findall(r'(?:src|href)="([^"]*)"', markup)) == {"data:,", "#checks"}
+
+
+def own_schedule(nest):
+    blocks = bind(split(nest, "i", 2), "i1", "task")
+    return vectorise(as_one_step(nest, blocks, NASTY, f"Why: {NASTY}"), "r")
+
+
+def row_sums():
+    jitted = mf.jit(
+        lambda x: (x * x).sum(1), options=mf.Options(replace={"schedule": own_schedule})
+    )
+    return Verification(jitted, noise(6, 40))
+
+
+@pytest.mark.kernel
+def test_a_wrong_step_of_a_schedule_fails_the_report_though_the_kernel_is_right():
+    verification = row_sums()
+    miswrite(verification.compilation.kernels[0].steps[0]._kernel, "0 * load_0", "0 + load_0")
+    report = make_report(verification)
+    assert verification.first_divergence is None and not report.passed
+    assert report.verdict.startswith("Mismatch, first in kernel 0, step 0 (naive).")
+    assert html.unescape(report.html).count("✗ Not NumPy's answer") == 1
+
+
+@pytest.mark.kernel
+def test_of_many_kernels_it_shows_a_few_schedules_and_those_of_the_wrong(monkeypatch):
+    monkeypatch.setattr("minifuser_viz.report.MOST_SCHEDULES", 2)
+    unfused = mf.jit(lambda x: (y := -(x + x) - x) * y, options=mf.Options(skip=["fuse"]))
+    verification = Verification(unfused, noise(5))
+    miswrite(verification.compilation.kernels[3], "0 * load_0", "0 + load_0")
+    markup = make_report(verification).html
+    assert re.findall(r"<summary>Kernel (\d): naive", markup) == ["0", "3"]
+    assert "Only 2 of the 4 kernels are here." in markup
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +149,23 @@ def test_it_works_by_keyboard_alone(page):
     assert lit(page)[1] == ["%x", "%x"]
     page.keyboard.press("Escape")
     assert lit(page) == ([], [], [])
+
+
+@pytest.mark.browser
+def test_a_schedule_shows_each_steps_reason_changes_opencl_and_check(page, tmp_path):
+    (tmp_path / "own.html").write_text(make_report(row_sums()).html, encoding="utf-8")
+    page.goto((tmp_path / "own.html").as_uri())
+    naive, own, vectorised = page.locator(".slide").all()
+    assert naive.locator("ins, del").count() == 0
+    assert own.locator("h3").inner_text() == f"Step 1: {NASTY}"
+    for expected in (f"Why: {NASTY}", "nest = split(nest, 'i', 2)", "✓ "):
+        assert expected in own.inner_text()
+    (removed,), added = (own.locator(f"{tag}:visible").all_inner_texts() for tag in ("del", "ins"))
+    assert "range(6)" in removed and len(added) == 2 and "tasks(" in added[0]
+
+    assert "float16" not in vectorised.inner_text()
+    vectorised.locator("summary").click()
+    assert "float16" in "".join(vectorised.locator("ins:visible").all_inner_texts())
 
 
 @pytest.mark.browser

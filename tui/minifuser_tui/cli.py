@@ -74,7 +74,7 @@ Forbid = Annotated[
 ]
 Replace = Annotated[
     list[str] | None,
-    typer.Option(metavar="PASS=FILE.py:FUNCTION", help="Run your own pass in place of one."),
+    typer.Option(metavar="PASS=FILE.py:FUNCTION", help="Run your own pass, or your own schedule."),
 ]
 Course = Annotated[
     str | None,
@@ -145,7 +145,9 @@ def run(
     program: Program,
     inputs: Inputs = None,
     output: Annotated[Path | None, _output("Save the results, as .npz or, for one, .npy.")] = None,
-    steps: Annotated[bool, typer.Option("--steps", help="Check each step and kernel too.")] = False,
+    steps: Annotated[
+        bool, typer.Option("--steps", help="Check each pass, schedule step and kernel too.")
+    ] = False,
     script: Script = False,
     device: Device = None,
     seed: Seed = 0,
@@ -165,13 +167,19 @@ def run(
 
 
 @_command(
-    "explain softmax", "explain gelu --step trace", "explain softmax --kernels --schedule gpu"
+    "explain softmax",
+    "explain gelu --step trace",
+    "explain softmax --loops",
+    "explain softmax --kernels --schedule gpu",
 )
 def explain(
     program: Program,
     inputs: Inputs = None,
     step: Step = None,
     kernels: Annotated[bool, typer.Option("--kernels", help="Only the OpenCL.")] = False,
+    loops: Annotated[
+        bool, typer.Option("--loops", help="Only each kernel's loops, step by step.")
+    ] = False,
     memory: Memory = False,
     json: Annotated[bool, typer.Option("--json", help="As JSON.")] = False,
     script: Script = False,
@@ -189,7 +197,7 @@ def explain(
     from minifuser_tui.programs import loaded
 
     with loaded(locals()) as call:
-        explain_program(call, step, kernels, memory, json)
+        explain_program(call, step, kernels, loops, memory, json)
 
 
 @_command("bench gelu", "bench softmax 'f32[4096,1024]' --device pocl")
@@ -293,7 +301,11 @@ def export(
         export_program(call, output)
 
 
-@_command("explore", "explore softmax", "explore model.py:forward 'f32[64,128]' --step kernels")
+@_command(
+    "explore",
+    "explore softmax --step schedule",
+    "explore model.py:forward 'f32[64,128]' --step kernels",
+)
 def explore(
     program: Annotated[
         str | None,
@@ -302,7 +314,13 @@ def explore(
     inputs: Inputs = None,
     step: Annotated[str | None, typer.Option(metavar="NAME", help="Open at this step.")] = None,
     decision: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Open at this decision of the fuser.")
+        int | None,
+        typer.Option(
+            metavar="N", min=0, help="Open at this decision of the fuser, or step of a schedule."
+        ),
+    ] = None,
+    kernel: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Open this kernel's schedule.")
     ] = None,
     script: Script = False,
     device: Device = None,
@@ -314,10 +332,10 @@ def explore(
     course: Course = None,
     wrong_pass: WrongPass = False,
 ) -> None:
-    """Step through the passes in the terminal. Without PROGRAM, pick an example."""
+    """Step through the passes and schedules. Without PROGRAM, pick an example."""
     from minifuser_tui.commands.explore import explore_program
     from minifuser_tui.output import reporting_errors
     from minifuser_tui.programs import request_from
 
     with reporting_errors():
-        explore_program(request_from(locals()), step, decision)
+        explore_program(request_from(locals()), step, decision, kernel)

@@ -13,8 +13,12 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from minifuser import MinifuserError
+from minifuser import MinifuserError, Options
+from minifuser.errors import ScheduleError
+from minifuser.frontend.program import definition_of
 from minifuser.frontend.python.ownership import is_users
+from minifuser.ir import Origin
+from minifuser.schedules.given import SCHEDULE_PART
 
 MISMATCH, BAD_INPUT = 1, 2  # Exit statuses.
 
@@ -65,16 +69,29 @@ def describe(error: BaseException) -> str:
     """Our own errors are one message. Any other comes with the user's frames, innermost first."""
     if isinstance(error, MinifuserError):
         return str(error)
-    frames = [
-        (frame, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if _is_the_programs(frame)
-    ]
     # The cause goes first, since the explorer has room for only a few lines.
     parts = traceback.format_exception_only(error)
     cause = parts.pop() if isinstance(error, SyntaxError) else parts.pop(0)
-    stack = traceback.StackSummary.extract(frames).format()
+    stack = traceback.StackSummary.extract(_users_frames(error)).format()
     return f"the program raised {cause}{''.join([*parts, *reversed(stack)])}".rstrip()
+
+
+@contextmanager
+def locating_schedule_errors(options: Options) -> Iterator[None]:
+    """Name the user's line that took an illegal step. If it returned a wrong result, its `def`."""
+    try:
+        yield
+    except ScheduleError as error:
+        if SCHEDULE_PART not in options.replace:
+            raise
+        places = [Origin(frame.f_code.co_filename, line) for frame, line in _users_frames(error)]
+        place = places[-1] if places else definition_of(options.replace[SCHEDULE_PART])
+        raise MinifuserError(f"{place}: {error}") from error
+
+
+def _users_frames(error: BaseException) -> list[tuple[FrameType, int]]:
+    """Each with its line, from the outermost."""
+    return [pair for pair in traceback.walk_tb(error.__traceback__) if _is_the_programs(pair[0])]
 
 
 def _is_the_programs(frame: FrameType) -> bool:

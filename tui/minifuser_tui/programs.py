@@ -22,7 +22,7 @@ from minifuser.passes.fast_math import fast_math
 from minifuser.runtime.jitted import Jitted
 from minifuser_tui.finding import find_program, function_in_file, split_program
 from minifuser_tui.inputs import OWN, made_up, read_input
-from minifuser_tui.output import console, reporting_errors
+from minifuser_tui.output import console, locating_schedule_errors, reporting_errors
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,8 @@ def loaded(parameters: Mapping[str, Any]) -> Iterator[Call]:
         warnings.simplefilter("ignore", RuntimeWarning)  # Made-up inputs may well give a NaN.
         with redirect_stdout(sys.stderr):  # What a file prints as it loads is not our output.
             call = request_from(parameters).load()
-        yield call
+        with locating_schedule_errors(call.jitted._options):
+            yield call
         if parameters.get("course"):
             from minifuser_course.folder import use_of
 

@@ -19,11 +19,20 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from minifuser import Compilation
-from minifuser.checks.verification import Verification
+from minifuser.checks.schedules import check_schedules
+from minifuser.checks.verification import Check, Verification
 from minifuser.codegen.kernel import Kernel
 from minifuser.display.changes import Changes, changes_between
-from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, verdict
+from minifuser.display.checks import (
+    CHECK_HEADINGS,
+    ERROR_NOTE,
+    check_row,
+    in_order,
+    outcome,
+    verdict,
+)
 from minifuser.display.links import Link, kernel_links, link_of
+from minifuser.display.schedules import MARKS_NOTE, slides_of
 from minifuser.display.sources import Excerpt, source_excerpts
 from minifuser.display.text import headline, totals
 from minifuser.ir.printer import format_graph
@@ -32,6 +41,9 @@ from minifuser.passes.steps import Step
 from minifuser_viz.drawing import TooLargeToDraw, draw_with
 from minifuser_viz.panel import Pen
 from minifuser_viz.style import LIGHT
+
+# Each step of a schedule is built, run and listed, so a large program shows only some.
+MOST_SCHEDULES = 8
 
 _TEMPLATES = Environment(
     loader=PackageLoader("minifuser_viz"),
@@ -65,7 +77,31 @@ class Classes:
         )
 
 
-def report_html(verification: Verification) -> str:
+@dataclass(frozen=True)
+class Report:
+    html: str
+    verdict: str
+    passed: bool
+
+
+def make_report(verification: Verification) -> Report:
+    schedules = check_schedules(verification, _kernels_with_steps(verification))
+    inside = [check for own in schedules.values() for check in own]
+    text = verdict(verification, schedules=inside)
+    passed = all(check.passed for check in in_order(verification, inside))
+    return Report(_html(verification, schedules, text, passed), text, passed)
+
+
+def _kernels_with_steps(verification: Verification) -> list[int]:
+    """The numbers of those whose schedules are shown: the wrong ones, and then the first."""
+    wrong = [at for at, check in enumerate(verification.kernels) if not check.passed]
+    numbers = [*dict.fromkeys([*wrong, *range(len(verification.compilation.kernels))])]
+    return sorted(numbers[:MOST_SCHEDULES])
+
+
+def _html(
+    verification: Verification, schedules: dict[int, tuple[Check, ...]], verdict: str, passed: bool
+) -> str:
     compilation, classes = verification.compilation, Classes()
     steps = compilation.steps
     formatter: Any = HtmlFormatter(style="xcode")
@@ -74,8 +110,8 @@ def report_html(verification: Verification) -> str:
     return _TEMPLATES.get_template("report.html").render(
         compilation=compilation,
         headline=headline(compilation),
-        verdict=verdict(verification),
-        passed=verification.first_divergence is None,
+        verdict=verdict,
+        passed=passed,
         overview=overview,
         excerpts=[
             _excerpt(each, traced_lines, classes) for each in source_excerpts(steps[0].graph)
@@ -88,6 +124,10 @@ def report_html(verification: Verification) -> str:
             _kernel(kernel, [classes.of(link) for link in own])
             for kernel, own in zip(compilation.kernels, kernel_links(compilation), strict=True)
         ],
+        schedules={
+            number: _schedule(compilation.kernels[number], own) for number, own in schedules.items()
+        },
+        marks_note=MARKS_NOTE,
         checks=[(check, check_row(check)) for check in verification.checks],
         step_checks=verification.steps,
         check_headings=CHECK_HEADINGS,
@@ -140,6 +180,13 @@ def _excerpt(excerpt: Excerpt, traced: set[Any], classes: Classes) -> dict[str, 
 def _kernel(kernel: Kernel, classes: list[str]) -> dict[str, Any]:
     lines = _highlighted(kernel.source.splitlines(), "c", 1, classes)
     return {"helpers": lines[: kernel.entry_line], "body": lines[kernel.entry_line :]}
+
+
+def _schedule(kernel: Kernel, checks: Sequence[Check]) -> list[dict[str, Any]]:
+    return [
+        {"slide": slide, "check": check, "outcome": outcome(check)}
+        for slide, check in zip(slides_of(kernel), checks, strict=True)
+    ]
 
 
 def _highlighted(

@@ -14,7 +14,7 @@ from minifuser_tui.output import MISMATCH, console
 from minifuser_tui.programs import Call
 from minifuser_viz import draw
 from minifuser_viz.drawing import draw_divergence
-from minifuser_viz.report import report_html
+from minifuser_viz.report import make_report
 
 
 def draw_program(call: Call, output: Path | None, **options: Any) -> None:
@@ -38,9 +38,9 @@ def report_program(call: Call, output: Path | None) -> None:
     if output.suffix.lower() not in (".html", ".htm"):
         raise MinifuserError(f"cannot write {output}: end its name with .html")
     check_writable(output)
-    verification = call.verification()
-    write_whole(output, report_html(verification).encode())
+    report = make_report(call.verification())
+    write_whole(output, report.html.encode())
     console().print(f"Wrote {output}")
-    if verification.first_divergence:
-        console(stderr=True).print(verdict(verification), style="bold red")
+    if not report.passed:
+        console(stderr=True).print(report.verdict, style="bold red")
         raise typer.Exit(MISMATCH)

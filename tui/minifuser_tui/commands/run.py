@@ -15,8 +15,9 @@ import typer
 from rich.text import Text
 
 from minifuser import FallbackWarning, MinifuserError
+from minifuser.checks.schedules import check_schedules
 from minifuser.checks.verification import Check, Verification, named_arrays
-from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, verdict
+from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, in_order, verdict
 from minifuser.display.text import headline
 from minifuser.files import check_writable, write_whole
 from minifuser.ir import TensorType
@@ -30,14 +31,14 @@ def run_program(call: Call, output: Path | None, every_step: bool) -> None:
             raise MinifuserError(f"cannot write {output}: end its name with .npz or .npy")
         check_writable(output)
     verification = Verification(call.jitted, *call.args)
-    if verification.can_launch and not _falls_back_on_this_data(verification):
+    runs_compiled = verification.can_launch and not _falls_back_on_this_data(verification)
+    # The steps can be checked without a device too, in the interpreters.
+    lacks_device = not verification.can_launch and not verification.compilation.fallback
+    if runs_compiled or (every_step and lacks_device):
         console().print(headline(verification.compilation), style="bold")
-        _print_comparison(verification, every_step)
-        if not verification.whole.passed:  # A wrong result must not replace a file.
-            raise typer.Exit(MISMATCH)
-        results = verification.results
-    else:
-        results = _run_as_numpy(call)
+        if not _print_comparison(verification, every_step):
+            raise typer.Exit(MISMATCH)  # A wrong result must not replace a file.
+    results = verification.results if runs_compiled else _run_as_numpy(call)
     if output:
         _save(output, results)
 
@@ -50,31 +51,43 @@ def _falls_back_on_this_data(verification: Verification) -> bool:
     )
 
 
-def _print_comparison(verification: Verification, every_step: bool) -> None:
+def _print_comparison(verification: Verification, every_step: bool) -> bool:
+    """Returns whether all that it checked agrees."""
+    schedules: list[Check] = []
     if every_step or not verification.whole.passed:
-        checks = verification.checks
+        schedules = _schedule_checks(verification, every_step)
+        checks = in_order(verification, schedules)
     else:
-        checks = tuple(
+        checks = [
             Check(f"{each.name} : {_type_of(verification.results[each.name])}", (each,))
             for each in verification.whole.differences
-        )
+        ]
     if checks:
         console().print()
         print_checks(checks)
         console().print()
-    if verification.whole.passed and any(check.largest("ulps") > 100 for check in checks):
+    agrees = all(check.passed for check in checks)
+    if agrees and any(check.largest("ulps") > 100 for check in checks):
         console().print(textwrap.fill(ERROR_NOTE, 78), style="dim")
-    if verification.whole.passed:
-        console().print(verdict(verification, every_step), style="bold green")
-    else:
-        console(stderr=True).print(verdict(verification), style="bold red")
+    console(stderr=not agrees).print(
+        verdict(verification, every_step, schedules), style="bold green" if agrees else "bold red"
+    )
+    return agrees
+
+
+def _schedule_checks(verification: Verification, every_kernel: bool) -> list[Check]:
+    """Of every kernel, or else only of those that are wrong."""
+    kernels = range(len(verification.compilation.kernels))
+    numbers = [at for at in kernels if every_kernel or not verification.kernels[at].passed]
+    return [check for own in check_schedules(verification, numbers).values() for check in own]
 
 
 def print_checks(checks: Iterable[Check]) -> None:
     rows: list[list[str | Text]] = []
     for check in checks:
         subject, outcome, *errors = check_row(check)
-        rows.append([subject, Text(outcome, "green" if check.passed else "bold red"), *errors])
+        style = "yellow" if check.why_not_run else "green" if check.passed else "bold red"
+        rows.append([subject, Text(outcome, style), *errors])
     print_table(table_of(CHECK_HEADINGS, rows, align="<<>>>><"))
 
 

@@ -19,6 +19,7 @@ from textual.screen import Screen
 from textual.widgets import Input
 
 from minifuser_tui.explorer.dialogs import ExamplesDialog, HelpDialog
+from minifuser_tui.explorer.loaded import Place
 from minifuser_tui.explorer.pane import Pane
 from minifuser_tui.explorer.screen import KEYS, ExplorerScreen
 from minifuser_tui.explorer.what_if_dialog import WhatIfDialog
@@ -45,15 +46,17 @@ class Explorer(App[None]):
     VERTICAL_BREAKPOINTS = [(0, "short"), (36, "tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [*APP_KEYS]
 
-    def __init__(self, request: Request, step: str = "trace", decided: int | None = None) -> None:
+    def __init__(
+        self, request: Request, step: str = "trace", decided: int | None = None, kernel: int = 0
+    ) -> None:
         """A request with no program opens the list of examples."""
         super().__init__()
-        self.request, self.place = request, (step, decided)
+        self.request, self.place = request, Place(step, decided, kernel)
         _parse_actions_before_threads_start()
 
     def on_mount(self) -> None:
         if self.request.program:
-            self.push_screen(ExplorerScreen(self.request, *self.place))
+            self.push_screen(ExplorerScreen(self.request, self.place))
         else:
             self.action_examples()
 
@@ -64,9 +67,9 @@ class Explorer(App[None]):
         self.clear_notifications()
         is_open = isinstance(self.screen, ExplorerScreen)
         if name and is_open:
-            self.switch_screen(ExplorerScreen(Request(name, device=self.request.device)))
+            self.switch_screen(ExplorerScreen(Request(name, device=self.request.device), Place()))
         elif name:
-            self.push_screen(ExplorerScreen(replace(self.request, program=name), *self.place))
+            self.push_screen(ExplorerScreen(replace(self.request, program=name), self.place))
         elif not is_open:
             self.exit()
 

@@ -13,15 +13,15 @@ from textual.widgets import DataTable, Static
 
 from minifuser.checks.differences import ULP_BINS, Difference
 from minifuser.checks.verification import Check
-from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, format_ulps
+from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, format_ulps, outcome
 from minifuser_tui.explorer.details import mark
 from minifuser_tui.explorer.dialogs import Dialog
 
 BAR_WIDTH = 10
 
 
-class ChecksDialog(Dialog[str]):
-    """Its answer is the subject of a check to go to."""
+class ChecksDialog(Dialog[Check]):
+    """Its answer is a check to go to."""
 
     TITLE = "Against NumPy (Enter goes there)"
 
@@ -38,22 +38,25 @@ class ChecksDialog(Dialog[str]):
         table: DataTable[Text] = self.query_one(DataTable)
         table.add_columns(*CHECK_HEADINGS[:-1])
         for check in self.checks:
-            subject, outcome, *errors, _ = map(Text, check_row(check))
-            table.add_row(subject, Text.assemble(mark(check), " ", outcome), *errors)
+            subject, result, *errors, _ = map(Text, check_row(check))
+            table.add_row(subject, Text.assemble(mark(check), " ", result), *errors)
         # Open at the first failure, or else where there is an error to look at.
         failed = [at for at, check in enumerate(self.checks) if not check.passed]
         table.move_cursor(row=failed[0] if failed else len(self.checks) - 1)
 
     def on_data_table_row_highlighted(self, message: DataTable.RowHighlighted) -> None:
-        worst = self.checks[message.cursor_row].worst
-        self.query_one("#worst", Static).update(_worst_elements(worst))
-        self.query_one("#histogram", Static).update(_histogram(worst))
+        check = self.checks[message.cursor_row]
+        self.query_one("#worst", Static).update(_worst_elements(check))
+        self.query_one("#histogram", Static).update(_histogram(check.worst))
 
     def on_data_table_row_selected(self, message: DataTable.RowSelected) -> None:
-        self.dismiss(self.checks[message.cursor_row].subject)
+        self.dismiss(self.checks[message.cursor_row])
 
 
-def _worst_elements(difference: Difference) -> RenderableType:
+def _worst_elements(check: Check) -> RenderableType:
+    difference = check.worst
+    if check.why_not_run:
+        return Text(outcome(check))
     if not difference.worst:
         return Text(difference.problem or "Every element is exactly NumPy's.")
     table = Table(

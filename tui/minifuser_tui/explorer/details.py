@@ -8,7 +8,8 @@ from rich.style import Style
 from rich.text import Text
 
 from minifuser.checks.verification import Check
-from minifuser.display.checks import first_mismatch, format_ulps, nan_warning
+from minifuser.display.checks import first_mismatch, nan_warning, outcome
+from minifuser.display.schedules import SCHEDULE
 from minifuser.display.stages import KERNELS, Stage
 from minifuser.display.text import causes_of, counted, origins_of
 from minifuser.passes.decisions import Decision, format_bytes
@@ -20,7 +21,7 @@ MOST_LISTED = 30
 
 
 def mark(check: Check | None) -> Text:
-    if check is None:
+    if check is None or check.why_not_run:
         return Text("")
     return Text("✓", "green") if check.passed else Text("✗", "bold red")
 
@@ -46,7 +47,7 @@ def header(loaded: Loaded, stage: Stage) -> Text:
 
 
 def step_bar(loaded: Loaded, current: Stage, width: int) -> Text:
-    """Idle steps are dim and in brackets. What does not fit is cut from the far ends."""
+    """Idle steps are dim and in brackets."""
     firsts: dict[str, int] = {}
     for at, stage in enumerate(loaded.stages):
         firsts.setdefault(stage.name, at)
@@ -59,22 +60,30 @@ def step_bar(loaded: Loaded, current: Stage, width: int) -> Text:
         label.stylize("reverse bold" if name == current.name else "dim" if stage.is_idle else "")
         label.stylize(Style(meta={"@click": ("screen.go_to", (at,))}))
         labels.append(label)
+    if loaded.compilation.kernels:
+        labels.append(Text(f" {SCHEDULE} "))
+        labels[-1].stylize(Style(meta={"@click": ("screen.schedule", ())}))
+    shown = part_that_fits(labels, list(firsts).index(current.name), width)
+    return Text.assemble("…" * (shown.start > 0), *labels[shown], "…" * (shown.stop < len(labels)))
 
-    low, high, here = 0, len(labels), list(firsts).index(current.name)
+
+def part_that_fits(labels: list[Text], here: int, width: int) -> slice:
+    """What does not fit is cut from the ends that are far from here."""
+    low, high = 0, len(labels)
     while high - low > 1 and sum(label.cell_len for label in labels[low:high]) > width - 2:
         low, high = (low + 1, high) if here - low > high - 1 - here else (low, high - 1)
-    return Text.assemble("…" * (low > 0), *labels[low:high], "…" * (high < len(labels)))
+    return slice(low, high)
 
 
 def purpose(stage: Stage) -> Text:
     total = len(stage.step.decisions)
     if stage.decided is not None and total:
-        outcome = f"Decision {stage.decided} of {total}."
+        effect = f"Decision {stage.decided} of {total}."
     elif stage.is_idle:
-        outcome = "No change here."
+        effect = "No change here."
     else:
-        outcome = f"{stage.changes}.".capitalize() if stage.changes else ""
-    return Text.assemble(" ", (outcome + " " * bool(outcome), "bold"), stage.purpose)
+        effect = f"{stage.changes}.".capitalize() if stage.changes else ""
+    return Text.assemble(" ", (effect + " " * bool(effect), "bold"), stage.purpose)
 
 
 def comparison(before: Loaded, after: Loaded) -> Text:
@@ -103,10 +112,22 @@ def details(loaded: Loaded, stage: Stage, row: Row | None) -> Text:
     if row is None and stage.decided is None:
         lines += _changes(stage)
     if check and row is None:
-        lines.append(_errors(check))
+        lines.append(errors(check))
+    if stage.name == KERNELS and loaded.compilation.kernels:
+        lines.append(_way_to_schedule(loaded, row))
     return Text("\n").join(
         lines or [Text("Press → for the next decision, or ] to skip them.", "dim")]
     )
+
+
+def chosen_kernel(row: Row | None) -> int:
+    """The one whose box the row is in, or else the first."""
+    return (row and row.block and row.block.kernel) or 0
+
+
+def _way_to_schedule(loaded: Loaded, row: Row | None) -> Text:
+    others = " Or choose another box first." * (len(loaded.compilation.kernels) > 1)
+    return Text(f"Press → for the schedule of kernel {chosen_kernel(row)}.{others}", "dim")
 
 
 def _decision(loaded: Loaded, decision: Decision) -> Iterator[Text]:
@@ -149,7 +170,7 @@ def _box(loaded: Loaded, row: Row) -> Iterator[Text]:
         yield Text(kernel.summary)
         yield from (coloured_ir(f"Variant {variant}") for variant in kernel.variants)
         if check := loaded.checks.get(f"kernel {row.block.kernel}"):
-            yield _errors(check)
+            yield errors(check)
     yield Text(f"Enter {'opens' if row.part == 'closed' else 'closes'} this box.", "dim")
 
 
@@ -172,13 +193,5 @@ def _changes(stage: Stage) -> list[Text]:
     return lines or [Text(f"Press ↓ to choose a line, Tab for another pane, or {onwards}.", "dim")]
 
 
-def _errors(check: Check) -> Text:
-    if not check.differences:
-        return Text("The program returns no array and updates none.")
-    if check.passed and not check.largest("ulps"):
-        return Text.assemble(mark(check), f" Exactly NumPy's answer. {nan_warning(check)}")
-    errors = f"{check.largest('absolute'):.1e} absolute, {check.largest('relative'):.1e} relative"
-    outcome = "Within rounding of NumPy" if check.passed else "Not NumPy's answer"
-    return Text.assemble(
-        mark(check), f" {outcome}: {errors}, {format_ulps(check.largest('ulps'))} ULP."
-    )
+def errors(check: Check) -> Text:
+    return Text.assemble(mark(check), " " * (not check.why_not_run), outcome(check))

@@ -24,6 +24,8 @@ from minifuser_tui.output import describe
 
 Answer = TypeVar("Answer")
 
+NO_DEVICE = "There is no OpenCL device to run on. `minifuser doctor` says why."
+
 
 class Dialog(ModalScreen[Answer | None]):
     """Its answer is None if it is closed without one."""
@@ -109,7 +111,7 @@ class TimingDialog(Dialog[None]):
     async def _time(self) -> None:
         shown = self.query_one(".dialog > Static", Static)
         if not self.loaded.verification.can_launch:
-            shown.update("There is no OpenCL device to run on. `minifuser doctor` says why.")
+            shown.update(NO_DEVICE)
             return
         try:
             shown.update(timing_table(await in_thread(partial(self.loaded.time, ENGINES))))
@@ -130,6 +132,7 @@ class HelpDialog(Dialog[None]):
         ("○ ●", "A value starts. ● also reads the wire above it"),
         ("├ ╰", "This row reads that wire. At ─│─ it only passes under"),
         ("+ ~ *", "Added or rewritten by this pass, or in this decision"),
+        ("+ -", "In a schedule: this step added, or removed, that line"),
         ("! cycle", "An edge into this row was not fused, for that reason"),
         ("(step)", "This step changes nothing. ✓ or ✗: it agrees with NumPy or not"),
     )

@@ -1,4 +1,4 @@
-"""What the three panes list: the graph, the source and the kernels."""
+"""What the panes list: the graph, the source, the kernels, and a schedule's loops."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from rich.text import Text
 
 from minifuser import Compilation, Graph
 from minifuser.display.links import Link, kernel_links, link_of
+from minifuser.display.schedules import MarkedLine
 from minifuser.display.sources import source_excerpts
 from minifuser.ir.printer import format_graph
 from minifuser_tui.explorer.rows import Row
@@ -22,7 +23,7 @@ from minifuser_tui.explorer.wires import Gutter, draw_wires
 from minifuser_tui.output import code, coloured_ir
 
 _WIRE_COLOURS = ("cyan", "green", "yellow", "magenta")
-_MARK_STYLES = {"+": "bold green", "~": "bold yellow", "*": "bold magenta", " ": ""}
+_MARK_STYLES = {"+": "bold green", "-": "red", "~": "bold yellow", "*": "bold magenta", " ": ""}
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,16 @@ def kernel_listing(compilation: Compilation) -> Listing:
     return _of_lines(lines, links, lambda at: code(lines[at], "c"))
 
 
+def marked_listing(lines: Sequence[MarkedLine], language: str) -> Listing:
+    def line(at: int) -> Text:
+        mark, text = lines[at]
+        if mark == " ":
+            return Text.assemble("  ", code(text, language))
+        return Text.assemble((f"{mark} {text}", _MARK_STYLES[mark]))
+
+    return _of_lines([*map(str, lines)], [Link()] * len(lines), line)
+
+
 def _of_lines(lines: list[str], links: list[Link], line: Callable[[int], Text]) -> Listing:
     keys = list(map(str, range(len(lines))))
-    return Listing(keys, links, max(map(cell_len, lines)), cache(line))
+    return Listing(keys, links, max(map(cell_len, lines), default=0), cache(line))

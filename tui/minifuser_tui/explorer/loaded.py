@@ -9,18 +9,33 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from minifuser.checks.schedules import check_schedules, time_schedule
 from minifuser.checks.timing import Timing, time_engines
 from minifuser.checks.verification import Check
+from minifuser.display.schedules import slides_of
 from minifuser.display.sources import source_excerpts
 from minifuser.display.stages import stages_of
 from minifuser.passes.steps import Step
 from minifuser_tui.explorer.listings import kernel_listing, source_listing
 from minifuser_tui.explorer.rows import graph_rows
+from minifuser_tui.output import locating_schedule_errors
 from minifuser_tui.programs import Request
 
 Result = TypeVar("Result")
+
+
+class Place(NamedTuple):
+    """Where in a compilation the explorer is. The fields are named after the command's flags."""
+
+    step: str = "trace"
+    decision: int | None = None  # Of the fuser, or which step of a schedule.
+    kernel: int = 0  # Whose schedule.
+
+    def words(self) -> list[str]:
+        given = ((flag, item) for flag, item in self._asdict().items() if item)
+        return [word for flag, item in given for word in (f"--{flag}", str(item))]
 
 
 async def in_thread(work: Callable[[], Result]) -> Result:
@@ -46,7 +61,8 @@ class Loaded:
     def __init__(self, request: Request) -> None:
         warnings.simplefilter("ignore", RuntimeWarning)  # Made-up inputs may well give a NaN.
         self.request, self.call = request, request.load()
-        self.verification = self.call.verification()
+        with locating_schedule_errors(self.call.jitted._options):
+            self.verification = self.call.verification()
         self.compilation = self.verification.compilation
         self.stages = stages_of(self.compilation)
         self.source, self.kernels = (
@@ -61,8 +77,13 @@ class Loaded:
         self.checks: dict[str, Check] = {}
         self.samples: dict[Step, dict[str, str]] = {}
         self.seconds: float | None = None
+        self._schedules: dict[int, LoadedSchedule] = {}
         # A function may change its arguments, which each of these puts back before it returns.
         self.lock = threading.Lock()
+
+    def schedule(self, kernel: int) -> LoadedSchedule:
+        """This one is quick."""
+        return self._schedules.setdefault(kernel, LoadedSchedule(self, kernel))
 
     def check(self) -> None:
         with self.lock:
@@ -83,3 +104,30 @@ class Loaded:
             timings = time_engines(self.call.jitted, self.call.args, engines)
         self.seconds = timings[-1].seconds
         return timings
+
+
+class LoadedSchedule:
+    """The steps of one kernel. Call `lower`, `check` and `time` in a thread."""
+
+    def __init__(self, loaded: Loaded, number: int) -> None:
+        self.loaded, self.number = loaded, number
+        self.slides = slides_of(loaded.compilation.kernels[number])
+        self.is_lowered = self.is_timing = False
+        self.checks: tuple[Check, ...] = ()
+        self.seconds: tuple[float | None, ...] = ()
+
+    def check_of(self, position: int) -> Check | None:
+        return self.checks[position] if self.checks else None
+
+    def lower(self) -> None:
+        """A slide keeps its lines, so that stepping is quick later."""
+        self.is_lowered = all(slide.loops and slide.opencl for slide in self.slides)
+
+    def check(self) -> None:
+        with self.loaded.lock:
+            if not self.checks:
+                self.checks = check_schedules(self.loaded.verification, [self.number])[self.number]
+
+    def time(self) -> None:
+        with self.loaded.lock:
+            self.seconds = time_schedule(self.loaded.verification, self.number)

@@ -13,7 +13,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from minifuser_tui.explorer.details import comparison
-from minifuser_tui.explorer.loaded import Loaded, in_thread
+from minifuser_tui.explorer.loaded import Loaded, Place, in_thread
 from minifuser_tui.explorer.viewer import Viewer
 from minifuser_tui.finding import neighbours
 from minifuser_tui.output import describe
@@ -23,20 +23,30 @@ SECONDS_BETWEEN_LOOKS = 0.3  # At the program's files, to see whether one was sa
 
 
 class LoadingScreen(Screen[None]):
-    """Shows a request's last good compilation. screen.py adds the keys."""
+    """Shows a request's last good compilation. schedule_screen.py and screen.py add to it."""
 
-    def __init__(self, request: Request, step: str = "trace", decided: int | None = None) -> None:
+    def __init__(self, request: Request, place: Place) -> None:
         super().__init__()
-        self.request, self.first_place = request, (step, decided)
+        self.request, self.first_place = request, place
         self.viewer = Viewer()
         self._is_file_broken = False  # Until a saved file has compiled, it may be.
         self._saved_at: dict[Path, int | None] = {}
 
     def compose(self) -> ComposeResult:
         yield Static(id="problem", markup=False)
-        yield self.viewer
+        yield from self.viewers()
         yield Static(id="comparison", markup=False)
         yield Footer(compact=True, show_command_palette=False)
+
+    def viewers(self) -> ComposeResult:
+        yield self.viewer
+
+    @property
+    def place(self) -> Place:
+        return Place(self.viewer.stage.name, self.viewer.stage.decided)
+
+    def show(self, loaded: Loaded, place: Place) -> None:
+        self.viewer.show(loaded, place.step, place.decision)
 
     def on_mount(self) -> None:
         self.query_one("#header", Static).update(f" Compiling {self.request.program}…")
@@ -86,8 +96,7 @@ class LoadingScreen(Screen[None]):
                 self._saved_at = self._save_times() | self._saved_at
             self._is_file_broken = False
             self._show_problem(None)
-            place = (self.viewer.stage.name, self.viewer.stage.decided) if old else self.first_place
-            self.viewer.show(loaded, *place)
+            self.show(loaded, self.place if old else self.first_place)
             if choose:
                 self.viewer.go_to(len(loaded.stages) - 1, choose)
             self._saved_at = self._save_times() | self._saved_at

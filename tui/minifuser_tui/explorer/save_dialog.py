@@ -17,13 +17,12 @@ from minifuser.display.stages import KERNELS, Stage
 from minifuser.display.text import kernel_sources
 from minifuser.files import write_whole
 from minifuser_tui.explorer.dialogs import ListDialog
-from minifuser_tui.explorer.loaded import Loaded, in_thread
-from minifuser_tui.explorer.rows import Row
+from minifuser_tui.explorer.loaded import Loaded, Place, in_thread
 from minifuser_tui.output import describe
 
 CHOICES = {
     ".svg": "The picture of this step (or .png, .pdf, .dot)",
-    ".cl": "The chosen kernel, or all of them",
+    ".cl": "The chosen kernel or schedule step, or all the kernels",
     ".ir": "This step's IR",
     ".html": "The whole report",
 }
@@ -36,12 +35,11 @@ class SaveDialog(ListDialog[None]):
     ]
     AUTO_FOCUS = "Input"
 
-    def __init__(self, loaded: Loaded, stage: Stage, row: Row | None) -> None:
+    def __init__(self, loaded: Loaded, stage: Stage, place: Place, opencl: str | None) -> None:
+        """`opencl` is the source of the chosen kernel, or step of a schedule, if there is one."""
         super().__init__()
-        self.loaded, self.stage = loaded, stage
-        self.kernel = row.block.kernel if row and row.block else None
-        place = ["--step", stage.name, *(["--decision", str(stage.decided)] * bool(stage.decided))]
-        self.command = shlex.join(["minifuser", "explore", *loaded.request.words(), *place])
+        self.loaded, self.stage, self.opencl = loaded, stage, opencl
+        self.command = shlex.join(["minifuser", "explore", *loaded.request.words(), *place.words()])
         self.warned_about: Path | None = None
 
     def contents(self) -> ComposeResult:
@@ -85,7 +83,7 @@ class SaveDialog(ListDialog[None]):
         # Graphviz and Jinja2 take a while to import, and the first screen needs neither.
         from minifuser_viz import draw
         from minifuser_viz.picture import FORMATS
-        from minifuser_viz.report import report_html
+        from minifuser_viz.report import make_report
 
         compilation, stage, suffix = self.loaded.compilation, self.stage, path.suffix.lower()
         if suffix.removeprefix(".") in FORMATS:
@@ -93,13 +91,12 @@ class SaveDialog(ListDialog[None]):
             picture = draw(compilation, step=step, changes=bool(stage.changes))
             picture.save(path)
         elif suffix == ".cl":
-            chosen = None if self.kernel is None else compilation.kernels[self.kernel].source
-            write_whole(path, (chosen or kernel_sources(compilation)).encode())
+            write_whole(path, (self.opencl or kernel_sources(compilation)).encode())
         elif suffix == ".ir":
             write_whole(path, f"{stage.step.graph}\n".encode())
         elif suffix == ".html":
             with self.loaded.lock:
-                write_whole(path, report_html(self.loaded.verification).encode())
+                write_whole(path, make_report(self.loaded.verification).html.encode())
         else:
             raise MinifuserError(f"end the name with one of {', '.join(CHOICES)}")
 

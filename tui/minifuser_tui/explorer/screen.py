@@ -7,11 +7,13 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 
+from minifuser.checks.verification import Check
 from minifuser.display.stages import KERNELS
 from minifuser_tui.explorer.checks_dialog import ChecksDialog
+from minifuser_tui.explorer.details import chosen_kernel
 from minifuser_tui.explorer.dialogs import TimingDialog
-from minifuser_tui.explorer.loading import LoadingScreen
 from minifuser_tui.explorer.save_dialog import SaveDialog
+from minifuser_tui.explorer.schedule_screen import ScheduleScreen
 from minifuser_tui.explorer.what_if_dialog import WhatIfDialog
 
 
@@ -22,14 +24,15 @@ def _key(key: str, action: str, label: str, help: str, show: bool = False) -> Bi
 
 KEYS = [
     _key("left", "step(-1)", "back", "The step, or the fuser's decision, before"),
-    _key("right", "step(1)", "next", "The next step, or the fuser's next decision", show=True),
+    _key("right", "step(1)", "next", "The next step or decision, then the schedule", show=True),
     _key("left_square_bracket", "whole_step(-1)", "back a pass", "Back a whole step"),
     _key("right_square_bracket", "whole_step(1)", "skip", "Skip to the next whole step"),
+    _key("n", "next_kernel", "next kernel", "In a schedule: the next kernel's", show=True),
     _key("w", "why_not", "why not", "Go to the next edge that was not fused", show=True),
     _key("c", "checks", "checks", "Each step's and kernel's error against NumPy", show=True),
     _key("d", "divergence", "divergence", "Go to the first step or kernel that differs from NumPy"),
     _key("b", "wrong_pass", "wrong pass", "Switch a deliberately wrong pass on or off"),
-    _key("t", "time", "time", "Time NumPy, one kernel an op, and the fused program", show=True),
+    _key("t", "time", "time", "Time the program, or each step of a schedule", show=True),
     _key("o", "what_if", "what if", "Change the passes, schedule, device or inputs", show=True),
     _key("f", "forbid", "forbid", "Forbid this merge, or this node's fusion with its operand"),
     _key("s", "save", "save", "Save something, or see the command for this view", show=True),
@@ -38,27 +41,56 @@ KEYS = [
     _key("z", "zoom", "zoom", "Give the whole screen to this pane, or give it back"),
     _key("escape", "clear", "choose nothing", "Choose nothing, and see the step's changes again"),
 ]
+ONLY_FOR_A_GRAPH = ("why_not", "forbid", "as_text", "all_boxes")
 
 
-class ExplorerScreen(LoadingScreen):
+class ExplorerScreen(ScheduleScreen):
     BINDINGS: ClassVar[list[BindingType]] = [*KEYS]
     AUTO_FOCUS = "#graph"
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Until something has compiled, most of this screen's keys have nothing to work on."""
         needs_program = hasattr(ExplorerScreen, f"action_{action}") and action != "what_if"
-        return self.viewer.loaded is not None or not needs_program
+        if self.viewer.loaded is None:
+            return not needs_program
+        if action == "next_kernel":
+            return bool(self.slides.schedule) and len(self._loaded.compilation.kernels) > 1
+        return not (self.slides.schedule and action in ONLY_FOR_A_GRAPH)
 
     # Looking.
 
     def action_step(self, by: int) -> None:
-        self.viewer.go_to(self.viewer.position + by)
+        if self.slides.schedule:
+            self.action_go_to_slide(self.slides.position + by)
+        elif by > 0 and self.viewer.stage.name == KERNELS:
+            self.action_schedule()
+        else:
+            self.viewer.go_to(self.viewer.position + by)
 
     def action_whole_step(self, by: int) -> None:
-        self.viewer.go_by_steps(by)
+        if schedule := self.slides.schedule:
+            self.action_go_to_slide(len(schedule.slides) - 1 if by > 0 else -1)
+        elif by > 0 and self.viewer.stage.name == KERNELS:
+            self.action_schedule()
+        else:
+            self.viewer.go_by_steps(by)
 
     def action_go_to(self, position: int) -> None:
         self.viewer.go_to(position)
+
+    def action_schedule(self) -> None:
+        self.viewer.go_to(len(self._loaded.stages) - 1)
+        self.open_schedule(chosen_kernel(self.viewer.row))
+
+    def action_go_to_slide(self, position: int) -> None:
+        """Before the first are the kernels."""
+        if position < 0:
+            self.close_schedule()
+        else:
+            self.slides.go_to(position)
+
+    def action_next_kernel(self) -> None:
+        self.open_schedule((self.place.kernel + 1) % len(self._loaded.compilation.kernels))
 
     def action_as_text(self) -> None:
         self.viewer.as_text = not self.viewer.as_text
@@ -68,7 +100,7 @@ class ExplorerScreen(LoadingScreen):
         self.viewer.toggle_all_boxes()
 
     def action_zoom(self) -> None:
-        self.viewer.toggle_class("zoomed")
+        (self.slides if self.slides.schedule else self.viewer).toggle_class("zoomed")
 
     def action_clear(self) -> None:
         self._show_problem(None)
@@ -85,40 +117,61 @@ class ExplorerScreen(LoadingScreen):
         following = keys[(keys.index(current) + 1) % len(keys)] if current in keys else keys[0]
         self.viewer.go_to(len(stages) - 1, following)
 
+    @property
+    def _checks(self) -> list[Check]:
+        """Those of the schedule, if one is open. Empty while they are running."""
+        schedule = self.slides.schedule
+        return list(schedule.checks if schedule else self._loaded.checks.values())
+
     def action_divergence(self) -> None:
-        loaded = self._loaded
-        failed = [name for name, check in loaded.checks.items() if not check.passed]
-        if failed:
-            self._go_to_check(failed[0])
-        elif loaded.checks:
+        """In a schedule whose steps are all right, the cause may be an earlier pass."""
+        checks = (*self._checks, *self._loaded.checks.values())
+        if not self._checks:
+            self.notify("The checks are still running.")
+        elif failed := next((check for check in checks if not check.passed), None):
+            self._go_to_check(failed)
+        else:
             hint = " Press b to switch on a wrong pass." * (not self.request.wrong_pass)
             self.notify(f"Nothing differs from NumPy.{hint}")
-        else:
-            self.notify("The checks are still running.")
 
-    def _go_to_check(self, subject: str | None) -> None:
-        if subject is None:
+    def _go_to_check(self, check: Check | None) -> None:
+        if check is None:
+            return
+        if (schedule := self.slides.schedule) and check in schedule.checks:
+            self.slides.go_to(schedule.checks.index(check))
             return
         names = [stage.name for stage in self._loaded.stages]
+        self.close_schedule()
         self.viewer.clear_choice()
-        self.viewer.go_to(names.index(subject if subject in names else KERNELS))
+        self.viewer.go_to(names.index(check.subject if check.subject in names else KERNELS))
         for row in self.viewer.rows:
-            if row.block and subject == f"kernel {row.block.kernel}":
+            if row.block and check.subject == f"kernel {row.block.kernel}":
                 self.viewer.go_to(self.viewer.position, row.key)
                 break
 
     def action_checks(self) -> None:
-        if self._loaded.checks:
-            dialog = ChecksDialog(list(self._loaded.checks.values()))
-            self.app.push_screen(dialog, self._go_to_check)
+        if self._checks:
+            self.app.push_screen(ChecksDialog(self._checks), self._go_to_check)
         else:
             self.notify("The checks are still running.")
 
     def action_time(self) -> None:
-        self.app.push_screen(TimingDialog(self._loaded))
+        if self.slides.schedule:
+            self.time_schedule()
+        else:
+            self.app.push_screen(TimingDialog(self._loaded))
 
     def action_save(self) -> None:
-        self.app.push_screen(SaveDialog(self._loaded, self.viewer.stage, self.viewer.row))
+        dialog = SaveDialog(self._loaded, self.viewer.stage, self.place, self._chosen_opencl())
+        self.app.push_screen(dialog)
+
+    def _chosen_opencl(self) -> str | None:
+        schedule, row = self.slides.schedule, self.viewer.row
+        if schedule and schedule.is_lowered:
+            return schedule.slides[self.slides.position].step.source
+        if row and row.block and row.block.kernel is not None:
+            return self._loaded.compilation.kernels[row.block.kernel].source
+        return None
 
     # Changing.
 

@@ -1,0 +1,125 @@
+"""A kernel's schedule as a slide show: each step, with the lines that it changed marked.
+
+      for i in range(4096):
+    -     for r in range(1024):
+    +     for r1 in range(0, 1024, 16):
+    +         for r in lanes(r1, r1 + 16):
+                  out_0[i, r] = exp(in_0[i, r])
+
+The last line is only indented further, which does not count as a change.
+"""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from minifuser.codegen.kernel import Kernel, ScheduleStep
+from minifuser.ir.graph import printable
+
+SCHEDULE = "schedule"  # What the explorer calls these steps together. It comes after the kernels.
+MARKS_NOTE = "A line that a step adds is marked +, and one that it removes is marked -."
+NOISE = 1.05  # Two timings of one kernel often differ by this factor.
+
+
+class MarkedLine(NamedTuple):
+    mark: Literal["+", "-", " "]
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.mark} {self.text}".rstrip()
+
+
+@dataclass(frozen=True, eq=False)
+class Slide:
+    """One step, beside the one before it. Like the step, it lowers nothing until it is asked."""
+
+    number: int
+    step: ScheduleStep
+    before: ScheduleStep  # For the naive step, itself.
+
+    @property
+    def name(self) -> str:
+        return one_line(self.step.name)
+
+    @property
+    def sentence(self) -> str:
+        return one_line(self.step.sentence)
+
+    @cached_property
+    def loops(self) -> list[MarkedLine]:
+        return marked_lines(self.before.loops.splitlines(), self.step.loops.splitlines())
+
+    @cached_property
+    def opencl(self) -> list[MarkedLine]:
+        """The kernel's own function. A step rewrites much of it, so removed lines are left out."""
+        before, after = (
+            step.source.splitlines()[step._kernel.entry_line :] for step in (self.before, self.step)
+        )
+        return [line for line in marked_lines(before, after) if line.mark != "-"]
+
+    @property
+    def remark(self) -> str:
+        """For a step whose loops have no mark, which would leave a reader searching."""
+        is_unmarked = self.number and all(line.mark == " " for line in self.loops)
+        return "No line of the loops changes." if is_unmarked else ""
+
+
+def slides_of(kernel: Kernel) -> list[Slide]:
+    steps = kernel.steps
+    return [Slide(at, step, steps[max(at - 1, 0)]) for at, step in enumerate(steps)]
+
+
+def marked_lines(before: Sequence[str], after: Sequence[str]) -> list[MarkedLine]:
+    """All the lines of `after`, and those of `before` that are gone, each where it was."""
+    old, new = ([line.strip() for line in lines] for lines in (before, after))
+    matcher = SequenceMatcher(None, old, new, autojunk=False)
+    marked = []
+    for kind, old_start, old_stop, start, stop in matcher.get_opcodes():
+        if kind != "equal":
+            # What is removed lines up with what takes its place, however deep that now is.
+            following = after[start] if start < len(after) else ""
+            margin = following.removesuffix(following.lstrip())
+            removed = textwrap.dedent("\n".join(before[old_start:old_stop]))
+            marked += [MarkedLine("-", margin + line) for line in removed.splitlines()]
+        marked += [MarkedLine(" " if kind == "equal" else "+", line) for line in after[start:stop]]
+    return [line._replace(text=printable(line.text)) for line in marked]
+
+
+class StepTime(NamedTuple):
+    duration: str
+    gain: str = ""  # Over the step before.
+    total_gain: str = ""  # Over the first step that was run.
+    share: float = 0  # Of the longest time.
+
+
+def step_times(seconds: Sequence[float | None]) -> list[StepTime]:
+    """What each step is worth, from the times of all. One that was not run has None."""
+    measured = [each for each in seconds if each]
+    times = []
+    for at, (before, now) in enumerate(pairwise([None, *seconds])):
+        if not now:
+            times.append(StepTime("not run"))
+            continue
+        duration = f"{now * 1000:,.0f} ms" if now >= 0.1 else f"{now * 1000:.3g} ms"
+        gain = _gain(before, now) if before else ""
+        total_gain = _gain(measured[0], now) if any(seconds[:at]) else ""
+        times.append(StepTime(duration, gain, total_gain, now / max(measured)))
+    return times
+
+
+def _gain(before: float, after: float) -> str:
+    ratio = max(before, after) / min(before, after)
+    if ratio < NOISE:
+        return "no gain"
+    return f"{ratio:.{int(ratio < 10)}f}x {'faster' if after < before else 'slower'}"
+
+
+def one_line(text: str) -> str:
+    """A step's name and sentence may be a user's, with line breaks and control codes."""
+    return printable(" ".join(text.split()))
