@@ -128,11 +128,17 @@ class StandIn:
 class Tracer(StandIn):
     """Stands in for an array, or with `is_scalar` for a NumPy scalar, which cannot change."""
 
+    storage: Storage
+    views: tuple[AnyView, ...]
+    layout: TensorType
+    is_scalar: bool
+    _last_read: tuple[Value, Value] | None = None  # The storage's value then, and ours.
+
     def __init__(
         self, storage: Storage, views: tuple[AnyView, ...], layout: TensorType, is_scalar: bool
     ) -> None:
-        self.storage, self.views, self.layout, self.is_scalar = storage, views, layout, is_scalar
-        self._last_read: tuple[Value, Value] | None = None  # The storage's value then, and ours.
+        # This goes past `__setattr__`, which is slow, and is there for the user's code.
+        vars(self).update(storage=storage, views=views, layout=layout, is_scalar=is_scalar)
 
     @staticmethod
     def new(value: Value, is_scalar: bool = False) -> Tracer:

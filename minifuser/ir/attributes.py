@@ -114,7 +114,9 @@ def _immutable(value: Any) -> Any:
 
 def _kind_of(value: Any) -> AttributeKind:
     if isinstance(value, tuple):
-        names = {_kind_of(item).name + "S" for item in value} or {"INTS"}
+        if all(type(item) is int for item in value):  # Axes and shapes, which most lists are.
+            return AttributeKind.INTS
+        names = {_kind_of(item).name + "S" for item in value}
         if len(names) > 1 or not names <= AttributeKind.__members__.keys():
             raise WrongAttributeKindError(f"a list attribute holds one plain kind, not {value!r}")
         return AttributeKind[names.pop()]

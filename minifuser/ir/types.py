@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -45,11 +45,7 @@ class TensorType:
         dtype: DTypeLike, shape: Iterable[int], strides: Iterable[int] | None = None
     ) -> TensorType:
         """Strides that are never followed are normalised, so that equal layouts compare equal."""
-        shape = tuple(shape)
-        if strides is None or 0 in shape:
-            strides = _dense_strides(shape, range(len(shape)))
-        strides = tuple(0 if size == 1 else step for size, step in zip(shape, strides, strict=True))
-        return TensorType(np.dtype(dtype), shape, strides)
+        return _interned(np.dtype(dtype), tuple(shape), None if strides is None else tuple(strides))
 
     @staticmethod
     def dense(dtype: DTypeLike, shape: Shape, axis_order: Sequence[int]) -> TensorType:
@@ -116,6 +112,15 @@ class TensorType:
         if self.is_contiguous:
             return self.brief()
         return f"{self.brief()[:-1]}, strides=[{','.join(map(str, self.strides))}]]"
+
+
+@lru_cache(maxsize=256, typed=True)
+def _interned(dtype: DType, shape: Shape, strides: Shape | None) -> TensorType:
+    """Most values of a graph have the same few types, which then work out their sizes only once."""
+    if strides is None or 0 in shape:
+        strides = _dense_strides(shape, range(len(shape)))
+    strides = tuple(0 if size == 1 else step for size, step in zip(shape, strides, strict=True))
+    return TensorType(dtype, shape, strides)
 
 
 def _dense_strides(shape: Shape, axis_order: Sequence[int]) -> Shape:

@@ -81,6 +81,7 @@ _OTHERS = (
 # fmt: on
 
 OPS = {op.name: op for op in (*ELEMENTWISE, *REDUCTIONS, *VIEWS, *_OTHERS)}
+_VIEW_KINDS = {op.name for op in VIEWS}
 _roles: WeakKeyDictionary[Node, Role] = WeakKeyDictionary()  # Every pass asks, many times.
 
 
@@ -143,6 +144,6 @@ def is_literal(node: Node | None) -> bool:
 
 def base_of(value: Value, producers: Mapping[Value, Node]) -> Value:
     """The value whose memory this one shows: itself, unless it is a view."""
-    while (node := producers.get(value)) and lookup(node.kind).role is Role.VIEW:
+    while (node := producers.get(value)) and node.kind in _VIEW_KINDS:
         value = node.inputs[0]
     return value

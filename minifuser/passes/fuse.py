@@ -120,8 +120,10 @@ class _Fuser:
 
     def try_merge(self, ops: Pair) -> bool:
         one, other, value, are_siblings = ops
-        grouping, pair = self.grouping, self.groups_of(one, other)
-        if len(pair) == 1 or pair in self.refusals:
+        grouping = self.grouping
+        if grouping.group_of[one] is grouping.group_of[other]:
+            return False
+        if (pair := self.groups_of(one, other)) in self.refusals:
             return False
         candidate = grouping.candidate(*pair)
         refusal = why_illegal(grouping, candidate, self.target, self.options)

@@ -57,7 +57,9 @@ class Rewriter(Emitter):
                 self.start(self.old.producers[old])
                 results[old] = self.owned(results[old], old.type, claimed)
         graph = self.graph(self.old.inputs, [results[old] for old in self.old.outputs])
-        return PassResult(graph, tuple(self.decisions))
+        # If nothing changed, the old graph has its producers and users worked out already.
+        is_unchanged = (graph.nodes, graph.outputs) == (self.old.nodes, self.old.outputs)
+        return PassResult(self.old if is_unchanged else graph, tuple(self.decisions))
 
     def _retyped_view(self, node: Node) -> Node:
         (source,) = node.inputs

@@ -1,7 +1,7 @@
 """Build each kernel once.
 
-Kernels are filed under the *fusion* that they compute: its ops, dtypes and constants, without
-names or sizes. One fusion may have several kernels, for other layouts, schedules or devices.
+A kernel's source holds its *fusion*: the ops, dtypes and constants, without names or sizes. So
+groups with one fusion share their kernels. It may have several, for other layouts or schedules.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ MAX_KERNELS = 128  # Each holds up to 3 MB in the driver.
 
 
 def register_fusion(group: Node | Graph) -> str:
-    """The key under which the kernels of a `FusionGroup` node, or of its subgraph, are cached."""
+    """The key of a `FusionGroup` node, or of its subgraph. Groups with one key share kernels."""
     if isinstance(group, Node) and group.kind is not FUSION_GROUP:
         raise MinifuserError(f"register_fusion takes a FusionGroup, not {group!r}")
     graph = group.subgraph if isinstance(group, Node) else group
@@ -46,7 +46,7 @@ def _constant(node: Node) -> object:
 
 
 @lru_cache(maxsize=MAX_KERNELS)
-def built_kernel(fusion: str, source: str, device: Device) -> Any:
+def built_kernel(source: str, device: Device) -> Any:
     """A `pyopencl.Kernel`. Hold the driver's lock, so that two threads do not both build it."""
     cl = opencl()
     options = ["-cl-std=CL1.2", "-w"]  # PoCL would warn about wide vectors on standard error.

@@ -16,7 +16,7 @@ from minifuser.runtime.counters import count
 from minifuser.runtime.opencl.devices import Device
 from minifuser.runtime.opencl.driver import driver_lock, opencl
 from minifuser.runtime.opencl.host_memory import as_buffers, first_byte
-from minifuser.runtime.opencl.kernel_cache import built_kernel, register_fusion
+from minifuser.runtime.opencl.kernel_cache import built_kernel
 
 TINY = 4096  # This many elements are done before another thread could be woken to help.
 
@@ -33,7 +33,6 @@ class Launcher:
 
     def __init__(self, kernel: Kernel, device: Device) -> None:
         self.kernel, self.device = kernel, device
-        self._fusion = register_fusion(kernel.group)
         self.operands = (*kernel.group.inputs, *kernel.group.outputs)
         self._types = [value.type for value in self.operands]
         self._is_tiny = kernel.elements <= TINY
@@ -54,7 +53,7 @@ class Launcher:
 
     def build(self) -> Any:
         """Hold the driver's lock."""
-        return built_kernel(self._fusion, self.kernel.source, self.device)
+        return built_kernel(self.kernel.source, self.device)
 
     def run(self, operands: Sequence[Array]) -> None:
         """Run it on NumPy arrays, the inputs and then the outputs, without copying them.
