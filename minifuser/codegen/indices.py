@@ -42,8 +42,8 @@ def loop_lines(context: Context, loop: Loop, body: list[Line]) -> list[Line]:
         ]
     if axis.role == "unrolled":
         lines.append(Line("#pragma unroll"))
-    elif context.lanes == 1 and not axis.is_kept:
-        # Intel's compiler would reorder the terms, though that changes a sum or product of floats.
+    elif context.lanes == 1 and not (axis.is_kept and any(isinstance(x, Loop) for x in loop.body)):
+        # Only the schedule may vectorise. Intel's compiler would reorder a product of floats.
         lines.append(Line("#pragma clang loop vectorize(disable)"))
     return [*lines, *for_loop(_counter(axis), start, stop, step, body)]
 
@@ -106,7 +106,7 @@ def _share(context: Context, loop: Loop) -> str:
 
 def _merged_indices(context: Context, axis: Axis) -> list[Line]:
     """The indices of merged dimensions are the digits of theirs."""
-    parts, lines = axis.dimension.parts if axis.name == axis.dimension.name else (), []
+    parts, lines = axis.dimension.parts if axis.is_innermost else (), []
     for at, each in enumerate(parts):
         text = " / ".join([axis.name, *(context.number(inner.size) for inner in parts[at + 1 :])])
         lines.append(_index(each.name, f"{text} % {context.number(each.size)}" if at else text))

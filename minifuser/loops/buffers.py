@@ -132,7 +132,7 @@ def scratch_layout(nest: Nest) -> tuple[dict[str, int], int]:
 def arrays_of(nest: Nest) -> Iterator[tuple[str, Space, tuple[Axis, ...], int]]:
     """The name, the space, the axes and the bytes for one task of each buffer and tile."""
     buffers = [cache_for(nest, value) for value in nest.cached]
-    for reduction in nest.reductions:  # A float sum has three accumulators at most.
+    for reduction in nest.reductions:  # A float sum has up to three accumulators.
         buffers += [accumulator(reduction, nest.inner_axes)] * (3 if reduction.is_float_sum else 1)
     for buffer in (each for each in buffers if each.axes):
         bytes = buffer.slots * slot_bytes(nest, buffer) * nest.workers

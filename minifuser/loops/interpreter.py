@@ -164,7 +164,7 @@ class _Worker:
                 axis.name: index,
                 f"{axis.name}_next": start + number * step,
             }
-            if axis.name == axis.dimension.name and (parts := axis.dimension.parts):
+            if axis.is_innermost and (parts := axis.dimension.parts):
                 digits = np.unravel_index(index, [value(part.size) for part in parts])
                 indices |= zip((part.name for part in parts), map(int, digits), strict=True)
             stops = {**place.stops, axis.name: min(index + step, stop)}

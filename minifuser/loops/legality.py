@@ -7,7 +7,6 @@ reduced one may be combined in any order, so the kinds of the axes settle nearly
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 
 from minifuser.loops.buffers import arrays_of, register_bytes, tile_for
@@ -17,14 +16,18 @@ from minifuser.passes.decisions import format_bytes
 MOST_UNROLLED = 256  # Copies of the body. A driver takes seconds to build more.
 MOST_FLATTENED = 64  # Elements in a short row. A broadcast operand takes as many vectors.
 MOST_PRIVATE_BYTES = 256 << 10  # For one task. A CPU keeps them on a thread's stack.
-MOST_TASKS = 2**31 - 1  # A GPU can launch no more work groups.
 
 _NO_LIMIT = "Split it by a fixed factor, or use bound() or specialise()"
 
 
 def why_illegal(nest: Nest) -> str | None:
-    rules = (_tasks, _workers, _lanes, _unrolled, _order, _tails, _staged, _cached, _streamed)
-    return next((objection for rule in (*rules, _memory) for objection in rule(nest)), None)
+    rules = [_ROLE_RULES[role] for role in nest.roles if role != "serial"]
+    rules += [_order] if nest.passes else []
+    rules += [_tails, _staged, _cached, _streamed, _memory]
+    for rule in rules:
+        for objection in rule(nest):
+            return objection
+    return None
 
 
 def _tasks(nest: Nest) -> Iterator[str]:
@@ -39,8 +42,6 @@ def _tasks(nest: Nest) -> Iterator[str]:
             yield f"a dimension has one axis of tasks, and {axis.name} is inside {axis.outer.name}"
     if len(reduced := [axis.name for axis in tasks if not axis.is_kept]) > 1:
         yield f"only one reduced axis can be tasks, not {' and '.join(reduced)}. Merge them first"
-    if nest.tasks > MOST_TASKS:
-        yield f"{tasks[-1].name} makes {nest.tasks:,} tasks, and a launch can have {MOST_TASKS:,}"
 
 
 def _workers(nest: Nest) -> Iterator[str]:
@@ -61,7 +62,7 @@ def _workers(nest: Nest) -> Iterator[str]:
 
 def _lanes(nest: Nest) -> Iterator[str]:
     for axis in (lanes := nest.bound_to("lanes")):
-        if axis.step != 1:
+        if not axis.is_innermost:
             yield f"lanes are neighbours, so they go on {axis.dimension.name}, not on {axis.name}"
         if axis.dimension.parts:
             yield f"lanes are one stride apart in memory, and the merged {axis.name} has no stride"
@@ -187,7 +188,10 @@ def _streamed(nest: Nest) -> Iterator[str]:
 
 
 def _memory(nest: Nest) -> Iterator[str]:
-    used: Counter[str] = Counter()
+    has_slots = any(axis.is_kept for axis in nest.inner_axes) if nest.passes else False
+    if not (has_slots or nest.cached or nest.staged or nest.bound_to("worker")):
+        return
+    used = {"local": 0, "private": 0}
     if any(not axis.is_kept for axis in nest.bound_to("worker")):  # For their tree.
         widths = map(register_bytes, {reduction.dtype for reduction in nest.reductions})
         used["local"] = sum(widths) * nest.workers * (LANES if nest.bound_to("lanes") else 1)
@@ -203,3 +207,6 @@ def _memory(nest: Nest) -> Iterator[str]:
                 f"with {names[space]} a task needs {format_bytes(used[space])} of {space} memory, "
                 f"and there is {format_bytes(most)}"
             )
+
+
+_ROLE_RULES = {"task": _tasks, "worker": _workers, "lanes": _lanes, "unrolled": _unrolled}

@@ -16,8 +16,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -65,6 +66,11 @@ class Axis(NamedTuple):
     @property
     def is_kept(self) -> bool:
         return self.dimension.kind == "kept"
+
+    @property
+    def is_innermost(self) -> bool:
+        """Of its dimension."""
+        return self.name == self.dimension.name
 
     @property
     def is_sequential(self) -> bool:
@@ -216,15 +222,32 @@ class Nest:
     types: Mapping[str, TensorType] = field(default_factory=dict, hash=False)  # Of the arrays.
     last_step: Step | None = field(default=None, compare=False)
 
+    named_axes: Mapping[str, Axis] = field(init=False, compare=False)
+    roles: Mapping[Role, tuple[Axis, ...]] = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        roles: dict[Role, tuple[Axis, ...]] = {}
+        for axis in self.axes:
+            roles[axis.role] = (*roles.get(axis.role, ()), axis)
+        vars(self).update(roles=roles, named_axes={axis.name: axis for axis in self.axes})
+
     def __repr__(self) -> str:
         from minifuser.loops.pseudocode import format_nest
 
         return format_nest(self)
 
+    def changed(self, **changes: Any) -> Nest:
+        """Like `dataclasses.replace`, but faster. Each new shape makes some dozens of nests."""
+        nest = object.__new__(Nest)
+        vars(nest).update(zip(_FIELDS, _values_of_fields(self), strict=True), **changes)
+        if "axes" in changes:
+            nest.__post_init__()
+        return nest
+
     @cached_property
     def without_sizes(self) -> Nest:
         """All that a kernel's source may depend on."""
-        return replace(self, numbers={}, types={}, last_step=None)
+        return self.changed(numbers={}, types={}, last_step=None)
 
     @property
     def history(self) -> list[Nest]:
@@ -239,23 +262,18 @@ class Nest:
     @property
     def kept(self) -> list[str]:
         """The names of the dimensions that are in the result, from the outermost."""
-        return [axis.name for axis in self.innermost_axes if axis.is_kept]
+        return [axis.name for axis in self.axes if axis.is_innermost and axis.is_kept]
 
     @property
     def reduced(self) -> list[str]:
         """The names of the dimensions that are reduced, from the outermost."""
-        return [axis.name for axis in self.innermost_axes if not axis.is_kept]
-
-    @cached_property
-    def innermost_axes(self) -> tuple[Axis, ...]:
-        """That of each dimension."""
-        return tuple(axis for axis in self.axes if axis.name == axis.dimension.name)
+        return [axis.name for axis in self.axes if axis.is_innermost and not axis.is_kept]
 
     def axis(self, name: str) -> Axis:
-        return next(axis for axis in self.axes if axis.name == name)
+        return self.named_axes[name]
 
     def bound_to(self, role: Role) -> tuple[Axis, ...]:
-        return tuple(axis for axis in self.axes if axis.role == role)
+        return self.roles.get(role, ())
 
     @cached_property
     def split_axis(self) -> Axis | None:
@@ -329,7 +347,7 @@ class Nest:
 
     def size(self, *dimensions: str) -> int:
         """How many elements these dimensions have together."""
-        return math.prod(self.value(self.axis(name).dimension.size) for name in dimensions)
+        return math.prod([self.numbers[f"size_{name}"] for name in dimensions])
 
     def stride(self, access: Access, dimension: str) -> int:
         """How many elements apart in memory two neighbours along a dimension are."""
@@ -354,3 +372,7 @@ class Nest:
     def launches(self) -> int:
         """Tasks cannot wait for one another. So a split reduction ends a launch after each pass."""
         return 1 + sum(bool(each.reductions and self.split_axis) for each in self.passes)
+
+
+_FIELDS = [each.name for each in fields(Nest)]
+_values_of_fields = attrgetter(*_FIELDS)

@@ -175,10 +175,10 @@ def _statement(nest: Nest, statement: tree.Statement, inlined: dict[str, _Text])
 
 def _heading(nest: Nest, axis: Axis) -> str:
     bounds = [axis.outer.name, _stop(nest, axis)] if axis.outer else [_stop(nest, axis)]
-    if (step := nest.value(axis.step)) != 1 or axis.name != axis.dimension.name:
-        bounds = ["0", *bounds, str(step)][-3:]
+    if not axis.is_innermost:
+        bounds = ["0", *bounds, str(nest.value(axis.step))][-3:]
     index = axis.name
-    if axis.dimension.parts and axis.name == axis.dimension.name:
+    if axis.dimension.parts and axis.is_innermost:
         index += f" as ({', '.join(part.name for part in axis.dimension.parts)})"
     note = "  # The last steps back." * axis.steps_back
     return f"for {index} in {_RANGES.get(axis.role, axis.role)}({', '.join(bounds)}):{note}"

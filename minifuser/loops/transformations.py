@@ -10,10 +10,10 @@ None changes what is computed. One that would is refused, with a `ScheduleError`
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from numbers import Integral
+from collections.abc import Iterable
 from typing import Any, Literal, get_args
+
+import numpy as np
 
 from minifuser.errors import ScheduleError
 from minifuser.loops.legality import MOST_FLATTENED, why_illegal
@@ -23,7 +23,6 @@ from minifuser.loops.nest import (
     Axis,
     Dimension,
     Nest,
-    Number,
     Prefetch,
     Role,
     Stage,
@@ -36,6 +35,7 @@ Tail = Literal["shorten", "step back"]
 
 MOST_STEP = 1 << 48  # More elements than any array has, and far from overflowing an index.
 
+_DEFAULTS = {"tail": "shorten", "fixed": True, "size": True}
 _WHO = {
     "task": "Each step of {} is a task, and the device runs many tasks at once.",
     "worker": "Each step of {} goes to one of a task's workers, which run side by side.",
@@ -63,22 +63,18 @@ def split(
     """
     call = _Call("split", nest, axis, factor, tail=tail, fixed=fixed, at_most=at_most)
     old, factor = call.serial_axis(axis), call.whole("the factor", factor)
-    call.one_of("the tail", tail, get_args(Tail))
     most = factor if fixed else at_most and call.whole("at_most", at_most, least=factor)
-    family = [each for each in nest.axes if each.dimension == old.dimension]
-    name, step = f"{old.dimension.name}{len(family)}", factor * nest.value(old.step)
-    call.whole("the new step", step)
+    new, step = _around(call, old, tail), call.whole("the step", factor * nest.value(old.step))
     is_fixed = fixed and isinstance(old.step, int)
-    if tail == "step back" and not is_fixed:
-        raise call.error(f"only a fixed step can step back, and that of {name} is not")
+    if new.steps_back and not is_fixed:
+        raise call.error(f"only a fixed step can step back, and that of {new.name} is not")
 
     most_step = most * old.most_step if most and old.most_step else None
-    new = Axis(name, old.dimension, step if is_fixed else f"step_{name}", most_step)
-    at = nest.axes.index(old)
-    return call.done(
-        f"The new axis {name} takes {axis} in blocks of {factor:,} steps.",
-        axes=(*nest.axes[:at], new._replace(steps_back=tail == "step back"), *nest.axes[at:]),
-        numbers=nest.numbers if is_fixed else {**nest.numbers, f"step_{name}": step},
+    new = new._replace(step=step if is_fixed else f"step_{new.name}", most_step=most_step)
+    return call.checked(
+        f"The new axis {new.name} takes {axis} in blocks of {factor:,} steps.",
+        axes=_in_place_of(nest, old, new, old),
+        numbers={**nest.numbers, f"step_{new.name}": step},
     )
 
 
@@ -90,14 +86,18 @@ def merge(nest: Nest, *axes: str) -> Nest:
     if len(old) < 2 or list(nest.axes[at : at + len(old)]) != old:
         raise call.error("it takes two axes or more, each directly inside the one before")
     for axis in old:
-        if axis.outer or axis.step != 1 or axis.name in (each.inside for each in nest.staged):
+        if (
+            axis.outer
+            or not axis.is_innermost
+            or axis.name in (each.inside for each in nest.staged)
+        ):
             raise call.error(f"{axis.name} is split or has a tile already. Merge first")
         if axis.dimension.kind != old[0].dimension.kind:
             raise call.error(f"{axis.name} and {old[0].name} must be both kept or both reduced")
     name = "_".join(axes)
     parts = tuple(part for axis in old for part in axis.dimension.parts or (axis.dimension,))
     merged = Axis(name, Dimension(name, parts[0].kind, f"size_{name}", parts=parts))
-    return call.done(
+    return call.checked(
         f"The one axis {name} counts through {' and '.join(axes)}.",
         axes=(*nest.axes[:at], merged, *nest.axes[at + len(old) :]),
         numbers={**nest.numbers, f"size_{name}": nest.size(*axes)},
@@ -114,7 +114,7 @@ def reorder(nest: Nest, *axes: str) -> Nest:
     for at, axis in enumerate(order):
         if axis.outer and axis.outer not in order[:at]:
             raise call.error(f"{axis.name} starts from {axis.outer.name}, so must stay inside it")
-    return call.done(f"The order is now {', '.join(axis.name for axis in order)}.", axes=order)
+    return call.checked(f"The order is now {', '.join(axis.name for axis in order)}.", axes=order)
 
 
 def bind(nest: Nest, axis: str, role: Role) -> Nest:
@@ -134,23 +134,19 @@ def bind(nest: Nest, axis: str, role: Role) -> Nest:
     if role == "task":  # Even an empty row has a result, so it needs one task.
         steps = ceiling_divide(nest.size(old.dimension.name), nest.value(old.step))
         numbers = {**numbers, f"tasks_{axis}": max(steps, 1)}
-    axes = [each._replace(role=role) if each is old else each for each in nest.axes]
-    return call.done(_WHO[role].format(axis), axes=axes, numbers=numbers)
+    axes = _in_place_of(nest, old, old._replace(role=role))
+    return call.checked(_WHO[role].format(axis), axes=axes, numbers=numbers)
 
 
 def vectorise(nest: Nest, axis: str, *, tail: Tail = "shorten") -> Nest:
     """Split an axis by 16, and bind it to lanes. A shortened vector is masked, which is slow."""
     call = _Call("vectorise", nest, axis, tail=tail)
-    call.serial_axis(axis)
-    call.one_of("the tail", tail, get_args(Tail))
-    # Only lanes may step back along a reduced axis, so the tail is set when they are there.
-    try:
-        vectors = bind(split(nest, axis, LANES), axis, "lanes")
-    except ScheduleError as error:
-        raise call.error(error.rule) from None
-    outer, back = vectors.axis(axis).outer, tail == "step back"
-    axes = [each._replace(steps_back=back) if each == outer else each for each in vectors.axes]
-    return call.done(f"One instruction does {LANES} elements of {axis}.", axes=axes)
+    old = call.serial_axis(axis)
+    new = _around(call, old, tail)._replace(step=LANES, most_step=LANES)
+    return call.checked(
+        f"One instruction does {LANES} elements of {axis}.",
+        axes=_in_place_of(nest, old, new, old._replace(role="lanes")),
+    )
 
 
 def flatten(nest: Nest, *axes: str) -> Nest:
@@ -158,13 +154,10 @@ def flatten(nest: Nest, *axes: str) -> Nest:
     call = _Call("flatten", nest, *axes)
     if not axes or not nest.bound_to("lanes"):
         raise call.error("it takes the short axes inside one that is vectorised already")
-    for name in axes:
-        nest = specialise(nest, call.serial_axis(name).name)
-    return call.done(
-        f"The lanes run straight on through {' and '.join(axes)}, into the next row.",
-        axes=[each._replace(role="lanes") if each.name in axes else each for each in nest.axes],
-        start=nest,
-    )
+    short = [call.serial_axis(name).dimension.name for name in axes]
+    changes = _specialised(nest, short, size=True)
+    changes["axes"] = [a._replace(role="lanes") if a.name in axes else a for a in changes["axes"]]
+    return call.checked(f"The lanes run on through {' and '.join(axes)}.", **changes)
 
 
 def specialise(nest: Nest, axis: str, *, size: bool = True) -> Nest:
@@ -173,23 +166,10 @@ def specialise(nest: Nest, axis: str, *, size: bool = True) -> Nest:
     The driver can then unroll and shuffle, but each other size needs a kernel of its own.
     """
     call = _Call("specialise", nest, axis, size=size)
-    dimension = call.axis(axis).dimension
-    length = nest.size(dimension.name)
-
-    def written(access: Access) -> Access:
-        strides: dict[str, Number] = dict(access.strides)
-        if abs(stride := nest.stride(access, dimension.name)) <= MOST_FLATTENED and stride:
-            strides[dimension.name] = stride
-        return access._replace(strides=tuple(strides.items()))
-
-    what = f"the size {length:,} and the small strides" if size else "the small strides"
-    return call.done(
-        f"The source now holds {what} of {dimension.name}.",
-        axes=_with(nest, dimension._replace(size=length, most=length) if size else dimension),
-        loads=tuple(map(written, nest.loads)),
-        passes=tuple(each._replace(stores=(*map(written, each.stores),)) for each in nest.passes),
-        last_stores=tuple(map(written, nest.last_stores)),
-        streamed=tuple(map(written, nest.streamed)),
+    name = call.axis(axis).dimension.name
+    what = f"the size {nest.size(name):,} and the small strides" if size else "the small strides"
+    return call.checked(
+        f"The source now holds {what} of {name}.", **_specialised(nest, [name], size)
     )
 
 
@@ -200,7 +180,7 @@ def bound(nest: Nest, axis: str, at_most: int) -> Nest:
     most = call.whole("the limit", at_most, least=max(nest.size(dimension.name), 1))
     most = most if dimension.most is None else min(most, dimension.most)
     sentence = f"The source may rely on {dimension.name} having at most {most:,} elements."
-    return call.done(sentence, axes=_with(nest, dimension._replace(most=most)))
+    return call.checked(sentence, axes=_with(nest.axes, dimension._replace(most=most)))
 
 
 def stage(nest: Nest, array: str, inside: str) -> Nest:
@@ -212,7 +192,7 @@ def stage(nest: Nest, array: str, inside: str) -> Nest:
     staged = [each.load for each in nest.staged]
     load = call.access(array, [each for each in nest.loads if each.value not in staged])
     order = sorted(load.dimensions, key=lambda name: -abs(nest.stride(load, name)))
-    return call.done(
+    return call.checked(
         f"Each step of {inside} copies its tile of {array} to local memory, and reads it there.",
         staged=(*nest.staged, Stage(load.value, call.axis(inside).name, tuple(order))),
     )
@@ -223,7 +203,7 @@ def cache(nest: Nest, value: str) -> Nest:
     call = _Call("cache", nest, value)
     varying = [name for name, along in nest.varies_along.items() if along & set(nest.reduced)]
     call.one_of("a value that changes along a row", value, varying)
-    return call.done(
+    return call.checked(
         f"The first pass that computes {value} keeps it for the later ones.",
         cached=tuple(dict.fromkeys((*nest.cached, value))),
     )
@@ -243,7 +223,7 @@ def prefetch(
     call.one_of("the pass", in_pass, (None, *range(len(nest.passes))))
     number = None if in_pass is None else int(in_pass)
     hint = Prefetch(access.name, name, call.whole("the distance", distance), number)
-    return call.done(
+    return call.recorded(  # It changes no result, so no rule can object.
         f"Memory starts to fetch {array} {distance:,} steps of {name} before it is needed.",
         prefetched=(*nest.prefetched, hint),
     )
@@ -252,7 +232,7 @@ def prefetch(
 def stream(nest: Nest, array: str) -> Nest:
     """Write an output straight to memory, past the cache. Only the CPU runtimes take this hint."""
     call = _Call("stream", nest, array)
-    return call.done(
+    return call.checked(
         f"The stores to {array} go past the cache, so its old contents are never read.",
         streamed=tuple(dict.fromkeys((*nest.streamed, call.access(array, nest.stores)))),
     )
@@ -268,23 +248,61 @@ def as_one_step(before: Nest, after: Nest, name: str, sentence: str) -> Nest:
         calls[:0], nest = nest.last_step.calls, nest.last_step.before
     if not calls:
         return before
-    return replace(after, last_step=Step(str(name), str(sentence), tuple(calls), before))
+    return after.changed(last_step=Step(str(name), str(sentence), tuple(calls), before))
 
 
-def _with(nest: Nest, dimension: Dimension) -> list[Axis]:
-    """The nest's axes, with this in place of the dimension of its name."""
+def _around(call: _Call, axis: Axis, tail: Tail) -> Axis:
+    """A new axis, to go around this one."""
+    call.one_of("the tail", tail, get_args(Tail))
+    number = sum(each.dimension == axis.dimension for each in call.nest.axes)
+    return Axis(f"{axis.dimension.name}{number}", axis.dimension, steps_back=tail == "step back")
+
+
+def _in_place_of(nest: Nest, old: Axis, *new: Axis) -> tuple[Axis, ...]:
+    at = nest.axes.index(old)
+    return (*nest.axes[:at], *new, *nest.axes[at + 1 :])
+
+
+def _with(axes: Iterable[Axis], dimension: Dimension) -> list[Axis]:
+    """These axes, with this in place of the dimension of its name."""
     return [
         axis._replace(dimension=dimension) if axis.dimension.name == dimension.name else axis
-        for axis in nest.axes
+        for axis in axes
     ]
+
+
+def _specialised(nest: Nest, dimensions: list[str], size: bool) -> dict[str, Any]:
+    """The changes to a nest that put numbers in place of their names."""
+
+    def written(access: Access) -> Access:
+        strides = [
+            (name, nest.value(stride))
+            if name in dimensions and 0 < abs(nest.value(stride)) <= MOST_FLATTENED
+            else (name, stride)
+            for name, stride in access.strides
+        ]
+        return access._replace(strides=tuple(strides))
+
+    axes = list(nest.axes)
+    for name in dimensions if size else ():
+        length = nest.size(name)
+        axes = _with(axes, nest.axis(name).dimension._replace(size=length, most=length))
+    return {
+        "axes": axes,
+        "loads": tuple(map(written, nest.loads)),
+        "passes": tuple(
+            each._replace(stores=(*map(written, each.stores),)) for each in nest.passes
+        ),
+        "last_stores": tuple(map(written, nest.last_stores)),
+        "streamed": tuple(map(written, nest.streamed)),
+    }
 
 
 class _Call:
     """One use of a transformation. It checks the arguments, then the result, and records a step."""
 
     def __init__(self, name: str, nest: Nest, *arguments: Any, **keywords: Any) -> None:
-        defaults = {"tail": "shorten", "fixed": True, "size": True}
-        given = [f"{key}={x!r}" for key, x in keywords.items() if x != defaults.get(key)]
+        given = [f"{key}={x!r}" for key, x in keywords.items() if x != _DEFAULTS.get(key)]
         self.name, self.nest = name, nest
         self.text = f"{name}({', '.join(['nest', *map(repr, arguments), *given])})"
         if not isinstance(nest, Nest):
@@ -293,18 +311,18 @@ class _Call:
     def error(self, rule: str) -> ScheduleError:
         return ScheduleError(self.text, rule)
 
-    def one_of(self, what: str, given: Any, choices: Sequence[Any]) -> None:
-        if given not in choices:
+    def one_of(self, what: str, given: Any, choices: Iterable[Any]) -> None:
+        if given not in (choices := tuple(choices)):
             listed = ", ".join(map(repr, choices)) or "none"
             raise self.error(f"{given!r} cannot be {what}. The choices are {listed}")
 
     def whole(self, what: str, number: Any, least: int = 1) -> int:
-        if not isinstance(number, Integral) or not least <= int(number) <= MOST_STEP:
+        if not isinstance(number, int | np.integer) or not least <= number <= MOST_STEP:
             raise self.error(f"{what} must be a whole number from {least:,} to 2**48")
         return int(number)
 
     def axis(self, name: str) -> Axis:
-        self.one_of("the axis", name, [axis.name for axis in self.nest.axes])
+        self.one_of("the axis", name, self.nest.named_axes)
         return self.nest.axis(name)
 
     def serial_axis(self, name: str) -> Axis:
@@ -314,15 +332,17 @@ class _Call:
 
     def access(self, name: str, accesses: Iterable[Access]) -> Access:
         by_name = {access.name: access for access in accesses if access.array}
-        self.one_of("the array", name, list(by_name))
+        self.one_of("the array", name, by_name)
         return by_name[name]
 
-    def done(
-        self, sentence: str, axes: Iterable[Axis] = (), start: Nest | None = None, **changes: Any
-    ) -> Nest:
-        """The result is `start` with these changes. By default that is the nest that was given."""
-        step, start = Step(self.name, sentence, (self.text,), self.nest), start or self.nest
-        nest = replace(start, axes=linked(axes) or start.axes, last_step=step, **changes)
+    def recorded(self, sentence: str, **changes: Any) -> Nest:
+        step = Step(self.name, sentence, (self.text,), self.nest)
+        return self.nest.changed(last_step=step, **changes)
+
+    def checked(self, sentence: str, **changes: Any) -> Nest:
+        if "axes" in changes:
+            changes["axes"] = linked(changes["axes"])
+        nest = self.recorded(sentence, **changes)
         if objection := why_illegal(nest):
             raise self.error(objection)
         return nest

@@ -74,7 +74,11 @@ def full_vectors(nest: Nest, axis: str) -> Nest:
     if nest.size(axis) < LANES:
         vectors, tail = bind(specialise(nest, axis), axis, "lanes"), ""
     else:
-        vectors = vectorise(specialise(nest, axis, size=False), axis, tail="step back")
+        # Lanes that are a few elements apart can be loaded whole and shuffled, if the driver knows.
+        strides = (abs(nest.stride(each, axis)) for each in (*nest.loads, *nest.stores))
+        is_near = any(1 < stride <= nest.target.tuning.short_row for stride in strides)
+        known = specialise(nest, axis, size=False) if is_near else nest
+        vectors = vectorise(known, axis, tail="step back")
         tail = " The last vector steps back until it is full, so no access needs a mask."
     return as_one_step(nest, vectors, "vectorise", why_lanes(nest, axis) + tail)
 

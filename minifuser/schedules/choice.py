@@ -6,6 +6,7 @@ recipe, at the price of one more build.
 
 from __future__ import annotations
 
+from minifuser.errors import ScheduleError
 from minifuser.loops.nest import Nest
 from minifuser.schedules.cpu import tuned_cpu
 from minifuser.schedules.given import given_schedule
@@ -25,7 +26,10 @@ def choose_schedule(nest: Nest) -> Choice:
         return plain(nest, "It was asked for.")
     if elements < min(target.tuning.large_elements, target.tuning.many_rows * max(innermost, 1)):
         return plain(nest, "The arrays are so small that tuning would not repay one more build.")
-    tuned = tuned_cpu(nest) if target.schedule == "cpu" else tuned_gpu(nest)
+    try:
+        tuned = tuned_cpu(nest) if target.schedule == "cpu" else tuned_gpu(nest)
+    except ScheduleError as error:  # For example, a tile may not fit in this device's local memory.
+        return plain(nest, f"The tuned recipe is not possible here: {error.rule}.")
     return tuned or plain(nest, "No tuned variant would do better on these loops.")
 
 

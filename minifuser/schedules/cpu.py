@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from minifuser.errors import ScheduleError
 from minifuser.ir.dataflow import backward_slice
 from minifuser.loops.buffers import register_bytes
 from minifuser.loops.nest import LANES, Access, Nest, ceiling_divide
@@ -24,7 +26,7 @@ from minifuser.schedules.cache import (
     stream_large_outputs,
 )
 from minifuser.schedules.plain import shares_rows, sum_in_blocks, task_per_row
-from minifuser.schedules.variant import Choice, Variant, crosswise
+from minifuser.schedules.variant import Choice, Variant, crosswise, tiled_variant
 
 
 def tuned_cpu(nest: Nest) -> Choice | None:
@@ -46,11 +48,10 @@ def _elementwise(nest: Nest) -> Choice | None:
     if short and _can_flatten(nest, along, short):
         reason = f"Rows of {nest.size(*short)} would leave lanes idle, so a vector spans several."
         return flat_rows(nest, along, short), Variant("flat rows", reason)
-    if (turned := crosswise(nest, along)) and (side := _tile_side(nest, *turned, along)):
-        reason = (
-            f"The input {turned[1][0].name} lies the other way around in memory from the result."
-        )
-        return tiles(nest, *turned, along, side), Variant("tiles", reason)
+    if turned := crosswise(nest, along):
+        for side in nest.target.tuning.tile_sides:
+            with suppress(ScheduleError):  # This side does not fit in local memory.
+                return tiles(nest, *turned, along, side), tiled_variant(turned[1])
     return runs(nest, along), Variant("runs", f"A loop of {nest.size(along):,} fills every vector.")
 
 
@@ -104,7 +105,8 @@ def _can_flatten(nest: Nest, along: str, short: list[str]) -> bool:
 def tiles(nest: Nest, across: str, loads: list[Access], along: str, side: int) -> Nest:
     """As in `a + b.T`."""
     lengths = dict.fromkeys(axis for axis in nest.kept if axis not in (across, along))
-    lengths |= {axis: _tile_length(nest, axis, side) for axis in (across, along)}
+    for axis, size in (across, nest.size(across)), (along, nest.size(along)):
+        lengths[axis] = even_length(size, ceiling_divide(size, side), has_lanes=True)
     tiled = in_order(in_tasks(nest, lengths, at_most=side + LANES), across, along)
     why = (
         f"Each task is a tile of about {side} by {side}. It uses all of each cache line of "
@@ -116,22 +118,6 @@ def tiles(nest: Nest, across: str, loads: list[Access], along: str, side: int) -
     why = f"Copy the tile of {loads[0].name} along its own rows, and pick the lanes from the copy."
     nest = as_one_step(nest, staged, "stage", why)
     return prefetch_rows(nest, across, nest.target.tuning.prefetch_tile_rows, also=loads)
-
-
-def _tile_length(nest: Nest, axis: str, side: int) -> int:
-    return even_length(nest.size(axis), ceiling_divide(nest.size(axis), side), has_lanes=True)
-
-
-def _tile_side(nest: Nest, across: str, loads: list[Access], along: str) -> int | None:
-    element_bytes = sum(nest.by_name[load.value].dtype.itemsize for load in loads)
-    for side in nest.target.tuning.tile_sides:
-        longest = max(side + LANES, *(_tile_length(nest, axis, side) for axis in (across, along)))
-        if (
-            longest * (longest // LANES | 1) * LANES * element_bytes
-            <= nest.target.local_memory_bytes
-        ):
-            return side
-    return None
 
 
 # Reductions.

@@ -12,7 +12,6 @@ only groups that are float32 throughout, and have no concatenation.
 from __future__ import annotations
 
 import textwrap
-from dataclasses import replace
 
 import numpy as np
 
@@ -63,8 +62,7 @@ def given_kernel(name: str, group: Graph, nest: Nest) -> Choice:
     if not isinstance(body := write and write(group), str):
         raise MinifuserError(f"{name} must return a string, not {type(body).__name__}")
     reason = f"A replacement for {name} wrote it."
-    given = replace(
-        all_tasks(nest, *nest.kept),
+    given = all_tasks(nest, *nest.kept).changed(
         verbatim=textwrap.dedent(body).strip(),
         last_step=Step("given", reason, (), nest),
     )

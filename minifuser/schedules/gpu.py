@@ -13,7 +13,7 @@ from minifuser.schedules.plain import (
     workers_for,
     workers_share_row,
 )
-from minifuser.schedules.variant import Choice, Variant, crosswise
+from minifuser.schedules.variant import Choice, Variant, crosswise, tiled_variant
 
 
 def tuned_gpu(nest: Nest) -> Choice | None:
@@ -25,14 +25,7 @@ def _elementwise(nest: Nest) -> Choice | None:
     along = next((axis for axis in nest.kept if nest.stores[0].stride(axis) == 1), nest.kept[-1])
     if nest.size(along) < side // 2 or not (turned := crosswise(nest, along)):
         return None
-    element_bytes = sum(nest.by_name[load.value].dtype.itemsize for load in turned[1])
-    if (
-        side * (side + 1) * element_bytes > nest.target.local_memory_bytes
-        or workers_for(nest) < side
-    ):
-        return None
-    reason = f"The input {turned[1][0].name} lies the other way around in memory from the result."
-    return tiles(nest, *turned, along, side), Variant("tiles", reason)
+    return tiles(nest, *turned, along, side), tiled_variant(turned[1])
 
 
 def tiles(nest: Nest, across: str, loads: list[Access], along: str, side: int) -> Nest:
@@ -46,7 +39,7 @@ def tiles(nest: Nest, across: str, loads: list[Access], along: str, side: int) -
     why = f"Each task is a tile of {side} by {side}, so that one warp can read one row of it."
     nest = as_one_step(nest, in_order(all_tasks(tiled, *tasks), across, along), "tile", why)
 
-    rows = workers_for(nest) // side
+    rows = max(workers_for(nest) // side, 1)
     shared = bind(bind(split(nest, across, rows), across, "worker"), along, "worker")
     why = f"The workers take {rows} rows of the tile at a time, so that their stores coalesce."
     nest = staged = as_one_step(nest, shared, "workers", why)

@@ -29,3 +29,8 @@ def crosswise(nest: Nest, along: str) -> tuple[str, list[Access]] | None:
         if nest.size(axis) >= LANES and (loads := [x for x in far if x.stride(axis) == 1]):
             return axis, loads
     return None
+
+
+def tiled_variant(loads: list[Access]) -> Variant:
+    reason = f"The input {loads[0].name} lies the other way around in memory from the result."
+    return Variant("tiles", reason)

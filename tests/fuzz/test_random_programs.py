@@ -111,6 +111,7 @@ def check_kernels(options, program):
     with np.errstate(all="ignore"):
         expected = function(*theirs)
     kernels = verification.compilation.kernels
+    assert "not possible" not in str([kernel.variants for kernel in kernels])
     assert grown.launches == sum(kernel.work_groups > 0 for kernel in kernels)
     assert sharing((got, ours)) == sharing((expected, theirs))
     if program.is_exact:
