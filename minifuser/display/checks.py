@@ -29,28 +29,29 @@ def verdict(
     last = verification.whole if verification.can_launch else verification.steps[-1]
     if not last.differences:
         return "The program returns no array and updates none, so there is nothing to check."
-    if not verification.can_launch:
-        text = "Every step agrees with NumPy. There is no OpenCL device to check the kernels on."
-    else:
+    text = _agreement(verification.can_launch, every_step, schedules)
+    return f"{text} {nan_warning(last)}".rstrip()
+
+
+def _agreement(has_device: bool, every_step: bool, schedules: Sequence[Check]) -> str:
+    if left_out := sum(bool(check.why_not_run) for check in schedules):
+        steps = counted(left_out, "step")
+        text = f"All that ran agrees with NumPy, but {steps} of the schedules could not be checked."
+    elif has_device:
         text = "Every step and kernel agrees with NumPy." if every_step else "It agrees with NumPy."
-    notes = (text, _schedules_note(schedules, verification.can_launch), nan_warning(last))
-    return " ".join(filter(None, notes))
+    else:
+        text = "Every step agrees with NumPy."
+    if has_device:
+        return text
+    if ran := len(schedules) - left_out:
+        text += f" The loop interpreter ran {counted(ran, 'step')} of the schedules."
+    return f"{text} There is no OpenCL device to check the kernels on."
 
 
 def in_order(verification: Verification, schedules: Sequence[Check]) -> list[Check]:
     """As the compiler works: the passes, then the schedules, and then the finished kernels."""
     passes = verification.steps
     return [*passes, *schedules, *verification.checks[len(passes) :]]
-
-
-def _schedules_note(checks: Sequence[Check], has_device: bool) -> str:
-    left_out = sum(bool(check.why_not_run) for check in checks)
-    notes = []
-    if not has_device and (ran := len(checks) - left_out):
-        notes.append(f"The loop interpreter ran {counted(ran, 'step')} of their schedules.")
-    if left_out:
-        notes.append(f"But {counted(left_out, 'step')} of the schedules could not be checked.")
-    return " ".join(notes)
 
 
 def nan_warning(check: Check) -> str:
