@@ -76,8 +76,8 @@ class ScheduleScreen(LoadingScreen):
                 await in_thread(schedule.time)
             finally:
                 schedule.is_timing = False
-            self.slides.describe()
+                self.slides.describe()
 
         schedule.is_timing = True
         self.slides.describe()
-        self._start(f"time {id(schedule)}", work)
+        self._start(f"time {id(schedule)}", work)  # Its own group, so it cancels no other.
