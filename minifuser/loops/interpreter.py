@@ -1,31 +1,33 @@
 """Run a nest in Python, on tiny arrays, and report each access to memory. It needs no device.
 
 It runs the same statements that the printer gets. Tasks take turns, a task's workers go in step,
-and a value is a NumPy array with an element for each lane. checked_memory.py checks every access.
+and a value is a NumPy array with an element for each lane. places.py says which steps a worker
+takes, and checked_memory.py checks every access.
 """
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any, Literal
 
 import numpy as np
 
 from minifuser.errors import MinifuserError
 from minifuser.ir.symbol import CONSTANT
-from minifuser.ir.types import Array
+from minifuser.ir.types import Array, Shape
 from minifuser.loops import tree
 from minifuser.loops.buffers import Buffer, Tile
-from minifuser.loops.checked_memory import CheckedMemory, Thread, Touch
+from minifuser.loops.checked_memory import Cell, CheckedMemory, Thread, Touch
 from minifuser.loops.lowering import lower
-from minifuser.loops.nest import LANES, Access, Axis, Nest, Operation, ceiling_divide
+from minifuser.loops.nest import LANES, Access, Nest, Operation
+from minifuser.loops.places import Place
 from minifuser.ops.table import lookup
 
 MOST_ELEMENTS = 1 << 16  # Python takes some seconds for these.
 
-Pause = list[Touch] | tree.Barrier  # A worker lets the others go on after each of these.
+Turns = Iterator[Literal["access", "barrier"]]  # After each of these, the next worker has a turn.
 
 
 def interpret(nest: Nest, arrays: Mapping[str, Array] | None = None) -> Iterator[Touch]:
@@ -34,47 +36,35 @@ def interpret(nest: Nest, arrays: Mapping[str, Array] | None = None) -> Iterator
     `arrays` has `in_0`, `out_0` and so on, each with the shape and strides that the nest was made
     for. Any that is left out is made of zeros. An access out of bounds, or a race, is an error.
     """
+    if not isinstance(nest, Nest):
+        raise MinifuserError(f"interpret takes one of a step's nests, not {type(nest).__name__}")
     if nest.verbatim is not None:
         raise MinifuserError("this kernel was given as OpenCL text, so only a device can run it")
-    if (
-        elements := max(nest.size(*nest.kept), 1) * max(nest.size(*nest.reduced), 1)
-    ) > MOST_ELEMENTS:
+    elements = max(nest.size(*nest.kept, *nest.reduced), *(t.size for t in nest.types.values()))
+    if elements > MOST_ELEMENTS:
         raise MinifuserError(f"the interpreter takes {MOST_ELEMENTS:,} elements, not {elements:,}")
-    return _run_tasks(nest, CheckedMemory(nest.types, arrays or {}))
+    memory, statements = CheckedMemory(nest.types, arrays or {}), lower(nest)
+    tasks = product(range(nest.launches), range(nest.tasks))
+    return (touch for task in tasks for touch in _run_task(nest, statements, memory, *task))
 
 
-def _run_tasks(nest: Nest, memory: CheckedMemory) -> Iterator[Touch]:
-    statements, moments = lower(nest), itertools.count()
-    for launch, task in itertools.product(range(nest.launches), range(nest.tasks)):
-        memory.start_task()
-        threads = (Thread(launch, task, worker) for worker in range(nest.workers))
-        running = [_Worker(nest, memory, each).run(statements, _Place()) for each in threads]
-        waiting: list[Iterator[Pause]] = []
-        while running:
-            pauses, moment = [(each, next(each, None)) for each in running], next(moments)
-            running = [each for each, pause in pauses if isinstance(pause, list)]
-            waiting += [each for each, pause in pauses if isinstance(pause, tree.Barrier)]
-            for _, pause in pauses:
-                if isinstance(pause, list):
-                    yield from (touch._replace(moment=moment) for touch in pause)
-            if waiting and not running:
-                if len(waiting) < nest.workers:
-                    raise MinifuserError(
-                        f"only {len(waiting)} workers of task {task} reach a barrier"
-                    )
-                memory.barrier()
-                running, waiting = waiting, []
-
-
-@dataclass(frozen=True)
-class _Place:
-    """Where a worker is in the loops. Along the lanes, an index is an array."""
-
-    indices: dict[str, Any] = field(default_factory=dict)
-    stops: dict[str, int] = field(default_factory=dict)  # Where each axis's present step ends.
-    counters: dict[str, int] = field(default_factory=dict)  # Which step it is.
-    in_use: Any = True  # For each lane: whether it is inside the array,
-    is_fresh: Any = True  # and whether the step before left it undone.
+def _run_task(
+    nest: Nest, statements: tree.Block, memory: CheckedMemory, launch: int, task: int
+) -> Iterator[Touch]:
+    threads = (Thread(launch, task, worker) for worker in range(nest.workers))
+    running = [_Worker(nest, memory, each).run(statements, Place(nest, each)) for each in threads]
+    waiting: list[Turns] = []
+    while running:
+        with np.errstate(all="ignore"):
+            turns = [(worker, next(worker, None)) for worker in running]
+        running = [worker for worker, turn in turns if turn == "access"]
+        waiting += [worker for worker, turn in turns if turn == "barrier"]
+        if waiting and not running:
+            if len(waiting) < nest.workers:
+                raise MinifuserError(f"only {len(waiting)} workers of task {task} reach a barrier")
+            running, waiting, memory.barriers = waiting, [], memory.barriers + 1
+        yield from memory.touches
+        memory.touches, memory.moment = [], memory.moment + bool(memory.touches)
 
 
 @dataclass
@@ -82,230 +72,158 @@ class _Worker:
     nest: Nest
     memory: CheckedMemory
     thread: Thread
-    values: dict[Any, Array] = field(default_factory=dict)  # By name, or by buffer and slot.
+    variables: dict[tuple[str, Shape], Array] = field(default_factory=dict)  # By name and slot.
     has_returned: bool = False
 
-    def run(self, block: tree.Block, place: _Place) -> Iterator[Pause]:
+    def run(self, block: tree.Block, place: Place) -> Turns:
         for statement in block:
-            if not self.has_returned:
-                yield from self._run(statement, place)
+            if self.has_returned:
+                return
+            match statement:
+                case tree.Loop(_, _, body):
+                    for inside in place.inside(statement):
+                        yield from self.run(body, inside)
+                case tree.OnlyFirst(axes, body) if all(map(place.is_first_of, axes)):
+                    yield from self.run(body, place)
+                case tree.Launch(number, body) if number == self.thread.launch:
+                    yield from self.run(body, place)
+                    self.has_returned = True
+                case tree.Streaming(body):
+                    yield from self.run(body, place)
+                case tree.Combine(_, _, axis) if axis.role == "worker":
+                    yield from self._combine_workers(statement, place)
+                case tree.Barrier():
+                    yield "barrier"
+                case _:
+                    before = len(self.memory.touches)
+                    self._do(statement, place)
+                    if len(self.memory.touches) > before:
+                        yield "access"
 
-    def _run(self, statement: tree.Statement, place: _Place) -> Iterator[Pause]:
-        nest, touches = self.nest, list[Touch]()
+    def _do(self, statement: tree.Statement, place: Place) -> None:
+        """Hints and comments do nothing."""
         match statement:
-            case tree.Loop():
-                for inside in self._steps(statement, place):
-                    yield from self.run(statement.body, inside)
-            case tree.Let(operation, source):
-                self.values[operation.name] = self._value(operation, source, place, touches)
+            case tree.Let(operation):
+                self.variables[operation.name, ()] = self._value(statement, place)
             case tree.Store(access):
-                lanes = place.in_use & (place.is_fresh if nest.is_in_place else True)
-                self._store(access, place, lanes, touches)
-            case tree.Declare(buffer, Operation() as reduction):
-                for slot in itertools.product(*(range(a.most_steps or 1) for a in buffer.axes)):
-                    self.values[(buffer.name, *slot) if slot else buffer.name] = self._start(
-                        reduction
-                    )
-            case tree.Save(buffer, source):
-                self._write(buffer, place, self._read(source, place, touches), touches)
-            case tree.Accumulate():
-                self._accumulate(statement, place, touches)
-            case tree.Combine(_, _, axis):
-                yield from (self._pairs if axis.role == "lanes" else self._tree)(statement, place)
+                # In place, the lanes that stepped back have read what was overwritten already.
+                lanes = place.in_use & (place.is_fresh if self.nest.is_in_place else True)
+                self._write_lanes(access, place, self._operand(access.value), lanes)
             case tree.Copy(tile):
-                values = self._load(tile.load, place, touches)
-                at = self._tile_position(tile, place)
-                self.memory.write(self.thread, tile.name, at, values, place.in_use, touches)
+                self._write_lanes(tile, place, self._read_lanes(tile.load, place), place.in_use)
             case tree.Spread(load):
-                lanes = self._all_lanes(place)
-                self.values[load.value, "spread"] = self._load(load, lanes, touches)
-            case tree.Barrier():
-                yield statement
-            case tree.OnlyFirst(axes, body):
-                numbers = (
-                    self.thread.worker if a.role == "worker" else place.indices[a.name]
-                    for a in axes
-                )
-                yield from self.run(() if any(numbers) else body, place)
-            case tree.Launch(number, body) if number == self.thread.launch:
-                yield from self.run(body, place)
-                self.has_returned = True
-            case tree.Streaming(body):
-                yield from self.run(body, place)
-        if touches:
-            yield touches
-
-    # Loops.
-
-    def _steps(self, loop: tree.Loop, place: _Place) -> Iterator[_Place]:
-        axis, value = loop.axis, self.nest.value
-        start = place.indices[axis.outer.name] if axis.outer else 0
-        stop = place.stops[axis.outer.name] if axis.outer else value(axis.dimension.size)
-        if axis.role == "lanes":
-            yield self._lanes(axis, loop.alike, start, stop, place)
-            return
-        step = value(axis.step)
-        numbers: Any = range(ceiling_divide(stop - start, step))
-        if axis.role == "task":
-            counts = [self.nest.numbers[f"tasks_{each.name}"] for each in loop.alike]
-            numbers = [np.unravel_index(self.thread.task, counts)[loop.alike.index(axis)]]
-        elif axis.role == "worker":
-            counts = [self.nest.workers, *(each.most_steps or 1 for each in loop.alike[1:])]
-            own = np.unravel_index(self.thread.worker, counts)[loop.alike.index(axis)]
-            numbers = [own] if own in numbers else []
-        for number in map(int, numbers):
-            index = (
-                min(start + number * step, stop - step)
-                if axis.steps_back
-                else start + number * step
-            )
-            indices = {
-                **place.indices,
-                axis.name: index,
-                f"{axis.name}_next": start + number * step,
-            }
-            if axis.is_innermost and (parts := axis.dimension.parts):
-                digits = np.unravel_index(index, [value(part.size) for part in parts])
-                indices |= zip((part.name for part in parts), map(int, digits), strict=True)
-            stops = {**place.stops, axis.name: min(index + step, stop)}
-            yield replace(
-                place, indices=indices, stops=stops, counters={**place.counters, axis.name: number}
-            )
-
-    def _lanes(
-        self, axis: Axis, alike: tuple[Axis, ...], start: int, stop: int, place: _Place
-    ) -> _Place:
-        """Spare lanes repeat the last element. Each further axis of lanes adds an array axis."""
-        at = alike.index(axis)
-        lanes = np.arange(start, stop if at else start + LANES).reshape(
-            -1, *[1] * len(alike[at + 1 :])
-        )
-        indices = {**place.indices, axis.name: np.minimum(lanes, stop - 1)}
-        if at:
-            return replace(place, indices=indices)
-        is_fresh = lanes >= place.indices[f"{axis.outer.name}_next"] if axis.outer else True
-        return replace(place, indices=indices, in_use=lanes < stop, is_fresh=is_fresh)
-
-    def _all_lanes(self, place: _Place) -> _Place:
-        lanes = self.nest.bound_to("lanes")
-        for axis in lanes[1:]:
-            place = self._lanes(axis, lanes, 0, self.nest.size(axis.name), place)
-        return place
+                self.variables[load.name, ()] = self._read_lanes(load, place.in_all_lanes())
+            case tree.Declare(buffer, Operation() as reduction):
+                for slot in product(*(range(axis.most_steps or 1) for axis in buffer.axes)):
+                    self.variables[buffer.name, slot] = self._identity(reduction)
+            case tree.Save(buffer, source):
+                self._save(buffer, place, self._recall(source, place))
+            case tree.Accumulate():
+                self._accumulate(statement, place)
+            case tree.Combine(reduction, total):
+                lanes = self._recall(total, place)
+                for gap in (8, 4, 2, 1):
+                    lanes = _combined(reduction, lanes, lanes[np.arange(LANES) ^ gap])
+                self._save(total, place, lanes)
 
     # Values.
 
-    def _value(
-        self, operation: Operation, source: Any, place: _Place, touches: list[Touch]
-    ) -> Array:
-        load = self.nest.load_of.get(operation.name)
-        if isinstance(source, Buffer):
-            return self._read(source, place, touches)
-        if isinstance(source, Tile):
-            at = self._tile_position(source, place)
-            return self.memory.read(self.thread, source.name, at, place.in_use, touches)
-        if source:
-            return self.values[operation.name, "spread"]
+    def _value(self, let: tree.Let, place: Place) -> Array:
+        operation, load = let.operation, self.nest.load_of.get(let.operation.name)
+        if isinstance(let.source, Buffer):
+            return self._recall(let.source, place)
+        if isinstance(let.source, tree.Spread):
+            return self.variables[let.source.load.name, ()]
+        if operation.kind == "iota" and load:
+            return np.atleast_1d(place.position(load)).astype(np.int64)
         if load:
-            return self._load(load, place, touches)
+            return self._read_lanes(let.source or load, place)
         if operation.kind == CONSTANT:
             return np.array([operation.value])
-        operands = [self._exact(name) for name in operation.inputs]
-        with np.errstate(all="ignore"):
-            result = (
-                operands[0] if operation.kind == "cast" else lookup(operation.kind).numpy(*operands)
-            )
-            return np.asarray(result).astype(operation.dtype)
+        function: Any = np.asarray if operation.kind == "cast" else lookup(operation.kind).numpy
+        return np.asarray(function(*map(self._operand, operation.inputs))).astype(operation.dtype)
 
-    def _exact(self, name: str) -> Array:
-        """An accumulator may be wider than its result."""
-        return self.values[name].astype(self.nest.by_name[name].dtype)
+    def _operand(self, name: str) -> Array:
+        """The accumulator of a float16 reduction is wider than its result."""
+        return self.variables[name, ()].astype(self.nest.by_name[name].dtype)
 
-    def _position(self, access: Access, place: _Place) -> Any:
-        steps = (place.indices[name] * self.nest.stride(access, name) for name in access.dimensions)
-        return self.nest.value(access.start) + sum(steps)
+    def _recall(self, source: Operation | Buffer, place: Place) -> Array:
+        slot = place.slot(source) if isinstance(source, Buffer) else ()
+        if isinstance(source, Buffer) and source.space == "scratch":
+            return np.asarray(self.memory.read(self.thread, Cell(source.name, slot)))
+        return self.variables[source.name, slot]
 
-    def _tile_position(self, tile: Tile, place: _Place) -> Any:
-        starts = (place.indices[axis.outer.name] if axis.outer else 0 for axis in tile.ranges)
-        indices = [place.indices[a.name] - s for a, s in zip(tile.ranges, starts, strict=True)]
-        at = sum(index * stride for index, stride in zip(indices, tile.strides, strict=True))
-        self.memory.check_inside(tile.name, at, tile.elements)
-        return at
-
-    def _load(self, load: Access, place: _Place, touches: list[Touch]) -> Array:
-        at = self._position(load, place)
-        if not load.array:
-            return np.atleast_1d(at).astype(np.int64)
-        return self.memory.read(self.thread, load.array, at, place.in_use, touches)
-
-    def _store(self, store: Access, place: _Place, lanes: Any, touches: list[Touch]) -> None:
-        at, values = self._position(store, place), self._exact(store.value)
-        values = values if np.ndim(at) else values.ravel()[:1]  # A row's result is in every lane.
-        self.memory.write(self.thread, store.array, at, values, lanes, touches)
-
-    # Buffers and reductions.
-
-    def _slot(self, buffer: Buffer, place: _Place) -> Any:
-        for axis in (each for each in buffer.axes if each.most_steps):
-            self.memory.check_inside(buffer.name, place.counters[axis.name], axis.most_steps or 0)
-        slot = tuple(place.counters[axis.name] for axis in buffer.axes)
-        return (buffer.name, *slot) if slot else buffer.name
-
-    def _read(self, source: Operation | Buffer, place: _Place, touches: list[Touch]) -> Array:
-        if isinstance(source, Operation):
-            return self.values[source.name]
-        if source.space == "scratch":
-            return self.memory.read_slot(self.thread, self._slot(source, place), touches)
-        return self.values[self._slot(source, place)]
-
-    def _write(self, buffer: Buffer, place: _Place, value: Array, touches: list[Touch]) -> None:
+    def _save(self, buffer: Buffer, place: Place, value: Array) -> None:
         if buffer.space == "scratch":
-            self.memory.write_slot(self.thread, self._slot(buffer, place), value, touches, True)
+            self.memory.write(self.thread, Cell(buffer.name, place.slot(buffer)), value)
         else:
-            self.values[self._slot(buffer, place)] = value
+            self.variables[buffer.name, place.slot(buffer)] = value
 
-    def _start(self, reduction: Operation) -> Array:
+    # Arrays and tiles.
+
+    def _cells(self, where: Access | Tile, place: Place) -> tuple[list[Cell], Shape]:
+        """One for each lane, or just one if all lanes have the same. And the lanes' shape."""
+        if isinstance(where, Tile):
+            at = np.atleast_1d(place.position_in(where))
+            return [Cell(where.name, (int(n),), self.thread.task) for n in at.flat], at.shape
+        at = np.atleast_1d(place.position(where))
+        return [self.memory.element(where.array, int(n)) for n in at.flat], at.shape
+
+    def _read_lanes(self, where: Access | Tile, place: Place) -> Array:
+        cells, shape = self._cells(where, place)
+        values: list[Any] = []
+        for lane, counts in enumerate(_each_lane(place.in_use, shape)):
+            values.append(
+                self.memory.read(self.thread, cells[lane], lane) if counts else values[-1]
+            )
+        return np.reshape(values, shape)
+
+    def _write_lanes(self, where: Access | Tile, place: Place, values: Array, lanes: Any) -> None:
+        cells, shape = self._cells(where, place)
+        each_value = np.broadcast_to(values, shape).flat if len(cells) > 1 else values.flat
+        for lane, counts in enumerate(_each_lane(lanes, shape)):
+            if counts:
+                self.memory.write(self.thread, cells[lane], each_value[lane], lane)
+
+    # Reductions.
+
+    def _identity(self, reduction: Operation) -> Array:
         dtype = np.float32 if reduction.dtype == np.float16 else reduction.dtype
         return np.full(LANES if self.nest.bound_to("lanes") else 1, reduction.identity, dtype)
 
-    def _accumulate(self, step: tree.Accumulate, place: _Place, touches: list[Touch]) -> None:
-        total, term = (self._read(each, place, touches) for each in (step.total, step.term))
-        shares_row = any(not axis.is_kept for axis in self.nest.bound_to("lanes"))
-        if shares_row and isinstance(step.term, Operation):
-            term = np.where(place.in_use & place.is_fresh, term, self._start(step.reduction))
+    def _accumulate(self, step: tree.Accumulate, place: Place) -> None:
+        total, term = self._recall(step.total, place), self._recall(step.term, place)
+        lanes_share_row = any(not axis.is_kept for axis in self.nest.bound_to("lanes"))
+        if lanes_share_row and isinstance(step.term, Operation):
+            term = np.where(place.in_use & place.is_fresh, term, self._identity(step.reduction))
         if step.lost:
-            term = _combined(step.reduction, term, self._read(step.lost, place, touches))
+            term = term + self._recall(step.lost, place)
         result = _combined(step.reduction, total, term)
         if step.lost:
-            with np.errstate(all="ignore"):
-                lost = np.where(np.isfinite(result), term - (result - total), 0)
-            self._write(step.lost, place, lost, touches)
-        self._write(step.total, place, result, touches)
+            self._save(step.lost, place, np.where(np.isfinite(result), term - (result - total), 0))
+        self._save(step.total, place, result)
 
-    def _pairs(self, step: tree.Combine, place: _Place) -> Iterator[Pause]:
-        total = self._read(step.total, place, [])
-        for gap in (8, 4, 2, 1):
-            total = _combined(step.reduction, total, total[np.arange(LANES) ^ gap])
-        self._write(step.total, place, total, [])
-        yield from ()
+    def _combine_workers(self, step: tree.Combine, place: Place) -> Turns:
+        """The tree of codegen/reductions.py."""
+        memory, who, total = self.memory, self.thread, self._recall(step.total, place)
+        shared = [Cell("shared", (worker,), who.task) for worker in range(self.nest.workers)]
+        memory.write(who, shared[who.worker], total)
+        yield "barrier"
+        gap = len(shared)
+        while gap := gap // 2:
+            if who.worker < gap:
+                total = _combined(step.reduction, total, memory.read(who, shared[who.worker + gap]))
+                memory.write(who, shared[who.worker], total)
+            yield "barrier"
+        self._save(step.total, place, memory.read(who, shared[0]))
+        yield "barrier"
 
-    def _tree(self, step: tree.Combine, place: _Place) -> Iterator[Pause]:
-        memory, thread, gap = self.memory, self.thread, self.nest.workers // 2
-        own, touches = ("shared", thread.worker), list[Touch]()
-        memory.write_slot(thread, own, total := self._read(step.total, place, []), touches)
-        yield from (touches, tree.Barrier())
-        while gap:
-            if thread.worker < gap:
-                other = memory.read_slot(thread, ("shared", thread.worker + gap), touches := [])
-                memory.write_slot(
-                    thread, own, total := _combined(step.reduction, total, other), touches
-                )
-                yield touches
-            yield tree.Barrier()
-            gap //= 2
-        self._write(step.total, place, memory.read_slot(thread, ("shared", 0), touches := []), [])
-        yield from (touches, tree.Barrier())
+
+def _each_lane(mask: Any, shape: Shape) -> list[bool]:
+    """An access that is the same in every lane happens once."""
+    has_lanes = shape[0] == LANES and np.ndim(mask) == len(shape)
+    return list(np.broadcast_to(mask if has_lanes else True, shape).flat)
 
 
 def _combined(reduction: Operation, left: Array, right: Array) -> Array:
-    with np.errstate(all="ignore"):
-        return np.asarray(lookup(lookup(reduction.kind).combiner).numpy(left, right))
+    return np.asarray(lookup(lookup(reduction.kind).combiner).numpy(left, right))

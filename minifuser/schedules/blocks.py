@@ -69,8 +69,19 @@ def even_length(size: int, pieces: int, has_lanes: bool) -> int:
     return length
 
 
-def full_vectors(nest: Nest, axis: str) -> Nest:
+def innermost_long(nest: Nest, axes: Sequence[str]) -> str | None:
+    """The innermost of these that can fill a vector."""
+    return next((axis for axis in reversed(axes) if nest.size(axis) >= LANES), None)
+
+
+def full_vectors(nest: Nest, axis: str, staying_inside: Sequence[str] = ()) -> Nest:
     """A mask makes each load ask whether its vector is full. Stepping back makes them all so."""
+    alike = nest.kept if axis in nest.kept else nest.reduced
+    inner = [name for name in alike[alike.index(axis) + 1 :] if nest.axis(name).role == "serial"]
+    if passed := [name for name in inner if name not in staying_inside]:
+        why = f"The lanes will go along {axis}, so it moves inside {' and '.join(passed)}."
+        nest = as_one_step(nest, reorder(nest, *passed, axis), "reorder", why)
+
     if nest.size(axis) < LANES:
         vectors, tail = bind(specialise(nest, axis), axis, "lanes"), ""
     else:

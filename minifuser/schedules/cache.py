@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from minifuser.loops.buffers import register_bytes
 from minifuser.loops.nest import LANES, Access, Nest
 from minifuser.loops.transformations import as_one_step, bound, cache, prefetch, stream
@@ -18,12 +16,13 @@ def cache_expensive_values(nest: Nest) -> Nest:
     values, (row, *others) = _expensive_values(nest), nest.reduced
     if not values or others:
         return nest
-    lanes = LANES if nest.axis(row).role != "lanes" else 1  # Each has a row of its own, or not.
-    element_bytes = lanes * sum(register_bytes(nest.by_name[name].dtype) for name in values)
-    block = nest.target.tuning.sum_block * LANES if lanes == 1 else 1
     bytes = min(nest.target.tuning.cached_bytes, nest.target.local_memory_bytes)
-    room = bytes // element_bytes // block * block
-    if not 0 < nest.size(row) <= room:
+    room = bytes // sum(register_bytes(nest.by_name[name].dtype) for name in values)
+    if nest.axis(row).role == "lanes":  # The buffer has whole blocks of a sum.
+        room -= room % (nest.target.tuning.sum_block * LANES)
+    else:  # Each lane has a row of its own.
+        room //= LANES
+    if nest.size(row) > room:
         return nest
     cached = nest if nest.axis(row).dimension.most else bound(nest, row, room)
     for name in values:
@@ -98,24 +97,34 @@ def prefetch_ahead(nest: Nest) -> Nest:
     return as_one_step(nest, fetched, "prefetch", why)
 
 
-def prefetch_rows(
-    nest: Nest, axis: str, rows: int, in_pass: int | None = None, also: Iterable[Access] = ()
-) -> Nest:
+def prefetch_rows(nest: Nest, axis: str, rows: int, in_pass: int | None = None) -> Nest:
     """The same place, some steps further along an axis other than that of the lanes."""
     fetched = nest
-    for access in (*_read_once(nest), *also) if nest.target.has_cache_hints else ():
-        further = axis if access not in also else nest.bound_to("lanes")[0].name
-        if further in access.dimensions:
-            fetched = prefetch(fetched, access.name, further, rows, in_pass=in_pass)
+    for access in (each for each in _read_once(nest) if axis in each.dimensions):
+        fetched = prefetch(fetched, access.name, axis, rows, in_pass=in_pass)
     why = "The hardware cannot guess the jump to a later row, so ask for that row in good time."
     if in_pass is not None:
-        why = f"Only pass 0 waits for memory. So ask for the next row during pass {in_pass}."
+        why = "Only the first pass waits for memory. So ask for the next row during a later one."
     return as_one_step(nest, fetched, "prefetch", why)
+
+
+def prefetch_tiles(nest: Nest, across: str, along: str) -> Nest:
+    """The rows of a staged array follow one another `along`, and those of the others `across`."""
+    rows = nest.target.tuning.prefetch_tile_rows
+    fetched = prefetch_rows(nest, across, rows)
+    for stage in nest.staged if _prefetches(nest) else ():
+        fetched = prefetch(fetched, nest.load_of[stage.load].name, along, rows)
+    why = "The hardware cannot guess the jump to a tile's next row, so ask for it in good time."
+    return as_one_step(nest, fetched, "prefetch", why)
+
+
+def _prefetches(nest: Nest) -> bool:
+    return nest.target.has_cache_hints and nest.target.tuning.prefetch_bytes > 0
 
 
 def _read_once(nest: Nest) -> list[Access]:
     """What is read or written in order, and only once. An array that is broadcast stays cached."""
-    if not (nest.target.has_cache_hints and nest.target.tuning.prefetch_bytes):
+    if not _prefetches(nest):
         return []
     long = {name for name in (*nest.kept, *nest.reduced) if nest.size(name) > 1}
     is_full = nest.bound_to("lanes")[0].fixed_length == LANES

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 from minifuser.errors import ScheduleError
 from minifuser.loops.nest import Nest
-from minifuser.schedules.cpu import tuned_cpu
+from minifuser.schedules import cpu_elementwise, cpu_reductions, gpu
 from minifuser.schedules.given import given_schedule
-from minifuser.schedules.gpu import tuned_gpu
 from minifuser.schedules.plain import plain_cpu, plain_gpu
 from minifuser.schedules.variant import Choice, Variant
 
@@ -27,10 +26,16 @@ def choose_schedule(nest: Nest) -> Choice:
     if elements < min(target.tuning.large_elements, target.tuning.many_rows * max(innermost, 1)):
         return plain(nest, "The arrays are so small that tuning would not repay one more build.")
     try:
-        tuned = tuned_cpu(nest) if target.schedule == "cpu" else tuned_gpu(nest)
+        chosen = tuned(nest, target.schedule)
     except ScheduleError as error:  # For example, a tile may not fit in this device's local memory.
         return plain(nest, f"The tuned recipe is not possible here: {error.rule}.")
-    return tuned or plain(nest, "No tuned variant would do better on these loops.")
+    return chosen or plain(nest, "No tuned variant would do better on these loops.")
+
+
+def tuned(nest: Nest, schedule: str) -> Choice | None:
+    if schedule == "gpu":
+        return gpu.choose_reduction(nest) if nest.passes else gpu.choose_elementwise(nest)
+    return cpu_reductions.choose(nest) if nest.passes else cpu_elementwise.choose(nest)
 
 
 def for_any_size(nest: Nest) -> Choice:

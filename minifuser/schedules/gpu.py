@@ -16,11 +16,7 @@ from minifuser.schedules.plain import (
 from minifuser.schedules.variant import Choice, Variant, crosswise, tiled_variant
 
 
-def tuned_gpu(nest: Nest) -> Choice | None:
-    return _reducing(nest) if nest.passes else _elementwise(nest)
-
-
-def _elementwise(nest: Nest) -> Choice | None:
+def choose_elementwise(nest: Nest) -> Choice | None:
     side = nest.target.tuning.warp
     along = next((axis for axis in nest.kept if nest.stores[0].stride(axis) == 1), nest.kept[-1])
     if nest.size(along) < side // 2 or not (turned := crosswise(nest, along)):
@@ -52,7 +48,7 @@ def tiles(nest: Nest, across: str, loads: list[Access], along: str, side: int) -
     return as_one_step(nest, staged, "stage", why)
 
 
-def _reducing(nest: Nest) -> Choice | None:
+def choose_reduction(nest: Nest) -> Choice | None:
     tuning, length = nest.target.tuning, nest.size(*nest.reduced)
     if nest.axis(nest.reduced[0]).dimension.kind == "ordered":
         return None
@@ -67,7 +63,6 @@ def _reducing(nest: Nest) -> Choice | None:
     if not (part := part_of_row(nest, parts)):
         return None
     nest = split_reduction(whole_rows, part)
+    nest = workers_share_row(nest) if shares_a_row else nest
     reason = f"Whole rows would make only {whole_rows.tasks:,} work groups."
-    return sum_in_blocks(workers_share_row(nest) if shares_a_row else nest), Variant(
-        "split rows", reason
-    )
+    return sum_in_blocks(nest), Variant("split rows", reason)

@@ -13,8 +13,7 @@ import pytest
 
 from compare import ALL_ARRAYS_ARE_LARGE, assert_same, check
 from minifuser import loops
-from minifuser.schedules.cpu import tuned_cpu
-from minifuser.schedules.gpu import tuned_gpu
+from minifuser.schedules.choice import tuned
 from minifuser.schedules.plain import plain_gpu
 from nests import interpreted_steps, kernel_of, scheduled, whole
 
@@ -76,9 +75,9 @@ def random_case(seed):
 def random_steps(nest, seed):
     """Half start from somewhere in a recipe, since chance alone seldom gets that far."""
     random = Random(f"{SEED} {seed} {nest.kept}")
-    recipe = random.choice([tuned_cpu, tuned_cpu, tuned_gpu, lambda _: (plain_gpu(nest), "")])
-    if random.random() < 0.5 and (chosen := recipe(nest)):
-        nest = random.choice(chosen[0].history)
+    if random.random() < 0.5:
+        chosen = tuned(nest, random.choice(["cpu", "cpu", "gpu"]))
+        nest = random.choice((chosen[0] if chosen else plain_gpu(nest)).history)
     for _ in range(random.choice([6, 15, 40])):
         with suppress(loops.ScheduleError):
             nest = random_step(nest, random)
