@@ -6,50 +6,32 @@ Each workload is compiled as it stands, and again without one trick. The two tak
 """
 
 import statistics
+from dataclasses import replace
 from functools import partial
-from unittest.mock import patch
 
 import numpy as np
 
 import minifuser as mf
-from minifuser.codegen import statements
-from minifuser.codegen.tuned import blocks, choice, cpu_choice, rows, streams, vectors
+from minifuser.tuning import Tuning
 from versus_peers import ALL_WORKLOADS, ALLOCATORS, one_round, start_process
 
 NEVER = 1 << 60
-PLAIN_LOOPS = (choice, "tuned_for_cpu", lambda *_: None)
+PLAIN_LOOPS = {"large_elements": NEVER, "many_rows": NEVER}
 ROUNDS = 9
 
-
-def drivers_functions(kind, dtype, lanes, is_tuned, operands, applied=statements.op_expression):
-    return applied(kind, dtype, lanes, False, operands)
-
-
-# A trick, the workloads that show it, and what to patch to be without it.
+# A trick, the workloads that show it, and the tuning that does without it.
 TRICKS = [
     ("full vectors", ["bias_gelu", "masked_scores"], PLAIN_LOOPS),
-    (
-        "our own functions",
-        ["lstm_cell", "cross_entropy"],
-        (statements, "op_expression", drivers_functions),
-    ),
-    ("streaming stores", ["linear_mix", "heat_stencil"], (streams, "STREAM_FROM_BYTES", NEVER)),
-    (
-        "prefetching",
-        ["relu_tanh", "softmax"],
-        (vectors.FullVectors, "prefetches", lambda *_, **__: []),
-    ),
-    ("blocks of many rows", ["layer_norm_of_50"], (blocks, "BLOCK_ELEMENTS", 1)),
-    (
-        "flat rows",
-        ["normalize_image", "scaled_rows_of_3"],
-        (cpu_choice, "can_flatten", lambda *_: False),
-    ),
-    ("tiles", ["mixed_layouts", "prime_transpose"], (cpu_choice, "crosswise", lambda *_: None)),
-    ("keeping a row's values", ["softmax"], (rows, "KEPT_BYTES", 0)),
+    ("our own functions", ["lstm_cell", "cross_entropy"], {"own_functions": False}),
+    ("streaming stores", ["linear_mix", "heat_stencil"], {"stream_from_bytes": NEVER}),
+    ("prefetching", ["relu_tanh", "softmax"], {"prefetch_bytes": 0}),
+    ("blocks of many rows", ["layer_norm_of_50"], {"task_elements": 1}),
+    ("flat rows", ["normalize_image", "scaled_rows_of_3"], {"longest_flat_row": 0}),
+    ("tiles", ["mixed_layouts", "prime_transpose"], {"tile_sides": ()}),
+    ("caching a row's values", ["softmax"], {"cached_bytes": 0}),
     ("short rows", ["unit_vectors_of_3", "softmax_of_10"], PLAIN_LOOPS),
-    ("bands", ["column_squared_error"], PLAIN_LOOPS),
-    ("parts", ["mean_squared_error", "cross_entropy"], (cpu_choice, "ENOUGH_TASKS", 1)),
+    ("blocks of columns", ["column_squared_error"], PLAIN_LOOPS),
+    ("split reductions", ["mean_squared_error", "cross_entropy"], {"enough_tasks": 1}),
 ]
 
 
@@ -57,12 +39,11 @@ def without_and_with(number, name):
     """Two calls of a workload, which are compiled to different kernels."""
     function, make_arguments = ALL_WORKLOADS[name]
     arguments = (np, *make_arguments())
-    tuned, without = (partial(mf.jit(function, strict=True), *arguments) for _ in range(2))
-    kernel = mf.explain(tuned.func, *arguments).kernels[-1]
-    with patch.object(*TRICKS[number][2]):
-        other = mf.explain(without.func, *arguments).kernels[-1]
-    assert (kernel.source, kernel.layout) != (other.source, other.layout), "nothing was patched"
-    return without, tuned
+    tunings = replace(Tuning(), **TRICKS[number][2]), Tuning()
+    jitted = [mf.jit(function, strict=True, options=mf.Options(_tuning=each)) for each in tunings]
+    without, tuned = (mf.explain(each, *arguments).kernels[-1] for each in jitted)
+    assert (without.source, without.loops) != (tuned.source, tuned.loops), "nothing changed"
+    return [partial(each, *arguments) for each in jitted]
 
 
 def worth(number, name):

@@ -1,17 +1,24 @@
 """Small programs for the tests of loop nests, and ways to run a kernel's nests."""
 
+from functools import partial
+
 import numpy as np
 
 import minifuser as mf
+from minifuser.checks.schedules import interpret_step
+from minifuser.checks.trials import try_kernels
 from minifuser.checks.verification import Verification
-from minifuser.ir.memory import allocate
-from minifuser.loops import interpret
-from minifuser.ops.interpreter import run_graph
+from minifuser.runtime.opencl.launch import Launcher
 
 
 def whole(*shape, dtype="f4", seed=0):
     """They add up exactly in any order."""
     return np.random.default_rng(seed).integers(-3, 4, shape).astype(dtype)
+
+
+def softmax(x):
+    e = np.exp(x - x.max(-1, keepdims=True))
+    return e / e.sum(-1, keepdims=True)
 
 
 def scheduled(schedule):
@@ -28,22 +35,17 @@ def naive_nest(function, *args):
     return nest
 
 
-def interpreted_steps(function, *args, options=None, steps=slice(None)):
-    """For steps of the one kernel: its name, what the interpreter gives, and what NumPy gives."""
-    verification = Verification(mf.jit(function, options=options), *args)
+def assert_steps_are_right(jitted, *args, in_python=False, steps=slice(None)):
+    """Run steps of the one kernel, on the device or in the interpreter. Returns the kernel."""
+    verification = Verification(jitted, *args)
     (kernel,), graph = verification.compilation.kernels, verification.compilation.steps[-1].graph
-    group, before = kernel.group, graph.nodes[: graph.nodes.index(kernel.group)]
-    for step in kernel.steps[steps]:
-        given = [np.copy(x) if kernel.overwrites else x for x in verification.inputs]
-        inputs = run_graph(mf.Graph(graph.inputs, before, group.inputs), given)
-        expected = [np.copy(each) for each in run_graph(group.subgraph, inputs)]
-        memory = dict(zip(graph.inputs, given, strict=True))
-        outputs = [
-            memory[kernel.overwrites[value]] if value in kernel.overwrites else allocate(value.type)
-            for value in group.outputs
-        ]
-        arrays = {f"in_{at}": np.asarray(x) for at, x in enumerate(inputs)}
-        arrays |= {f"out_{at}": x for at, x in enumerate(outputs)}
-        for nest in step.nests:
-            list(interpret(nest, arrays))
-        yield step.name, outputs, expected
+
+    def check(trial):
+        for step in kernel.steps[steps]:
+            launcher = None if in_python else Launcher(step._kernel, verification.device)
+            run = launcher.run if launcher else partial(interpret_step, step)
+            assert not any(each.mismatches for each in trial.differences(run)), step.loops
+        return len(kernel.steps[steps])
+
+    assert try_kernels(graph, verification.inputs, [kernel], check) != [0]
+    return kernel

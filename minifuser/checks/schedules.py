@@ -73,14 +73,14 @@ def time_schedule(verification: Verification, number: int) -> tuple[float | None
 def _check_step(subject: str, step: ScheduleStep, trial: Trial, device: Device | None) -> Check:
     if reason := _why_not_run(step, trial, device):
         return Check(subject, (), why_not_run=reason)
-    run = Launcher(step._kernel, device).run if device else partial(_interpret, step)
+    run = Launcher(step._kernel, device).run if device else partial(interpret_step, step)
     try:
         return Check(subject, trial.differences(run))
     except MinifuserError as error:  # The driver could not build it, or the interpreter saw a race.
         return Check(subject, (Difference("the kernel", 1, problem=str(error)),))
 
 
-def _interpret(step: ScheduleStep, operands: list[Array]) -> None:
+def interpret_step(step: ScheduleStep, operands: list[Array]) -> None:
     arrays = dict(zip(step._kernel._names.arrays.values(), operands, strict=True))
     for nest in step.nests:
         for _ in interpret(nest, {name: arrays[name] for name in nest.types}):

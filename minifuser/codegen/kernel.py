@@ -16,7 +16,7 @@ from minifuser.loops.pseudocode import format_nest, summary_of
 from minifuser.parts import Replacements, replaced
 from minifuser.schedules.variant import Variant
 
-NAIVE = "The plainest loops that give the answer. One work item does one element at a time."
+NAIVE = "The plainest loops that give the answer. One core does one element at a time."
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -83,8 +83,8 @@ def compensated_axes(nest: Nest) -> int:
 
 
 def cache_for(nest: Nest, value: str) -> Buffer:
-    dimensions = nest.varies_along[value]
-    axes = (a for a in nest.inner_axes if a.is_sequential and a.dimension.name in dimensions)
+    dimensions, shared = nest.varies_along[value], nest.in_pass(None).inner_axes
+    axes = (a for a in shared if a.is_sequential and a.dimension.name in dimensions)
     buffer = Buffer(f"{value}_cached", nest.by_name[value].dtype, tuple(axes))
     is_large = buffer.slots * slot_bytes(nest, buffer) > LARGEST_PRIVATE_CACHE
     return buffer._replace(space="local") if is_large and nest.workers == 1 else buffer

@@ -22,7 +22,7 @@ _NO_LIMIT = "Split it by a fixed factor, or use bound() or specialise()"
 
 def why_illegal(nest: Nest) -> str | None:
     rules = [_ROLE_RULES[role] for role in nest.roles if role != "serial"]
-    rules += [_order] if nest.passes else []
+    rules += [_order, _own_axes] if nest.passes else []
     rules += [_tails, _staged, _cached, _streamed, _memory]
     for rule in rules:
         for objection in rule(nest):
@@ -116,6 +116,22 @@ def _order(nest: Nest) -> Iterator[str]:
 def _rank(axis: Axis) -> tuple[int, str]:
     name = (axis.dimension.parts or (axis.dimension,))[0].name
     return len(name), name
+
+
+def _own_axes(nest: Nest) -> Iterator[str]:
+    """One that some passes lack may only group the steps of the next, so all share one cache."""
+    for at, axis in enumerate(nest.axes):
+        if axis.passes is None:
+            continue
+        inner, rule = nest.axes[at + 1], f"only some passes have {axis.name}, so"
+        if axis.is_kept or axis.role != "serial" or axis.steps_back:
+            yield f"{rule} it must be reduced and serial, and cannot step back"
+        if inner.outer != axis or inner.role != "serial" or inner.passes:
+            yield f"{rule} it must stay directly around a serial axis of its own dimension"
+        if isinstance(axis.step, str) or isinstance(inner.step, str) or axis.step % inner.step:
+            yield f"{rule} its step must be a fixed multiple of that of {inner.name}"
+        if any(stage.inside == each.name for stage in nest.staged for each in nest.axes[at:]):
+            yield f"{rule} a tile must be filled outside it"
 
 
 def _tails(nest: Nest) -> Iterator[str]:

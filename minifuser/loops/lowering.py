@@ -123,9 +123,11 @@ def _passes(nest: Nest, scope: Scope, number: int = 0) -> Block:
     work = nest.passes[number]
     statements, scope = _computed(nest, scope, work)
     names = " and ".join(reduction.name for reduction in work.reductions)
-    statements.append(Comment(f"Pass {number}: {f'find {names}' if names else 'store the row'}."))
+    statements.append(
+        Comment(f"Pass {number} over the row: {f'find {names}' if names else 'store it'}.")
+    )
     totals = {each: accumulator(each, nest.inner_axes) for each in work.reductions}
-    reduced = _reduce(nest, scope, number, totals)
+    reduced = _reduce(nest.in_pass(number), scope, number, totals)
 
     cached = {each.name for each in _needed(nest, scope, work)}.intersection(nest.cached)
     scope = scope.holding({name: cache_for(nest, name) for name in cached})

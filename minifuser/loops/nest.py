@@ -61,6 +61,7 @@ class Axis(NamedTuple):
     # A last step that would be cut short starts earlier instead, and so repeats some elements:
     # for 37 elements, steps of 16 start at 0, 16 and 21.
     steps_back: bool = False
+    passes: tuple[int, ...] | None = None  # Those that have this axis, unless all of them do.
     outer: Axis | None = None  # The axis of the same dimension that this one runs inside.
 
     @property
@@ -85,7 +86,8 @@ class Axis(NamedTuple):
             return self.dimension.size if isinstance(self.dimension.size, int) else None
         if isinstance(outer.step, str):
             return None
-        whole = outer.fixed_length
+        # An axis of only some passes takes whole steps of the next, so it cuts none of them short.
+        whole = (outer.outer if outer.outer and outer.outer.passes else outer).fixed_length
         is_never_cut = outer.steps_back or (whole is not None and whole % outer.step == 0)
         return outer.step if is_never_cut else None
 
@@ -293,6 +295,11 @@ class Nest:
         """Those that each pass runs again."""
         return self.axes[len(self.outer_axes) :]
 
+    def in_pass(self, number: int | None) -> Nest:
+        """With just the axes that this pass has. For None, with those that every pass has."""
+        axes = [axis for axis in self.axes if axis.passes is None or number in axis.passes]
+        return self if len(axes) == len(self.axes) else self.changed(axes=linked(axes))
+
     @property
     def workers(self) -> int:
         """How many work items each task has."""
@@ -358,7 +365,9 @@ class Nest:
         step = self.value(axis.step)
         if axis.steps_back:
             return {step}
-        wholes = self.lengths_inside(axis.outer) if axis.outer else {self.size(axis.dimension.name)}
+        wholes = (
+            self.lengths_inside(axis.outer) if axis.outer else {self.value(axis.dimension.size)}
+        )
         return {length for whole in wholes for length in (min(step, whole), whole % step or step)}
 
     @property

@@ -17,7 +17,6 @@ from minifuser.loops.tree import Loop
 
 
 class _Step(NamedTuple):
-    number: int
     fresh_from: int  # Where it would have started, had it not stepped back.
     stop: int
 
@@ -47,7 +46,7 @@ class Place:
             first = start + number * step
             index = min(first, stop - step) if axis.steps_back else first
             indices = {**self.indices, axis.name: index, **self._parts(axis, index)}
-            taken = _Step(number, first, min(index + step, stop))
+            taken = _Step(first, min(index + step, stop))
             yield replace(self, indices=indices, steps={**self.steps, axis.name: taken})
 
     def _start(self, axis: Axis) -> int:
@@ -103,9 +102,12 @@ class Place:
         return sum(index * stride for index, stride in zip(indices, tile.strides, strict=True))
 
     def slot(self, buffer: Buffer) -> Shape:
+        numbers = []
         for axis in buffer.axes:
-            _check_room(buffer.name, axis, self.steps[axis.name].number)
-        return tuple(self.steps[axis.name].number for axis in buffer.axes)
+            passed = self.steps[axis.name].fresh_from - self._start(axis)
+            numbers.append(passed // self.nest.value(axis.step))
+            _check_room(buffer.name, axis, numbers[-1])
+        return tuple(numbers)
 
 
 def _digits(number: int, counts: list[int]) -> list[int]:

@@ -58,8 +58,10 @@ def summary_of(nest: Nest) -> str:
     if any(not axis.is_kept for axis in nest.bound_to("worker")):
         text += f", with the other {nest.workers - 1} of its group"
     if lanes := nest.bound_to("lanes"):
-        is_across_rows = nest.passes and lanes[0].is_kept
-        text += ", one in each lane" if is_across_rows else f", {LANES} elements at a time"
+        if not nest.passes:
+            text += f", {LANES} at a time"
+        else:
+            text += ", one in each lane" if lanes[0].is_kept else f", {LANES} elements at a time"
     return text + (f". It takes {nest.launches} launches." if nest.split_axis else ".")
 
 
@@ -114,7 +116,7 @@ def _expression(nest: Nest, let: tree.Let, inlined: dict[str, _Text]) -> _Text:
         return _Text(_place(let.source))
     if load:
         name = f"{load.name}_spread" if let.source else load.array or "position"
-        return _Text(_element(load._replace(name=name)))
+        return _Text(_element(nest, load._replace(name=name)))
     if operation.kind == CONSTANT:
         return _Text(format_number(operation.value))
     operands = [inlined.get(name, _Text(name)) for name in operation.inputs]
@@ -139,21 +141,24 @@ def _statement(nest: Nest, statement: tree.Statement, inlined: dict[str, _Text])
             yield from nested(_heading(nest, axis), body)
         case tree.Store(access):
             note = "  # Past the cache." * (access in nest.streamed)
-            yield f"{_element(access)} = {value(nest.by_name[access.value])}{note}"
+            yield f"{_element(nest, access)} = {value(nest.by_name[access.value])}{note}"
         case tree.Declare(buffer, Operation() as reduction) if not buffer.name.endswith("_lost"):
             yield f"{buffer.name}{'[:]' * bool(buffer.axes)} = {reduction.identity}"
         case tree.Save(buffer, source):
             yield f"{_place(buffer)} = {value(source)}"
         case tree.Accumulate(reduction, total, term, lost):
             if symbol := {"sum": "+=", "prod": "*="}.get(reduction.kind):
-                yield f"{_place(total)} {symbol} {value(term)}" + "  # Compensated." * bool(lost)
+                yield (
+                    f"{_place(total)} {symbol} {value(term)}"
+                    + "  # With Kahan's compensation." * bool(lost)
+                )
             else:
                 yield f"{_place(total)} = {reduction.kind}({_place(total)}, {value(term)})"
         case tree.Combine(reduction, total, axis):
             over = _RANGES.get(axis.role, axis.role)
             yield f"{_place(total)} = {reduction.kind}_of_{over}({_place(total)})"
         case tree.Copy(tile):
-            yield f"{_place(tile)} = {_element(tile.load)}"
+            yield f"{_place(tile)} = {_element(nest, tile.load)}"
         case tree.Spread(load):
             yield f"{load.name}_spread = spread_to_lanes({load.name})"
         case tree.Barrier():
@@ -164,8 +169,9 @@ def _statement(nest: Nest, statement: tree.Statement, inlined: dict[str, _Text])
         case tree.Launch(number, body):
             yield from (*nested(f"if launch == {number}:", body), "    return")
         case tree.Fetch(access, dimension, distance):
-            indices = (f"{n} + {distance}" if n == dimension else n for n in access.dimensions)
-            yield f"prefetch({access.name}[{', '.join(indices)}])"
+            yield f"prefetch({_element(nest, access, **{dimension: distance})})"
+        case tree.Comment(text) if len(nest.passes) > 1:
+            yield f"# {text}"
         case tree.Streaming(body):
             yield from _block(nest, body, inlined)
         case tree.Verbatim():
@@ -180,7 +186,8 @@ def _heading(nest: Nest, axis: Axis) -> str:
     index = axis.name
     if axis.dimension.parts and axis.is_innermost:
         index += f" as ({', '.join(part.name for part in axis.dimension.parts)})"
-    note = "  # The last steps back." * axis.steps_back
+    is_cut = nest.lengths_inside(axis._replace(steps_back=False)) != {nest.value(axis.step)}
+    note = "  # The last one starts early." * (axis.steps_back and is_cut)
     return f"for {index} in {_RANGES.get(axis.role, axis.role)}({', '.join(bounds)}):{note}"
 
 
@@ -189,14 +196,24 @@ def _stop(nest: Nest, axis: Axis) -> str:
         return str(nest.value(axis.dimension.size))
     step = nest.value(axis.outer.step)
     end = f"{axis.outer.name} + {step}"
-    is_whole = nest.lengths_inside(axis.outer) == {step}
-    return end if is_whole else f"min({end}, {_stop(nest, axis.outer)})"
+    whole = _stop(nest, axis.outer)
+    if (lengths := nest.lengths_inside(axis.outer)) == {step}:
+        return end
+    return whole if max(lengths) < step else f"min({end}, {whole})"
 
 
-def _element(access: Access) -> str:
-    return f"{access.name}[{', '.join(access.dimensions) or 0}]"
+def _element(nest: Nest, access: Access, **further: int) -> str:
+    """Its indices go from the outermost in memory, so that of `b.T` reads `[j, i]`."""
+    order = sorted(access.dimensions, key=lambda name: -abs(nest.stride(access, name)))
+    indices = (f"{name} + {further[name]}" if name in further else name for name in order)
+    return f"{access.name}[{', '.join(indices) or 0}]"
 
 
 def _place(place: Buffer | Tile) -> str:
+    """By the indices that the slot follows from. A task's part of a row has none but its own."""
     axes = place.axes if isinstance(place, Buffer) else place.ranges
-    return f"{place.name}[{', '.join(axis.name for axis in axes)}]" if axes else place.name
+    is_part = (axis.role == "task" and not axis.is_kept for axis in axes)
+    names = (
+        "this_part" if part else a.dimension.name for a, part in zip(axes, is_part, strict=True)
+    )
+    return f"{place.name}[{', '.join(dict.fromkeys(names))}]" if axes else place.name

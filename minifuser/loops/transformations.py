@@ -10,7 +10,7 @@ None changes what is computed. One that would is refused, with a `ScheduleError`
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -52,6 +52,7 @@ def split(
     tail: Tail = "shorten",
     fixed: bool = True,
     at_most: int | None = None,
+    passes: Sequence[int] | None = None,
 ) -> Nest:
     """Put a new axis around this one, so that this one takes only `factor` steps each time.
 
@@ -60,14 +61,21 @@ def split(
     tail:    what the last block does if it is not full. It is shorter, or it steps back.
     fixed:   if False, the factor comes with each launch, and other factors use the same kernel.
     at_most: a limit on a factor that is not fixed. Accumulators and tiles need one.
+    passes:  the numbers of the passes over a row that get the new axis, if not all do.
     """
-    call = _Call("split", nest, axis, factor, tail=tail, fixed=fixed, at_most=at_most)
+    keywords = {"tail": tail, "fixed": fixed, "at_most": at_most, "passes": passes}
+    call = _Call("split", nest, axis, factor, **keywords)
     old, factor = call.serial_axis(axis), call.whole("the factor", factor)
     most = factor if fixed else at_most and call.whole("at_most", at_most, least=factor)
     new, step = _around(call, old, tail), call.whole("the step", factor * nest.value(old.step))
     is_fixed = fixed and isinstance(old.step, int)
     if new.steps_back and not is_fixed:
         raise call.error(f"only a fixed step can step back, and that of {new.name} is not")
+
+    if passes is not None:
+        if not isinstance(passes, Sequence) or not passes:
+            raise call.error("passes is a list of the numbers of one pass or more")
+        new = new._replace(passes=tuple(map(call.pass_number, passes)))
 
     most_step = most * old.most_step if most and old.most_step else None
     new = new._replace(step=step if is_fixed else f"step_{new.name}", most_step=most_step)
@@ -220,8 +228,7 @@ def prefetch(
     call = _Call("prefetch", nest, array, axis, distance, in_pass=in_pass)
     access, name = call.access(array, (*nest.loads, *nest.stores)), call.axis(axis).dimension.name
     call.one_of(f"a dimension of {array}", name, access.dimensions)
-    call.one_of("the pass", in_pass, (None, *range(len(nest.passes))))
-    number = None if in_pass is None else int(in_pass)
+    number = None if in_pass is None else call.pass_number(in_pass)
     hint = Prefetch(access.name, name, call.whole("the distance", distance), number)
     return call.recorded(  # It changes no result, so no rule can object.
         f"Memory starts to fetch {array} {distance:,} steps of {name} before it is needed.",
@@ -302,11 +309,11 @@ class _Call:
     """One use of a transformation. It checks the arguments, then the result, and records a step."""
 
     def __init__(self, name: str, nest: Nest, *arguments: Any, **keywords: Any) -> None:
+        if not isinstance(nest, Nest):
+            raise ScheduleError(name, f"the first argument is the nest, not {type(nest).__name__}")
         given = [f"{key}={x!r}" for key, x in keywords.items() if x != _DEFAULTS.get(key)]
         self.name, self.nest = name, nest
         self.text = f"{name}({', '.join(['nest', *map(repr, arguments), *given])})"
-        if not isinstance(nest, Nest):
-            raise self.error(f"the first argument is the nest, not {type(nest).__name__}")
 
     def error(self, rule: str) -> ScheduleError:
         return ScheduleError(self.text, rule)
@@ -319,6 +326,10 @@ class _Call:
     def whole(self, what: str, number: Any, least: int = 1) -> int:
         if not isinstance(number, int | np.integer) or not least <= number <= MOST_STEP:
             raise self.error(f"{what} must be a whole number from {least:,} to 2**48")
+        return int(number)
+
+    def pass_number(self, number: int) -> int:
+        self.one_of("a pass over the row", number, range(len(self.nest.passes)))
         return int(number)
 
     def axis(self, name: str) -> Axis:

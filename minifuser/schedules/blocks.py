@@ -82,16 +82,20 @@ def full_vectors(nest: Nest, axis: str, staying_inside: Sequence[str] = ()) -> N
         why = f"The lanes will go along {axis}, so it moves inside {' and '.join(passed)}."
         nest = as_one_step(nest, reorder(nest, *passed, axis), "reorder", why)
 
-    if nest.size(axis) < LANES:
-        vectors, tail = bind(specialise(nest, axis), axis, "lanes"), ""
+    why, size = why_lanes(nest, axis), nest.size(axis)
+    # Lanes that are a few elements apart can be loaded whole and shuffled, if the driver knows.
+    strides = (abs(nest.stride(each, axis)) for each in (*nest.loads, *nest.stores))
+    is_near = any(1 < stride <= nest.target.tuning.short_row for stride in strides)
+    if size < LANES:
+        vectors = bind(specialise(nest, axis), axis, "lanes")
+        why += f" Only {size} are needed, and the source says so."
     else:
-        # Lanes that are a few elements apart can be loaded whole and shuffled, if the driver knows.
-        strides = (abs(nest.stride(each, axis)) for each in (*nest.loads, *nest.stores))
-        is_near = any(1 < stride <= nest.target.tuning.short_row for stride in strides)
         known = specialise(nest, axis, size=False) if is_near else nest
         vectors = vectorise(known, axis, tail="step back")
-        tail = " The last vector steps back until it is full, so no access needs a mask."
-    return as_one_step(nest, vectors, "vectorise", why_lanes(nest, axis) + tail)
+        why += " The small strides between them go into the source." * is_near
+        if size % LANES:
+            why += " The last vector starts earlier, so that it is full and needs no mask."
+    return as_one_step(nest, vectors, "vectorise", why)
 
 
 def part_of_row(nest: Nest, parts: int, along: str | None = None) -> dict[str, int]:

@@ -18,18 +18,17 @@ def cache_expensive_values(nest: Nest) -> Nest:
         return nest
     bytes = min(nest.target.tuning.cached_bytes, nest.target.local_memory_bytes)
     room = bytes // sum(register_bytes(nest.by_name[name].dtype) for name in values)
-    if nest.axis(row).role == "lanes":  # The buffer has whole blocks of a sum.
-        room -= room % (nest.target.tuning.sum_block * LANES)
-    else:  # Each lane has a row of its own.
-        room //= LANES
+    # If the lanes do not share a row, each has one of its own.
+    room = room // LANES * (LANES if nest.axis(row).role == "lanes" else 1)
     if nest.size(row) > room:
         return nest
     cached = nest if nest.axis(row).dimension.most else bound(nest, row, room)
     for name in values:
         cached = cache(cached, name)
+    ops = " and ".join(dict.fromkeys(nest.by_name[name].kind for name in values))
     why = (
-        f"A later pass would compute {' and '.join(values)} again. A row of results fits in the "
-        "cache, so it is cheaper to keep them."
+        f"A later pass over the row would do each {ops} again. It is cheaper to keep the results, "
+        f"since a row of up to {room:,} of them fits in the cache."
     )
     return as_one_step(nest, cached, "cache", why)
 
@@ -104,7 +103,7 @@ def prefetch_rows(nest: Nest, axis: str, rows: int, in_pass: int | None = None) 
         fetched = prefetch(fetched, access.name, axis, rows, in_pass=in_pass)
     why = "The hardware cannot guess the jump to a later row, so ask for that row in good time."
     if in_pass is not None:
-        why = "Only the first pass waits for memory. So ask for the next row during a later one."
+        why = "Only the first pass over a row waits for memory. Ask for the next row in the second."
     return as_one_step(nest, fetched, "prefetch", why)
 
 

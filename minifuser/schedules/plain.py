@@ -26,8 +26,7 @@ def plain_cpu(nest: Nest) -> Nest:
 
     is_short = nest.axis(along).most_length == LANES
     vectors = bind(nest, along, "lanes") if is_short else vectorise(nest, along)
-    why = f"{why_lanes(nest, along)} The last vector may be short, so every access has a mask."
-    return sum_in_blocks(as_one_step(nest, vectors, "vectorise", why))
+    return sum_in_blocks(as_one_step(nest, vectors, "vectorise", why_lanes(nest, along)))
 
 
 def plain_gpu(nest: Nest) -> Nest:
@@ -56,24 +55,30 @@ def all_tasks(nest: Nest, *axes: str) -> Nest:
 
 
 def why_lanes(nest: Nest, axis: str) -> str:
+    vector = f"One vector instruction works on {LANES} numbers at once, in its {LANES} lanes."
     if not nest.passes:
-        return f"One instruction computes {LANES} elements along {axis}."
+        return f"{vector} They take neighbouring elements along {axis}."
     if axis in nest.kept:
-        return f"Each of the {LANES} lanes takes a row of its own, so they never combine results."
-    return f"{LANES} lanes share a row. Each has its own result, until the end of the pass."
+        return f"{vector} Each lane takes a row of its own, so they never combine results."
+    return f"{vector} They share a row, and combine their results at the end of each pass."
 
 
 def sum_in_blocks(nest: Nest) -> Nest:
-    sums = [each.name for each in nest.reductions if each.is_float_sum]
-    if not sums or not compensated_axes(nest):
+    summing = [
+        at for at, each in enumerate(nest.passes) if any(r.is_float_sum for r in each.reductions)
+    ]
+    if not summing or not compensated_axes(nest):
         return nest
     last = [axis for axis in nest.axes if axis.role == "serial" and not axis.is_kept][-1]
     terms = nest.target.tuning.sum_block
     why = (
-        f"A long sum loses digits unless it is compensated, which takes four additions a term. So "
-        f"{sums[0]} adds {terms} terms plainly, and only each such block with compensation."
+        "Kahan's compensation keeps a long sum from losing digits, but costs four additions a "
+        f"term. So add {terms} terms plainly, and compensate only once for each such block."
     )
-    return as_one_step(nest, split(nest, last.name, terms), "sum in blocks", why)
+    blocks = split(
+        nest, last.name, terms, passes=summing if len(summing) < len(nest.passes) else None
+    )
+    return as_one_step(nest, blocks, "sum in blocks", why)
 
 
 def workers_for(nest: Nest) -> int:

@@ -11,11 +11,12 @@ from random import Random
 import numpy as np
 import pytest
 
-from compare import ALL_ARRAYS_ARE_LARGE, assert_same, check
+import minifuser as mf
+from compare import ALL_ARRAYS_ARE_LARGE, check
 from minifuser import loops
 from minifuser.schedules.choice import tuned
 from minifuser.schedules.plain import plain_gpu
-from nests import interpreted_steps, kernel_of, scheduled, whole
+from nests import assert_steps_are_right, scheduled, whole
 
 COUNT, SEED = int(os.environ.get("FUZZ_PROGRAMS", "60")), os.environ.get("FUZZ_SEED", "0")
 
@@ -92,7 +93,7 @@ def random_step(nest, random):
     serial = [each.name for each in nest.axes if each.role != "task"] or names
     steps = [
         lambda: loops.split(nest, axis, factor, tail=tail),
-        lambda: loops.split(nest, axis, factor),
+        lambda: loops.split(nest, axis, factor, passes=random.choice([None, [0], [1], [0, 2]])),
         lambda: loops.split(nest, axis, factor, fixed=False, at_most=random.choice([None, 32])),
         lambda: loops.reorder(nest, *random.sample(names, random.randint(1, len(names)))),
         lambda: loops.reorder(nest, *random.sample(names, min(2, len(names)))),
@@ -114,10 +115,9 @@ def random_step(nest, random):
 @pytest.mark.parametrize("seed", range(COUNT))
 def test_in_the_interpreter(seed):
     program, arguments, options = random_case(seed)
-    steps = interpreted_steps(program, *arguments, options=options, steps=slice(-1, None))
-    assert str(kernel_of(program, *arguments, options=options).nests[0]).count("for ")
-    for _, got, expected in steps:
-        assert_same(got, expected)
+    jitted = mf.jit(program, options=options)
+    kernel = assert_steps_are_right(jitted, *arguments, in_python=True, steps=slice(-1, None))
+    assert "for " in kernel.steps[-1].loops
 
 
 @pytest.mark.kernel

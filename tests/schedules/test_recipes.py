@@ -3,22 +3,24 @@
 Most cases shrink the tuning constants, so that small arrays reach every edge of a block.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import minifuser as mf
 from compare import ALL_ARRAYS_ARE_LARGE, assert_same, check, counting, noise
+from minifuser.codegen import source
+from minifuser.compile import compile_graph
+from minifuser.loops.lowering import lower
+from minifuser.passes.options import Target
 from minifuser.runtime.opencl.devices import choose_device, target_for
 from minifuser.tuning import Tuning
+from nests import assert_steps_are_right, kernel_of, softmax, whole
 
 pytestmark = pytest.mark.kernel
 
 DTYPES = ["f2", "f4", "f8", "i1", "u2", "i8", "?"]
-
-
-def whole(*shape, dtype="f4", seed=0):
-    """They add up exactly in any order."""
-    return np.random.default_rng(seed).integers(-3, 4, shape).astype(dtype)
 
 
 def turned(*shape, dtype="f4"):
@@ -92,6 +94,20 @@ def test_in_place_the_elements_that_are_computed_twice_are_stored_once(name):
     assert check_case(name, "cpu", scale=1, wrap=in_place).kernels[0].overwrites
 
 
+@pytest.mark.parametrize("in_python", [False, True], ids=["on the device", "interpreted"])
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+@pytest.mark.parametrize("name", CASES)
+def test_every_step_of_each_recipe_is_right(name, schedule, in_python):
+    program, make_arguments, *_ = CASES[name]
+    # With fewer workers, the interpreter is quicker.
+    options = mf.Options(schedule, _tuning=replace(ALL_ARRAYS_ARE_LARGE, workers=32))
+    jitted = mf.jit(program, options=options)
+    kernel = assert_steps_are_right(jitted, *make_arguments(1), in_python=in_python)
+    assert kernel.steps[0].name == "naive" and kernel.steps[-1].source == kernel.source
+    assert len({step.source for step in kernel.steps}) > 2
+    assert all(step.sentence.endswith(".") for step in kernel.steps)
+
+
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 @pytest.mark.parametrize("name", CASES)
 def test_each_variant_at_its_real_size(name, schedule):
@@ -123,10 +139,6 @@ def test_streamed_stores_land_wherever_the_arrays_lie(offset):
 
 
 def test_softmax_computes_each_exponential_once():
-    def softmax(x):
-        e = np.exp(x - x.max(-1, keepdims=True))
-        return e / e.sum(-1, keepdims=True)
-
     def exponentials(*shape):
         compilation = check(softmax, noise(*shape), options=mf.Options("cpu"), ulps=8, scale=1e-3)
         return compilation.kernels[0].source.count("= exp_float16(")
@@ -161,3 +173,18 @@ def test_the_plain_schedule_has_no_tuning_at_any_size():
 def test_explain_names_the_variant_and_the_reason():
     report = str(mf.explain(lambda a, b: a + b.T, noise(600, 700), noise(700, 600)))
     assert "variant   tiles: The input in_1 lies the other way around" in report
+
+
+def test_a_recipe_that_the_device_has_no_room_for_gives_way_to_the_plain_one():
+    graph = mf.explain(lambda a, b: a + b.T, noise(600, 700), noise(700, 600)).steps[0].graph
+    small = Target("gpu", local_memory_bytes=1024)
+    (variant,) = compile_graph("f", graph, small, mf.Options(), {}).kernels[0].variants
+    assert variant.name == "plain" and "local memory" in variant.reason
+
+
+def test_a_step_is_lowered_only_when_asked_for_and_once_for_all_sizes(monkeypatch):
+    lowered = []
+    monkeypatch.setattr(source, "lower", lambda nest: lowered.append(nest) or lower(nest))
+    kernels = [kernel_of(lambda x: softmax(x * 0.3719), noise(rows, 700)) for rows in (500, 900)]
+    assert len(kernels[0].steps) > 2 and len(lowered) == 1
+    assert kernels[0].steps[0].source == kernels[1].steps[0].source and len(lowered) == 2
