@@ -12,7 +12,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
-from minifuser.autodiff.backward import has_gradients
 from minifuser.autodiff.differentiate import differentiate
 from minifuser.codegen.kernel import Kernel
 from minifuser.errors import MinifuserError
@@ -23,7 +22,7 @@ from minifuser.loops.sections import split_into_sections
 from minifuser.memory.in_place import InPlace, plan_in_place
 from minifuser.memory.planner import WorkingMemory, plan_memory
 from minifuser.ops.record import KERNEL_ROLES, Role
-from minifuser.ops.table import OPS, role_of
+from minifuser.ops.table import OPS, has_gradients, has_role, role_of
 from minifuser.parts import PARTS, Replacements, current_replacements, replaced
 from minifuser.passes.common_subexpressions import merge_common_subexpressions
 from minifuser.passes.dead_code import remove_dead_code
@@ -48,6 +47,12 @@ _BEFORE_FUSION: dict[str, Callable[[Graph], PassResult]] = {
     "dead_code": remove_dead_code,
     "split_concatenations": split_concatenations,
     "lift_views": lift_views,
+}
+# Each of these passes is about one kind of op, and has nothing to do in a graph with none.
+_ONLY_FOR = {
+    "keep_axes": Role.REDUCTION,
+    "split_concatenations": Role.CONCAT,
+    "lift_views": Role.VIEW,
 }
 PASS_NAMES = (*_BEFORE_FUSION, "fuse")
 OPTIONAL_PASSES = PASS_NAMES[1:]  # Without the first, NumPy computes the gradients, op by op.
@@ -79,6 +84,8 @@ def run_passes(graph: Graph, target: Target, options: Options) -> tuple[Step, ..
         if replacement := options.replace.get(name):
             graph = checked_replacement(name, graph, replacement(graph))
             steps.append(Step(name, graph, (), getattr(replacement, "__name__", "given")))
+        elif name in _ONLY_FOR and not has_role(graph, _ONLY_FOR[name]):
+            steps.append(Step(name, graph))
         else:
             graph, decisions = run(graph)
             steps.append(Step(name, graph, tuple(replace(each, step=name) for each in decisions)))
@@ -86,7 +93,8 @@ def run_passes(graph: Graph, target: Target, options: Options) -> tuple[Step, ..
 
 
 def kernel_for(group: Node, target: Target, in_place: InPlace | None = None) -> Kernel:
-    graph, names, part = group.subgraph, Names.of(group.subgraph), kernel_part_for(group.subgraph)
+    graph, names, replacements = group.subgraph, Names.of(group.subgraph), current_replacements()
+    part = kernel_part_for(graph) if replacements else None
     # Nobody knows in what order a student's kernel loads and stores. And in a general kernel, which
     # stores are needless would depend on the sizes.
     if in_place is None or part or target.is_general:
@@ -98,7 +106,7 @@ def kernel_for(group: Node, target: Target, in_place: InPlace | None = None) -> 
 
     nests = tuple(nest for nest, _ in chosen)
     variants = tuple({variant.name: variant for _, variant in chosen}.values())
-    return Kernel(group, nests, variants, in_place.overwrites, names, current_replacements())
+    return Kernel(group, nests, variants, in_place.overwrites, names, replacements)
 
 
 def check_options(options: Options) -> None:

@@ -34,12 +34,8 @@ from minifuser.ops.lint import check_signature
 from minifuser.ops.record import Role
 from minifuser.ops.specialize import as_value, emit_typed, replay_node
 from minifuser.ops.splicing import laid_out_in_zeros
-from minifuser.ops.table import lookup
+from minifuser.ops.table import has_gradients, lookup
 from minifuser.ops.views import View
-
-
-def has_gradients(graph: Graph) -> bool:
-    return any(node.kind is GRADIENT for node in graph.nodes)
 
 
 def expand_gradients(graph: Graph) -> Graph:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.autodiff.backward import expand_gradients, has_gradients
+from minifuser.autodiff.backward import expand_gradients
 from minifuser.checks.differences import Difference
 from minifuser.checks.tolerance import Tolerance
 from minifuser.checks.trials import Trial, try_kernels
@@ -27,6 +27,7 @@ from minifuser.ir import Graph, Node
 from minifuser.ir.memory import aligned, copy_in_layout
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.interpreter import ResultTypeChanged, run_graph, run_node
+from minifuser.ops.table import has_gradients
 from minifuser.passes.steps import Step
 from minifuser.runtime.jitted import as_jitted
 from minifuser.runtime.opencl.devices import Device

@@ -6,7 +6,7 @@ import numpy as np
 
 from minifuser.codegen import flat, hints
 from minifuser.codegen.context import Context, Line
-from minifuser.codegen.indices import has_done_lanes, position, tile_position
+from minifuser.codegen.indices import has_done_lanes, position, tile_position, vector_address
 from minifuser.loops.buffers import Tile
 from minifuser.loops.nest import LANES, Access
 from minifuser.loops.tree import Copy, Spread
@@ -31,7 +31,7 @@ def loaded(context: Context, load: Access, source: Tile | Spread | None) -> str:
 
 
 def _vector(context: Context, load: Access) -> str:
-    address, (stride, count) = flat.address(context, load), _lanes_of(context, load)
+    address, (stride, count) = vector_address(context, load), _lanes_of(context, load)
     if (stride, count) == ("1", str(LANES)):
         return f"vload{LANES}(0, {address})"
     helper = "gather" if count.isdigit() else "load"
@@ -62,9 +62,9 @@ def store_lines(context: Context, store: Access) -> list[str]:
         one = f"{value}.s0" if context.lanes > 1 else value  # A row's result is in every lane.
         return [f"{store.array}[{position(context, store)}] = {one};"]
 
-    type, address = context.stored_type(store), flat.address(context, store)
+    type, address = context.stored_type(store), vector_address(context, store)
     stride, count = _lanes_of(context, store)
-    if store in hints.streamed(context):
+    if store in context.streamed:
         return [hints.stream_store(context, store, value, address)]
     if (stride, count) == ("1", str(LANES)):
         whole = f"vstore{LANES}({value}, 0, {address});"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from minifuser.codegen.spelling import memory_type, scalar_type, vector_type
 from minifuser.ir.types import DType
-from minifuser.loops.nest import LANES, Access, Nest, Number
+from minifuser.loops.nest import LANES, Access, Axis, Nest, Number
 
 
 class Line(NamedTuple):
@@ -34,6 +34,16 @@ class Context:
     def lanes(self) -> int:
         """In a nest with lanes every value is a vector, even one that is the same in them all."""
         return LANES if self.nest.bound_to("lanes") else 1
+
+    @property
+    def short_axes(self) -> tuple[Axis, ...]:
+        """Those along a short row, if the lanes span several rows. See flat.py."""
+        return self.nest.bound_to("lanes")[1:]
+
+    @property
+    def streamed(self) -> tuple[Access, ...]:
+        """The stores that go past the cache on this device. See hints.py."""
+        return self.nest.streamed if self.nest.target.has_cache_hints else ()
 
     def number(self, number: Number) -> str:
         if isinstance(number, str):

@@ -13,27 +13,17 @@ from __future__ import annotations
 import math
 
 from minifuser.codegen.context import Context, Line, braced
-from minifuser.codegen.indices import for_loop, position
-from minifuser.loops.nest import LANES, Access, Axis
-
-
-def short_axes(context: Context) -> tuple[Axis, ...]:
-    """Those along a short row. A nest with one axis of lanes has none."""
-    return context.nest.bound_to("lanes")[1:]
+from minifuser.codegen.indices import first_row, for_loop, position
+from minifuser.loops.nest import LANES, Access
 
 
 def each_vector(context: Context, body: list[Line]) -> list[Line]:
     return for_loop("v", "0", str(_row_length(context)), "1", body)
 
 
-def address(context: Context, access: Access) -> str:
-    """That of the first lane of this vector."""
-    return _first_row(context, access) + f" + v * {LANES}" * bool(short_axes(context))
-
-
 def done_lanes(context: Context) -> str:
     """How many lanes of this vector the step before has stored, if it has done `done` rows."""
-    return f"done * {_row_length(context)} - v * {LANES}" if short_axes(context) else "done"
+    return f"done * {_row_length(context)} - v * {LANES}" if context.short_axes else "done"
 
 
 def spread_lines(context: Context, load: Access) -> list[Line]:
@@ -46,13 +36,13 @@ def spread_lines(context: Context, load: Access) -> list[Line]:
     if _is_one_for_each_row(context, load):
         lanes = "".join(f"{row:x}" * length for row in range(LANES))
         shuffles = (f"{name}_rows.s{lanes[at : at + LANES]}," for at in range(0, len(lanes), LANES))
-        vector = context.call("gather", type, _first_row(context, load), stride, LANES)
+        vector = context.call("gather", type, first_row(context, load), stride, LANES)
         *table, _ = braced(f"const {type} {name}[] =", map(Line, shuffles))
         return [Line(f"const {type} {name}_rows = {vector};", load.value), *table, Line("};")]
 
     element = position(context, load) + f" + row * {stride}" * (stride != "0")
     copy = [Line(f"{name}[{name}_count++] = {load.array}[{element}];", load.value)]
-    for axis in reversed(short_axes(context)):
+    for axis in reversed(context.short_axes):
         copy = for_loop(axis.name, "0", str(axis.fixed_length), "1", copy)
     return [
         Line(f"{context.element_type(load)} {name}[{LANES * length}];", load.value),
@@ -67,13 +57,8 @@ def spread_vector(context: Context, load: Access) -> str:
 
 
 def _is_one_for_each_row(context: Context, load: Access) -> bool:
-    return not any(load.stride(axis.name) for axis in short_axes(context))
+    return not any(load.stride(axis.name) for axis in context.short_axes)
 
 
 def _row_length(context: Context) -> int:
-    return math.prod(axis.fixed_length or 1 for axis in short_axes(context))
-
-
-def _first_row(context: Context, access: Access) -> str:
-    others = set(access.dimensions) - {axis.name for axis in short_axes(context)}
-    return f"{access.array} + {position(context, access, others)}"
+    return math.prod(axis.fixed_length or 1 for axis in context.short_axes)

@@ -11,9 +11,8 @@ another. For the rest, the kernel looks at the addresses before each row, and ma
 
 from __future__ import annotations
 
-from minifuser.codegen import flat
 from minifuser.codegen.context import Context, Line
-from minifuser.codegen.indices import position
+from minifuser.codegen.indices import position, vector_address
 from minifuser.loops.nest import Access
 from minifuser.loops.tree import CheckStream, Fetch
 
@@ -24,19 +23,15 @@ def prefetch_lines(context: Context, fetch: Fetch) -> list[Line]:
     access = fetch.access
     stride = context.number(access.stride(fetch.dimension))
     ahead = " * ".join(each for each in (str(fetch.distance), stride) if each != "1") or "1"
-    is_flat = flat.short_axes(context) and context.nest.lies_flat(access)
-    at = flat.address(context, access) if is_flat else _address(context, access, None)
+    is_flat = context.short_axes and context.nest.lies_flat(access)
+    at = vector_address(context, access) if is_flat else _address(context, access, None)
     return [Line(context.call("prefetch", context.stored_type(access), at, ahead) + ";")]
-
-
-def streamed(context: Context) -> tuple[Access, ...]:
-    return context.nest.streamed if context.nest.target.has_cache_hints else ()
 
 
 def streaming_lines(context: Context, body: list[Line]) -> list[Line]:
     """Declare the vectors that are held back, and write the last ones out."""
     before, after = [], []
-    for store in streamed(context):
+    for store in context.streamed:
         type, held = context.stored_type(store), f"{store.name}_held"
         before += [
             Line(f"{type} {held};"),
@@ -57,7 +52,7 @@ def check_lines(context: Context, check: CheckStream) -> list[Line]:
     nest, store = context.nest, check.store
     itemsize = nest.by_name[store.value].dtype.itemsize
     lines: list[Line] = []
-    for load in nest.loads if streamed(context) else ():
+    for load in nest.loads if context.streamed else ():
         if (
             load.array
             and nest.lies_flat(load)

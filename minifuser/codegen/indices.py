@@ -7,7 +7,7 @@ from collections.abc import Container
 from minifuser.codegen.context import Context, Line, braced
 from minifuser.codegen.template import CodeTemplate
 from minifuser.loops.buffers import Buffer, Tile
-from minifuser.loops.nest import Access, Axis
+from minifuser.loops.nest import LANES, Access, Axis
 from minifuser.loops.tree import Loop
 from minifuser.parts import part
 
@@ -158,6 +158,16 @@ def slot(context: Context, buffer: Buffer) -> str:
         before = f"({text})" if " + " in text else text
         text = f"{before} * {_steps(context, axis)} + {digit}" if text else digit
     return f"{buffer.name}[{text}]" if buffer.axes else buffer.name
+
+
+def vector_address(context: Context, access: Access) -> str:
+    """That of its first lane. If the lanes span short rows, `v` counts the vectors of those."""
+    return first_row(context, access) + f" + v * {LANES}" * bool(context.short_axes)
+
+
+def first_row(context: Context, access: Access) -> str:
+    others = set(access.dimensions) - {axis.name for axis in context.short_axes}
+    return f"{access.array} + {position(context, access, others)}"
 
 
 def tile_position(tile: Tile) -> str:

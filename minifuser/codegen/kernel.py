@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
-from minifuser.codegen.source import Outline, Source, write_source
+from minifuser.codegen.source import Outline, Source, summary_of, write_source
 from minifuser.ir import Node, Value
 from minifuser.loops.buffers import scratch_layout
 from minifuser.loops.naive import Names
 from minifuser.loops.nest import Nest
-from minifuser.loops.pseudocode import format_nest, summary_of
+from minifuser.loops.pseudocode import format_nest
 from minifuser.parts import Replacements, replaced
 from minifuser.schedules.variant import Variant
 
@@ -110,15 +110,19 @@ class Kernel:
         return self.nests[0].launches
 
     @cached_property
+    def _scratch(self) -> tuple[dict[str, int], int]:
+        """Where one launch leaves its results for the next: their offsets, and the bytes of all."""
+        return scratch_layout(self.nests[0]) if self.nests[0].split_axis else ({}, 0)
+
+    @property
     def scratch_bytes(self) -> int:
-        """For what one launch leaves to the next."""
-        return scratch_layout(self.nests[0])[1]
+        return self._scratch[1]
 
     def layout_for(self, offsets: tuple[int, ...], launch: int) -> list[int]:
         """The table that source.py describes. Pointers need no offsets."""
         table = [*(offsets or [0] * len(self._names.arrays))]
         for nest, names in zip(self.nests, self._source.numbers, strict=True):
-            table += map({**nest.numbers, **scratch_layout(nest)[0]}.__getitem__, names)
+            table += map({**nest.numbers, **self._scratch[0]}.__getitem__, names)
         return [*table, *accumulate(nest.tasks for nest in self.nests), launch]
 
 

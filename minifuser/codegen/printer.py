@@ -40,7 +40,7 @@ def _lines(context: Context, statement: tree.Statement) -> list[Line]:
     match statement:
         case tree.Loop(axis, _, body):
             inside = block_lines(context, body)
-            if axis in (short := flat.short_axes(context)):
+            if axis in (short := context.short_axes):
                 return flat.each_vector(context, inside) if axis == short[-1] else inside
             return loop_lines(context, statement, inside)
         case tree.Let(operation):

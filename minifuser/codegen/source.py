@@ -18,8 +18,7 @@ from minifuser.codegen.template import CodeTemplate
 from minifuser.ir.types import DType
 from minifuser.loops.buffers import partial_results
 from minifuser.loops.lowering import lower
-from minifuser.loops.nest import Nest
-from minifuser.loops.pseudocode import summary_of
+from minifuser.loops.nest import LANES, Nest
 from minifuser.parts import cached_unless_replaced
 
 ENTRY_POINT = "fused"
@@ -131,6 +130,26 @@ def _with_numbers(
             heading, section = f"Section {at + 1}. {heading}", braced(f"if ({test})", section)
         lines += [Line(""), Line(f"// {heading}"), *section]
     return lines
+
+
+def summary_of(nest: Nest) -> str:
+    """How the work is divided, in a sentence that names no size."""
+    verb, unit = ("reduces", "row") if nest.passes else ("computes", "element")
+    if all(axis.role in ("task", "worker") for axis in nest.axes if axis.is_kept):
+        share = f"one {unit}"
+    elif nest.bound_to("task") or nest.workers > 1:
+        share = f"a block of {unit}s"
+    else:
+        share = f"all the {unit}s"
+    text = f"Each work item {verb} {'a part of ' * bool(nest.split_axis)}{share}"
+    if any(not axis.is_kept for axis in nest.bound_to("worker")):
+        text += f", with the other {nest.workers - 1} of its group"
+    if lanes := nest.bound_to("lanes"):
+        if not nest.passes:
+            text += f", {LANES} at a time"
+        else:
+            text += ", one in each lane" if lanes[0].is_kept else f", {LANES} elements at a time"
+    return text + (f". It takes {nest.launches} launches." if nest.split_axis else ".")
 
 
 def _uses_float64(outline: Outline) -> bool:

@@ -40,7 +40,7 @@ from minifuser.runtime.opencl.devices import Device, target_for
 from minifuser.runtime.opencl.driver import DriverUnavailable, driver_lock, opencl
 from minifuser.runtime.opencl.launch import Launcher, LaunchError
 from minifuser.runtime.plan import Plan
-from minifuser.schedules.choice import for_any_size
+from minifuser.schedules.choice import choose_schedule
 
 Kernels = Mapping[tuple[Device, Outline], Any]  # As the driver built them.
 
@@ -148,7 +148,7 @@ class StaticRuntime(Jitted):
 def versions_of(kernel: Kernel, target: Target) -> Iterator[Kernel]:
     """The same group under other schedules, from the fastest to the most general."""
     yield kernel
-    plain = [for_any_size(nest.history[0]) for nest in kernel.nests]
+    plain = [choose_schedule(nest.history[0], for_any_size=True) for nest in kernel.nests]
     yield replace(kernel, nests=tuple(nest for nest, _ in plain), variants=(plain[0][1],))
     yield kernel_for(kernel.group, replace(target, is_general=True))
 

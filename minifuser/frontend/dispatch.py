@@ -24,7 +24,7 @@ from minifuser.frontend.operands import (
 )
 from minifuser.frontend.rules.registry import apply_rule
 from minifuser.frontend.rules.ufuncs import elementwise, record_ufunc
-from minifuser.frontend.selection import Selection, is_lazy_selection, unselected
+from minifuser.frontend.selection import Selection, unselected
 from minifuser.frontend.trace import current_trace, refuse
 from minifuser.frontend.tracer import ARITHMETIC, COMPARISONS, UNARY, NumberTracer, Tracer
 from minifuser.ops.library import PYTHON_ARITHMETIC, library_functions
@@ -163,7 +163,7 @@ def _ufunc(ufunc: np.ufunc, inputs: Sequence[Any], options: dict[str, Any], out:
 
 
 def _on_selection(ufunc: np.ufunc, inputs: Sequence[Any], out: Any) -> Selection | None:
-    first = next((each for each in inputs if is_lazy_selection(each)), None)
+    first = next((each for each in inputs if isinstance(each, Selection) and each.is_lazy), None)
     if first is None or ufunc.nout > 1 or ufunc.signature or (out is not None and out is not first):
         return None
     wholes = unselected(inputs, first)
@@ -172,7 +172,7 @@ def _on_selection(ufunc: np.ufunc, inputs: Sequence[Any], out: Any) -> Selection
     if out is None:
         return Selection(_ufunc(ufunc, wholes, {}, None).value, first.selected)
     first.whole = _ufunc(ufunc, wholes, {}, Tracer.new(first.whole)).value
-    return first  # type: ignore[no-any-return]
+    return first
 
 
 def _store(result: Any, out: Any, where: Any = True) -> Tracer:

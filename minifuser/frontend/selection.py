@@ -46,15 +46,11 @@ class Selection(Tracer):
         return self.__dict__[name]
 
 
-def is_lazy_selection(item: Any) -> bool:
-    return isinstance(item, Selection) and item.is_lazy
-
-
 def unselected(operands: Sequence[Any], like: Selection) -> list[Any] | None:
     """The operands as whole arrays, if each is selected as `like` is, or suits any row."""
     wholes = []
     for operand in operands:
-        if is_lazy_selection(operand):
+        if isinstance(operand, Selection) and operand.is_lazy:
             if operand.ndim != like.ndim or not _same(
                 operand.selected, like.selected, _SAME_MASK_DEPTH
             ):

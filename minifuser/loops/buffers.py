@@ -119,9 +119,9 @@ def partial_results(nest: Nest, reduction: Operation) -> Buffer:
 
 
 def scratch_layout(nest: Nest) -> tuple[dict[str, int], int]:
-    """The offset of each buffer in scratch memory, and the bytes of all."""
+    """For a split reduction: the offset of each buffer in scratch memory, and the bytes of all."""
     offsets, size = {}, 0
-    for reduction in nest.reductions if nest.split_axis else ():
+    for reduction in nest.reductions:
         buffer = partial_results(nest, reduction)
         offsets[f"{buffer.name}_offset"] = size
         bytes = nest.tasks * buffer.slots * slot_bytes(nest, buffer)

@@ -76,7 +76,7 @@ def _loops(
         return (*statements, *innermost(scope))
     axis, *rest = axes
     statements += _stream_checks(nest, axis, scope, work)
-    tiles, filling = fill_tiles(nest, axis, [each.name for each in _needed(nest, scope, work)])
+    tiles, filling = fill_tiles(nest, axis, _needed(nest, scope, work)) if nest.staged else ({}, ())
     inside = replace(scope.holding(tiles), axes=scope.axes | {axis.name})
     body = (*filling, *_loops(nest, rest, inside, work, innermost))
     return (*statements, Loop(axis, nest.bound_to(axis.role), body))

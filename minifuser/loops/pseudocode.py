@@ -19,7 +19,7 @@ from minifuser.ir.symbol import CONSTANT
 from minifuser.loops import tree
 from minifuser.loops.buffers import Buffer, Tile
 from minifuser.loops.lowering import lower
-from minifuser.loops.nest import LANES, Access, Axis, Nest, Operation
+from minifuser.loops.nest import Access, Axis, Nest, Operation
 
 LONGEST_EXPRESSION = 44  # A longer one gets a line of its own.
 MOST_LINES_IN_A_ROW = 9  # Of a longer body, only the ends are shown.
@@ -43,26 +43,6 @@ class _Text(NamedTuple):
 
 def format_nest(nest: Nest) -> str:
     return "\n".join(_block(nest, lower(nest), {}))
-
-
-def summary_of(nest: Nest) -> str:
-    """How the work is divided, in a sentence that names no size."""
-    verb, unit = ("reduces", "row") if nest.passes else ("computes", "element")
-    if all(axis.role in ("task", "worker") for axis in nest.axes if axis.is_kept):
-        share = f"one {unit}"
-    elif nest.bound_to("task") or nest.workers > 1:
-        share = f"a block of {unit}s"
-    else:
-        share = f"all the {unit}s"
-    text = f"Each work item {verb} {'a part of ' * bool(nest.split_axis)}{share}"
-    if any(not axis.is_kept for axis in nest.bound_to("worker")):
-        text += f", with the other {nest.workers - 1} of its group"
-    if lanes := nest.bound_to("lanes"):
-        if not nest.passes:
-            text += f", {LANES} at a time"
-        else:
-            text += ", one in each lane" if lanes[0].is_kept else f", {LANES} elements at a time"
-    return text + (f". It takes {nest.launches} launches." if nest.split_axis else ".")
 
 
 def _block(nest: Nest, block: tree.Block, inlined: dict[str, _Text]) -> Iterator[str]:

@@ -7,17 +7,17 @@ apart. So the copy runs along `b`'s own rows, and only the tile is read down its
 
 from __future__ import annotations
 
-from collections.abc import Container
 from typing import cast
 
 from minifuser.loops.buffers import Tile, tile_for
-from minifuser.loops.nest import LANES, Axis, Nest, Role
+from minifuser.loops.nest import LANES, Axis, Nest, Operation, Role
 from minifuser.loops.tree import Barrier, Block, Copy, Fetch, Loop
 
 
-def fill_tiles(nest: Nest, axis: Axis, needed: Container[str]) -> tuple[dict[str, Tile], Block]:
+def fill_tiles(nest: Nest, axis: Axis, needed: list[Operation]) -> tuple[dict[str, Tile], Block]:
     """The tiles that each step of this axis starts with, by value, and the statements for that."""
-    stages = [each for each in nest.staged if each.inside == axis.name and each.load in needed]
+    names = {each.name for each in needed}
+    stages = [each for each in nest.staged if each.inside == axis.name and each.load in names]
     tiles = {stage.load: tile_for(nest, stage) for stage in stages}
     copies = tuple(loop for tile in tiles.values() for loop in _copy(nest, tile))
     if not copies or nest.workers == 1:

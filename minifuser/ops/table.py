@@ -118,6 +118,10 @@ def has_role(graph: Graph, role: Role) -> bool:
     return any(role_of(node) is role for node in graph.nodes)
 
 
+def has_gradients(graph: Graph) -> bool:
+    return any(node.kind is GRADIENT for node in graph.nodes)
+
+
 def working_dtype(node: Node) -> DType:
     """The dtype that a node computes in. For a comparison, that is not the result's."""
     operands = node.inputs[1:] if node.kind == "where" else node.inputs

@@ -13,15 +13,13 @@ from __future__ import annotations
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.types import Shape, padded
 from minifuser.ops.record import Role
-from minifuser.ops.table import has_role, role_of
+from minifuser.ops.table import role_of
 from minifuser.ops.views import follow_unit_reshape, only_unit_axes_differ
 from minifuser.passes.decisions import PassResult
 from minifuser.passes.rewriter import Rewriter, rewrite
 
 
 def keep_axes(graph: Graph) -> PassResult:
-    if not has_role(graph, Role.REDUCTION):
-        return PassResult(graph, ())
     reduced = _reduced_values(graph)
 
     def rule(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value | None:

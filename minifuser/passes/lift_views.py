@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 
 from minifuser.ir import Graph, Node, Value
 from minifuser.ops.record import KERNEL_ROLES, Role
-from minifuser.ops.table import has_role, lookup, role_of
+from minifuser.ops.table import lookup, role_of
 from minifuser.ops.views import broadcasting
 from minifuser.passes.costs import worth_recomputing
 from minifuser.passes.dead_code import remove_dead_code
@@ -53,8 +53,6 @@ class Demand:
 
 
 def lift_views(graph: Graph) -> PassResult:
-    if not has_role(graph, Role.VIEW):
-        return PassResult(graph, ())
     lifter = _Lifter(graph)
     lifter.plan()
     lifted, decisions = lifter.write()

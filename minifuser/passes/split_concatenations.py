@@ -16,7 +16,7 @@ from itertools import pairwise
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.types import Shape
 from minifuser.ops.record import Role
-from minifuser.ops.table import has_role, role_of
+from minifuser.ops.table import role_of
 from minifuser.ops.views import slicing
 from minifuser.passes.dead_code import remove_dead_code
 from minifuser.passes.decisions import PassResult
@@ -30,8 +30,6 @@ Box = tuple[range, ...]  # A part of an array: for each axis, the indices that i
 
 
 def split_concatenations(graph: Graph) -> PassResult:
-    if not has_role(graph, Role.CONCAT):
-        return PassResult(graph, ())
     splittable = _splittable_ops(graph)
 
     def can_vanish(value: Value) -> bool:

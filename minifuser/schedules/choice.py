@@ -8,17 +8,19 @@ from __future__ import annotations
 
 from minifuser.errors import ScheduleError
 from minifuser.loops.nest import Nest
+from minifuser.parts import replacement_for
 from minifuser.schedules import cpu_elementwise, cpu_reductions, gpu
-from minifuser.schedules.given import given_schedule
+from minifuser.schedules.given import SCHEDULE_PART, given_schedule
 from minifuser.schedules.plain import plain_cpu, plain_gpu
 from minifuser.schedules.variant import Choice, Variant
 
 
-def choose_schedule(nest: Nest) -> Choice:
-    if nest.target.is_general:
-        return for_any_size(nest)
-    if given := given_schedule(nest):
+def choose_schedule(nest: Nest, for_any_size: bool = False) -> Choice:
+    """A static module asks for a kernel that serves any size, as well as for the best one."""
+    if (schedule := replacement_for(SCHEDULE_PART)) and (given := given_schedule(schedule, nest)):
         return given
+    if for_any_size or nest.target.is_general:
+        return plain(nest, "The static module built it beforehand, to serve other sizes too.")
     target, elements = nest.target, nest.size(*nest.kept, *nest.reduced)
     innermost = nest.size((nest.reduced if nest.reduces_innermost else nest.kept)[-1])
     if not target.is_tuned:
@@ -36,12 +38,6 @@ def tuned(nest: Nest, schedule: str) -> Choice | None:
     if schedule == "gpu":
         return gpu.choose_reduction(nest) if nest.passes else gpu.choose_elementwise(nest)
     return cpu_reductions.choose(nest) if nest.passes else cpu_elementwise.choose(nest)
-
-
-def for_any_size(nest: Nest) -> Choice:
-    """For a static module."""
-    reason = "The static module built it beforehand, to serve other sizes too."
-    return given_schedule(nest) or plain(nest, reason)
 
 
 def plain(nest: Nest, reason: str) -> Choice:

@@ -12,6 +12,7 @@ only groups that are float32 throughout, and have no concatenation.
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,10 +30,9 @@ KERNEL_PARTS = ("elementwise_kernel", "reduction_kernel")
 SCHEDULE_PART = "schedule"
 
 
-def given_schedule(nest: Nest) -> Choice | None:
+def given_schedule(schedule: Callable[[Nest], object], nest: Nest) -> Choice | None:
     """A schedule that returns `NotImplemented` leaves this nest to the compiler."""
-    schedule = replacement_for(SCHEDULE_PART)
-    if schedule is None or (result := schedule(nest)) is NotImplemented:
+    if (result := schedule(nest)) is NotImplemented:
         return None
     name = getattr(schedule, "__name__", "given")
     if not isinstance(result, Nest):
@@ -46,8 +46,6 @@ def given_schedule(nest: Nest) -> Choice | None:
 
 def kernel_part_for(group: Graph) -> str | None:
     """The name of the part that is to write this group's kernel, if one is."""
-    if not any(map(replacement_for, KERNEL_PARTS)):
-        return None
     is_float32 = all(value.type.dtype == np.float32 for value in (*group.inputs, *group.producers))
     section, *others = split_into_sections(group)
     is_along_rows = not section.reductions or section.reduced_axes == (len(section.shape) - 1,)

@@ -1,4 +1,4 @@
-"""The functions of tuned/functions.cl, more closely than test_accuracy.py looks at every op.
+"""The functions of codegen/cl/functions.cl, more closely than test_accuracy.py looks at every op.
 
 To try every float32 there is: FLOAT_STEP=1 pytest tests/codegen/test_own_functions.py
 """
