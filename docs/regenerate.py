@@ -3,9 +3,14 @@
 python docs/regenerate.py
 """
 
+import ast
 import asyncio
 import inspect
+import json
+import os
 import re
+import subprocess
+import sys
 import textwrap
 from pathlib import Path, PurePosixPath
 
@@ -18,6 +23,7 @@ from minifuser.ops.record import Role
 from minifuser.ops.table import OPS
 from minifuser.parts import PARTS
 from minifuser.passes.options import Target
+from minifuser.syntax import syntax_tree
 from minifuser_course.exercise import POINTS
 from minifuser_course.exercises import IDS, exercise_named
 from minifuser_course.plan import lesson_file
@@ -27,38 +33,76 @@ from minifuser_tui.programs import Request
 from minifuser_viz import draw
 
 DOCS = Path(__file__).parent
+PACKAGE = DOCS.parent / "minifuser"
 KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float"}
 VARIANTS = {
     "layer_norm_changes": ("layer_norm", {"step": "common_subexpressions", "changes": True}),
     "softmax_dark": ("softmax", {"dark": True}),
     "working_memory": ("transformer_block", {"memory": True}),
 }
+# The files that the map's example runs, in reading order. A test holds this to `first_call()`.
 PLAIN_PATH = {
-    "ir": "types graph",
-    "ops": "record elementwise reductions table emitter promotion",
-    "frontend": "tracer trace dispatch rules/ufuncs program",
-    "passes": "steps dead_code groups fuse legality profit",
-    "codegen": "template sections loops statements rounds cpu kernel",
-    ".": "compile",
-    "runtime": "opencl/kernel_cache opencl/launch plan specializer jitted",
+    ".": "jit compile parts",
+    "ir": "types graph symbol attributes dataflow memory",
+    "ops": "record elementwise functions table layouts promotion emitter callers library",
+    "frontend": "program tracer trace dispatch operands rules/ufuncs rules/registry "
+    "rules/elementwise results arguments",
+    "frontend/python": "sandbox snapshot readers trusted ownership proxies functions substitutes "
+    "conversions",
+    "passes": "options dead_code rewriter fold_constants simplify common_subexpressions fuse "
+    "groups legality costs profit",
+    "loops": "nest sections naive transformations legality lowering",
+    "schedules": "choice plain",
+    "codegen": "kernel source printer context indices accesses expressions helpers spelling "
+    "template",
+    "memory": "lifetimes in_place",
+    "runtime": "jitted specializer specs plan_cache plan recompiling counters",
+    "runtime/opencl": "launch kernel_cache building devices driver",
 }
+DRIVER_FOLDER = "runtime/opencl"  # Which of its functions run depends on the driver.
+
+
+def files_in(folder):
+    return [PurePosixPath(folder, name).as_posix() for name in PLAIN_PATH[folder].split()]
+
+
+def first_call():
+    """The functions that the map's example calls in a new process, on a CPU, by file."""
+    environment = os.environ | {"MINIFUSER_DEVICE": "cpu", "MINIFUSER_SCHEDULE": ""}
+    command = [sys.executable, DOCS / "first_call.py"]
+    return json.loads(subprocess.check_output(command, env=environment))
+
+
+def source_of(file):
+    return (PACKAGE / f"{file}.py").read_text("utf-8")
+
+
+def lines_of_functions(file, functions):
+    """Only a `def` counts: Python's versions differ in what else they treat as a function."""
+    lines = set()
+    for node in ast.walk(syntax_tree(source_of(file))):
+        if isinstance(node, ast.FunctionDef):
+            first = min(each.lineno for each in (node, *node.decorator_list))
+            if [node.name, first] in functions:
+                lines.update(range(first, node.end_lineno + 1))
+    return len(lines)
 
 
 def plain_path():
-    def length(path):
-        return path.read_text("utf-8").count("\n")
-
-    package, total = DOCS.parent / "minifuser", 0
-    rows = ["| folder | files | lines |", "|---|---|--:|"]
+    called, counts = first_call(), []
+    rows = ["| folder | files | lines | in functions that ran |", "|---|---|--:|--:|"]
     for folder, names in PLAIN_PATH.items():
-        links = (
-            f"[{name}]({PurePosixPath('../minifuser', folder, name)}.py)" for name in names.split()
-        )
-        count = sum(length(package / folder / f"{name}.py") for name in names.split())
-        rows.append(f"| `{folder}` | {', '.join(links)} | {count:,} |")
-        total += count
-    whole = round(sum(map(length, package.rglob("*.py"))), -3)
-    return "\n".join([*rows, f"| all | of about {whole:,} in the whole package | **{total:,}** |"])
+        files = files_in(folder)
+        links = map("[{}](../minifuser/{}.py)".format, names.split(), files)
+        lines = sum(source_of(file).count("\n") for file in files)
+        ran = sum(lines_of_functions(file, called.get(file, ())) for file in files)
+        ran, shown = (0, "varies") if folder == DRIVER_FOLDER else (ran, f"{ran:,}")
+        rows.append(f"| `{folder}` | {', '.join(links)} | {lines:,} | {shown} |")
+        counts.append((len(files), lines, ran))
+    files, lines, ran = map(sum, zip(*counts, strict=True))
+    whole = round(sum(path.read_text("utf-8").count("\n") for path in PACKAGE.rglob("*.py")), -3)
+    share = f"{files} files, of a package of about {whole:,} lines"
+    return "\n".join([*rows, f"| all | {share} | **{lines:,}** | **{ran:,}** |"])
 
 
 def op_table():

@@ -4,7 +4,9 @@ import importlib
 import re
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import minifuser as mf
@@ -27,9 +29,25 @@ def blocks(name, language):
     ]
 
 
-@EACH_PAGE
-def test_generated_parts_are_current(page):
-    assert runpy.run_path(str(ROOT / "docs/regenerate.py"))["regenerated"](page) == read(page)
+@pytest.fixture(scope="module")
+def script():
+    return SimpleNamespace(**runpy.run_path(str(ROOT / "docs/regenerate.py")))
+
+
+@pytest.mark.parametrize(
+    "page",
+    # Making map.md launches its example.
+    [pytest.param(page, marks=[pytest.mark.kernel] * (page.name == "map.md")) for page in PAGES],
+    ids=lambda page: page.name,
+)
+def test_generated_parts_are_current(page, script):
+    assert script.regenerated(page) == read(page)
+
+
+@pytest.mark.kernel
+def test_the_plain_path_is_the_files_that_a_first_call_runs(script):
+    listed = [file for folder in script.PLAIN_PATH for file in script.files_in(folder)]
+    assert sorted(listed) == sorted(script.first_call())
 
 
 @EACH_PAGE
@@ -54,10 +72,12 @@ def test_quoted_ir_and_opencl_are_what_the_compiler_writes(monkeypatch):
     (text,) = blocks("docs/ir.md", "")
     assert str(mf.parse(text)) == text.strip()
     call = Request("lstm_cell").load()
-    compilation = mf.explain(mf.jit(call.jitted, options=mf.Options("plain")), *call.args)
-    written = "\n".join([*(str(s.graph) for s in compilation.steps), compilation.kernels[0].source])
-    quoted = "".join(blocks("docs/map.md", "") + blocks("docs/map.md", "c")).splitlines()
-    assert {line.strip() for line in quoted if line not in written} == {"..."}
+    compilation = mf.explain(call.jitted, *np.ones((5, 8, 1024), np.float32))
+    (kernel,) = compilation.kernels
+    graphs, loops = (str(s.graph) for s in compilation.steps), (s.loops for s in kernel.steps)
+    written = "\n".join([*graphs, *loops, kernel.source])
+    quoted = "".join(code for tag in ("", "text", "c") for code in blocks("docs/map.md", tag))
+    assert {line.strip() for line in quoted.splitlines() if line not in written} == {"..."}
 
 
 @pytest.mark.kernel
