@@ -1,8 +1,9 @@
-"""A pickle names each class by its module, so a module that has moved keeps its old name too."""
+"""A module that has moved keeps its old name too, if a user's files may have that name in them."""
 
 import sys
 
 MOVED = {
+    # A pickle names each class by its module.
     "frontend.torchscript.dump": "pytorch.torchscript.dump",
     "frontend.torchscript.programs": "pytorch.torchscript.programs",
     "frontend.torchscript.source": "pytorch.torchscript.source",
@@ -13,6 +14,11 @@ MOVED = {
     # Python imports a module's package first.
     "frontend.torchscript": "pytorch.torchscript",
     "runtime.exported": "deploy.exported",
+    # These hold the reference solutions of exercises, and an answer may import their helpers.
+    "codegen.loops": "loops.naive",
+    "codegen.statements": "codegen.indices",
+    "ops.derivatives": "autodiff.derivatives",
+    "runtime.memory_plan": "memory.planner",
 }
 
 

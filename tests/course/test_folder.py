@@ -20,6 +20,9 @@ from minifuser_course.plan import lesson_files
 from minifuser_tui.cli import app
 from processes import NO_DRIVER, run_python
 
+# All that the first release's `course start` wrote, with that release's reference answers.
+SOLVED = Path(__file__).parent / "version_1_solved.zip"
+
 
 @pytest.fixture(autouse=True)
 def _course(tmp_path, monkeypatch):
@@ -91,6 +94,28 @@ def test_a_folder_of_the_first_version_still_works():
         exec(Path("old/exercises", f"{id}.py").read_text("utf-8"), names)
     answer("cycle_check", reference_answer("cycle_check"), "old")
     assert "1 of 19 passed" in command("course check old", status=1)
+
+
+@pytest.mark.kernel
+def test_a_solved_folder_of_the_first_version_still_passes_and_runs_programs():
+    with zipfile.ZipFile(SOLVED) as archive:
+        archive.extractall("class/old")
+    command("course grade class --plan class/old/course.toml")
+    with open("grades.csv", encoding="utf-8-sig", newline="") as file:
+        assert [row[:2] for row in csv.reader(file)] == [["name", "total"], ["old", "72"]]
+    for program in ("softmax f32[7,19]", "training_step"):
+        assert "agrees" in command(f"run {program} --course class/old --steps")
+
+
+@pytest.mark.slow
+@pytest.mark.kernel
+@pytest.mark.parametrize("number", range(1, 15))
+def test_a_lesson_of_the_first_version_still_runs(number):
+    with zipfile.ZipFile(SOLVED) as archive:
+        archive.extractall("old")
+    (lesson,) = Path("old/lessons").glob(f"{number:02}_*.py")
+    done = run_python(f"import runpy; runpy.run_path({str(lesson)!r}, run_name='__main__')")
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 @pytest.mark.parametrize(
