@@ -29,8 +29,9 @@ show(draw(compilation, step="fuse"), "07_group")
 # the same text. Work items come in *work groups* of a fixed size, so some in the last have nothing
 # to do. And the pragma stops the driver from rounding `a * b + c` once where NumPy rounds twice.
 #
-# `get_group_id` is the number of the work group, here called `task`, and `get_local_id` that of the
-# item within it. In your own kernels below, a group has just one item, so `task` numbers the items.
+# `get_group_id` is the number of the work group, here called `task`. `get_local_id` is that of the
+# item within it, here called `worker`. Together they give the element, `i`. In your own kernels
+# below, a group has just one item, so `task` numbers the items.
 #
 # ## Templates
 #

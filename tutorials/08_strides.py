@@ -33,17 +33,20 @@ for name, view in views.items():
 def loads(function, *args):
     jitted = mf.jit(function, options=mf.Options(schedule="gpu"))
     for line in mf.explain(jitted, *args).kernels[0].source.splitlines():
-        if "= in_" in line or "= item" in line:
+        if "= in_" in line:
             print(line.strip())
 
 
 loads(lambda a, b, row: a * b + row, x, x.T.copy().T, x[0])
 
 # %% [markdown]
+# A stride of 0 or 1 is written into the source. Any other comes with each launch.
+#
 # ## Collapsing dimensions
 #
-# Splitting a work item's number into indices takes divisions, which are slow. But if every operand
-# just runs on from the end of one row to the start of the next, two loops are really one.
+# Each axis needs an index, which costs a loop, or a slow division of the work item's number. But if
+# every operand just runs on from the end of one row to the start of the next, two axes are really
+# one.
 
 # %%
 cube = np.ones((3, 5, 7), np.float32)

@@ -54,7 +54,8 @@ print("It agrees with NumPy:", np.allclose(out, softmax(x[0])))
 
 # %% [markdown]
 # Only the first pass waits for memory. The others find the row in the cache. Here are the same
-# passes in the real kernel, and what they are worth.
+# passes in a real kernel, under the plain schedule. The one that is timed is tuned (see lesson 12):
+# it caches the row's exponentials, and so computes each only once.
 
 # %%
 plain = mf.jit(softmax, options=mf.Options(schedule="plain"))
@@ -65,8 +66,8 @@ for name, function in [("NumPy", softmax), ("one kernel", mf.jit(softmax))]:
 
 # %% [markdown]
 # A `float16` is a vector, whose floats are its *lanes*. Each lane takes its own share of the row.
-# After a loop, the lines with `.s89ab...`
-# swap lanes and combine them, until every lane holds the whole row's result.
+# After a loop, the lines with `.s89ab...` swap lanes and combine them, until every lane holds the
+# whole row's result. That is called a *horizontal reduction*.
 #
 # ## Adding up is not simple
 #

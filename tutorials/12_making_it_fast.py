@@ -3,14 +3,15 @@
 #
 # **The arithmetic is fixed. What else is there to choose?**
 #
-# The *schedule*: which work item does which elements, and in what order. One body of statements
-# goes inside either of two very different loops.
+# The *schedule*: which work item does which elements, and in what order. The same statements can
+# go inside very different loops.
 
 # %%
 import numpy as np
 from matplotlib.figure import Figure
 
 import minifuser as mf
+from minifuser.loops import bind, reorder, split, vectorise
 from minifuser_course import median_seconds, show
 
 
@@ -61,6 +62,38 @@ for name, (function, args) in programs.items():
 # lines*, so each leap fetches many numbers to use one. A *tile* is a square small enough that its
 # lines are still in the cache when the next row wants them.
 #
+# Rows of three, and columns, get *outer-loop vectorisation*: each lane takes a sum of its own,
+# where in lesson 9 the lanes shared one. The long columns are also a *split reduction*: several
+# cores each add up a part.
+#
+# ## A schedule, step by step
+#
+# Every kernel starts as the plainest *loop nest* that gives the answer. Each step transforms it,
+# and says why. The cores share out `tasks`, and one vector instruction does all the `lanes`.
+
+# %%
+add, matrices = programs["a + b.T"]
+for step in mf.explain(add, *matrices).kernels[0].steps:
+    print(f"--- {step.name}: {step.sentence}", step.loops, sep="\n")
+
+# %% [markdown]
+# You can write the steps yourself. `split` cuts a loop into blocks, and puts a new loop, `i1` or
+# `j1`, around it. `bind` says who runs a loop. A step that could change the answer is an error.
+
+
+# %%
+def my_tiles(nest):
+    nest = split(split(nest, "i", 64), "j", 64)
+    nest = reorder(nest, "i1", "j1", "i", "j")
+    return vectorise(bind(nest, "i1", "task"), "j")
+
+
+mine = mf.jit(add, options=mf.Options(replace={"schedule": my_tiles}))
+print(mf.explain(mine, *matrices).kernels[0].steps[-1].loops)
+print("It is right:", np.array_equal(mine(*matrices), add(*matrices)))
+print(f"{median_seconds(add, *matrices) / median_seconds(mine, *matrices):.1f}x as fast as NumPy")
+
+# %% [markdown]
 # ## Measure
 #
 # No reasoning about speed is to be trusted until it is timed, on your machine.
@@ -91,12 +124,13 @@ show(figure, "12_schedules")
 #
 # ## Explore
 #
-#     minifuser explore softmax --step kernels
+#     minifuser explore softmax --step schedule
 #
-# Press `o` to choose another schedule. The explorer then shows the time before and after.
+# Press `→` for the next step, and `t` to time each. Press `o` to choose another schedule.
 #
 # ## To try
 #
 # 1. Time the "gpu" schedule on your CPU. Which of the four programs suffers most, and why?
 # 2. Time `a + b.T` under the plain schedule with sides of 1024 and of 1025. A cache picks a line's
 #    place from the low bits of its address.
+# 3. Time `my_tiles` with tiles of other sizes, and then without `reorder`.

@@ -1,4 +1,4 @@
-r"""Fill the holes of a code template. All of a kernel's text goes through this function.
+r"""Fill the holes of a code template. Each kernel's frame, loops and ops go through this function.
 
 `env[key]` is a string or a list of strings, and `key in env` asks first. A key is made of letters,
 digits and underscores.
