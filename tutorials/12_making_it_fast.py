@@ -124,9 +124,10 @@ show(figure, "12_schedules")
 #
 # ## Explore
 #
-#     minifuser explore softmax --step schedule
+#     minifuser explore softmax --step fuse
 #
-# Press `→` for the next step, and `t` to time each. Press `o` to choose another schedule.
+# Press `→` to go on through the steps of the schedule, and `t` to time each. Press `o` to choose
+# another schedule.
 #
 # ## To try
 #
