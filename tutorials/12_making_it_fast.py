@@ -124,7 +124,7 @@ show(figure, "12_schedules")
 #
 # ## Explore
 #
-#     minifuser explore softmax --step fuse
+#     minifuser explore softmax --step kernels
 #
 # Press `→` to go on through the steps of the schedule, and `t` to time each. Press `o` to choose
 # another schedule.
