@@ -163,7 +163,7 @@ def flatten(nest: Nest, *axes: str) -> Nest:
     if not axes or not nest.bound_to("lanes"):
         raise call.error("it takes the short axes inside one that is vectorised already")
     short = [call.serial_axis(name).dimension.name for name in axes]
-    changes = _specialised(nest, short, size=True)
+    changes = _specialised(nest, [nest.bound_to("lanes")[0].name, *short], sizes=short)
     changes["axes"] = [a._replace(role="lanes") if a.name in axes else a for a in changes["axes"]]
     return call.checked(f"The lanes run on through {' and '.join(axes)}.", **changes)
 
@@ -177,7 +177,8 @@ def specialise(nest: Nest, axis: str, *, size: bool = True) -> Nest:
     name = call.axis(axis).dimension.name
     what = f"the size {nest.size(name):,} and the small strides" if size else "the small strides"
     return call.checked(
-        f"The source now holds {what} of {name}.", **_specialised(nest, [name], size)
+        f"The source now holds {what} of {name}.",
+        **_specialised(nest, [name], sizes=[name] if size else []),
     )
 
 
@@ -278,20 +279,20 @@ def _with(axes: Iterable[Axis], dimension: Dimension) -> list[Axis]:
     ]
 
 
-def _specialised(nest: Nest, dimensions: list[str], size: bool) -> dict[str, Any]:
-    """The changes to a nest that put numbers in place of their names."""
+def _specialised(nest: Nest, strides: list[str], sizes: list[str]) -> dict[str, Any]:
+    """The changes to a nest that write the strides, and the sizes, of these dimensions."""
 
     def written(access: Access) -> Access:
-        strides = [
+        pairs = [
             (name, nest.value(stride))
-            if name in dimensions and 0 < abs(nest.value(stride)) <= MOST_FLATTENED
+            if name in strides and 0 < abs(nest.value(stride)) <= MOST_FLATTENED
             else (name, stride)
             for name, stride in access.strides
         ]
-        return access._replace(strides=tuple(strides))
+        return access._replace(strides=tuple(pairs))
 
     axes = list(nest.axes)
-    for name in dimensions if size else ():
+    for name in sizes:
         length = nest.size(name)
         axes = _with(axes, nest.axis(name).dimension._replace(size=length, most=length))
     return {
