@@ -104,26 +104,29 @@ class Kernel:
     def group_size(self) -> int:
         return self.outline.workers
 
-    @cached_property
-    def launches(self) -> int:
-        """More than one for a split reduction, which is always a kernel's only section."""
-        return self.nests[0].launches
+    @property
+    def entry_points(self) -> tuple[str, ...]:
+        """The functions to launch, in order. Only a split reduction has several."""
+        return self._source.entry_points
 
     @cached_property
     def _scratch(self) -> tuple[dict[str, int], int]:
-        """Where one launch leaves its results for the next: their offsets, and the bytes of all."""
-        return scratch_layout(self.nests[0]) if self.nests[0].split_axis else ({}, 0)
+        nest = self.nests[0]  # A nest that reduces is its kernel's only one.
+        return scratch_layout(nest) if nest.split_axis else ({}, 0)
 
     @property
     def scratch_bytes(self) -> int:
+        """For what one launch leaves to the next."""
         return self._scratch[1]
 
-    def layout_for(self, offsets: tuple[int, ...], launch: int) -> list[int]:
+    def layout_for(self, offsets: tuple[int, ...]) -> list[int]:
         """The table that source.py describes. Pointers need no offsets."""
-        table = [*(offsets or [0] * len(self._names.arrays))]
-        for nest, names in zip(self.nests, self._source.numbers, strict=True):
-            table += map({**nest.numbers, **self._scratch[0]}.__getitem__, names)
-        return [*table, *accumulate(nest.tasks for nest in self.nests), launch]
+        numbers = [{**nest.numbers, **self._scratch[0]} for nest in self.nests]
+        return [
+            *(offsets or [0] * len(self._names.arrays)),
+            *accumulate(nest.tasks for nest in self.nests),
+            *(numbers[nest][name] for nest, name in self._source.numbers),
+        ]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -64,15 +64,12 @@ def _lines(context: Context, statement: tree.Statement) -> list[Line]:
             return [accesses.copy_line(context, statement)]
         case tree.Spread(load):
             return flat.spread_lines(context, load)
-        case tree.Barrier():
-            return [Line("barrier(CLK_LOCAL_MEM_FENCE);")]
+        case tree.Barrier():  # In place, one worker overwrites what another has copied to a tile.
+            fence = " | CLK_GLOBAL_MEM_FENCE" * context.nest.is_in_place
+            return [Line(f"barrier(CLK_LOCAL_MEM_FENCE{fence});")]
         case tree.OnlyFirst(axes, body):
             tests = (f"{'worker' if axis.role == 'worker' else axis.name} == 0" for axis in axes)
             return braced(f"if ({' && '.join(tests)})", block_lines(context, body))
-        case tree.Launch(number, body):
-            return braced(
-                f"if (launch == {number})", [*block_lines(context, body), Line("return;")]
-            )
         case tree.Fetch():
             return hints.prefetch_lines(context, statement)
         case tree.Streaming(body):

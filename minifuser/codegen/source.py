@@ -1,11 +1,14 @@
 """Put a kernel's source together: its helpers, its parameters, and the lines of each nest.
 
-Sizes and strides arrive in one table, `layout`. It holds each array's offset, then the numbers that
-each nest uses, then which tasks each nest has, and last which launch this is.
+Sizes and strides arrive in one table, `layout`. It holds each array's offset, then where each
+nest's tasks end, and then the numbers that the nests use.
+
+A split reduction has a `__kernel` function for each of its launches.
 """
 
 from __future__ import annotations
 
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -17,24 +20,20 @@ from minifuser.codegen.spelling import memory_type
 from minifuser.codegen.template import CodeTemplate
 from minifuser.ir.types import DType
 from minifuser.loops.buffers import partial_results
-from minifuser.loops.lowering import lower
+from minifuser.loops.lowering import ended_together, lower
 from minifuser.loops.nest import LANES, Nest
 from minifuser.parts import cached_unless_replaced
-
-ENTRY_POINT = "fused"
 
 _PRAGMAS = """\
 // NumPy rounds after a * b and again after + c, so the compiler must not make them one step.
 #pragma OPENCL FP_CONTRACT OFF"""
 _FLOAT64 = "\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable"
 
-_KERNEL = CodeTemplate("""\
+_SIGNATURE = CodeTemplate("""\
 __kernel __attribute__((reqd_work_group_size($workers, 1, 1)${,attributes}))
 void $name(
     $parameters
-    __global const long *layout)  // Offsets, sizes and strides, in elements.
-$body
-""")
+    __global const long *layout)  // Offsets, sizes and strides, in elements.""")
 
 
 class Outline(NamedTuple):
@@ -52,51 +51,60 @@ class Source(NamedTuple):
     text: str
     entry_line: int  # The index of the line where the helpers end and the kernel itself starts.
     subjects: tuple[str | None, ...]  # For each line, the value or the array that it is about.
-    numbers: tuple[tuple[str, ...], ...]  # For each nest, its entries in the table.
+    numbers: tuple[tuple[int, str], ...]  # The last entries of the table: which nest's, and which.
+    entry_points: tuple[str, ...]  # The function for each launch.
 
 
 @cached_unless_replaced
 def write_source(outline: Outline) -> Source:
-    arrays, nests = outline
-    contexts = [Context(nest) for nest in nests]
-    sections = [_section(context, outline.workers) for context in contexts]
-    body = braced("", [*_local_arrays(contexts), *_with_numbers(outline, contexts, sections)])
+    launches = outline.nests[0].launches
+    names = tuple(f"fused_{at}" for at in range(launches)) if launches > 1 else ("fused",)
+    numbers: dict[tuple[int, str], int] = {}
+    functions: list[str] = []
+    lines: list[Line] = []
+    for launch, name in enumerate(names):
+        contexts = [Context(nest) for nest in outline.nests]
+        sections = [_section(context, launch, outline) for context in contexts]
+        body = [*_local_arrays(contexts), *_with_numbers(outline, contexts, sections, numbers)]
+        lines += [*_signature(outline, name), *braced("", body), Line("")]
+        functions += (function for context in contexts for function in context.functions)
 
+    helpers = definitions(functions, outline.nests[0].target.has_own_functions)
+    head = "\n\n".join([_PRAGMAS + _FLOAT64 * _uses_float64(outline), *helpers, ""])
+    entry_line = head.count("\n")
+    subjects = (*[None] * entry_line, *(line.value for line in lines[:-1]))
+    text = head + "\n".join(line.text for line in lines)
+    return Source(text, entry_line, subjects, tuple(numbers), names)
+
+
+def _signature(outline: Outline, name: str) -> list[Line]:
     parameters = [
         # Even a single number comes by pointer, because another kernel may have left it on a GPU.
-        f"__global {'const ' * name.startswith('in_')}{memory_type(dtype)} *{name},"
-        for name, dtype in arrays
+        f"__global {'const ' * array.startswith('in_')}{memory_type(dtype)} *{array},"
+        for array, dtype in outline.arrays
     ]
-    parameters += ["__global uchar *scratch,"] * (nests[0].launches > 1)
-    kernel = _KERNEL.format(
+    is_vectorised = any(nest.bound_to("lanes") for nest in outline.nests)
+    text = _SIGNATURE.format(
         workers=str(outline.workers),
-        # It is vectorised already, so the driver need not try.
-        attributes=["vec_type_hint(float16)"] * any(context.lanes > 1 for context in contexts),
-        name=ENTRY_POINT,
-        parameters=parameters,
-        body=[line.text for line in body],
+        attributes=["vec_type_hint(float16)"] * is_vectorised,  # So the driver need not try.
+        name=name,
+        parameters=parameters + ["__global uchar *scratch,"] * (outline.nests[0].launches > 1),
     )
-    functions = (name for context in contexts for name in context.functions)
-    helpers = definitions(functions, nests[0].target.has_own_functions)
-    head = "\n\n".join([_PRAGMAS + _FLOAT64 * _uses_float64(outline), *helpers, ""])
-
-    entry_line = head.count("\n")
-    subjects = [*[None] * (entry_line + 2), *(name for name, _ in arrays)]
-    subjects += [*[None] * (len(parameters) - len(arrays) + 1), *(line.value for line in body)]
-    numbers = tuple(tuple(context.numbers) for context in contexts)
-    return Source(head + kernel, entry_line, tuple(subjects), numbers)
+    subjects = [None, None, *(array for array, _ in outline.arrays)]
+    return [Line(*pair) for pair in zip_longest(text.splitlines(), subjects)]
 
 
-def _section(context: Context, workers: int) -> list[Line]:
+def _section(context: Context, launch: int, outline: Outline) -> list[Line]:
     nest, lines = context.nest, []
     for buffer in (partial_results(nest, each) for each in nest.reductions if nest.split_axis):
         pointer, offset = f"__global {context.type(buffer.dtype)} *", f"{buffer.name}_offset"
         lines.append(
             Line(f"{pointer}{buffer.name} = ({pointer})(scratch + {context.number(offset)});")
         )
-    lines += block_lines(context, lower(nest))
+    block = lower(nest, launch)
+    lines += block_lines(context, ended_together(nest, block) if outline.nests[1:] else block)
     # The work group is as large as the section with the most workers needs.
-    return braced("if (worker == 0)", lines) if nest.workers == 1 < workers else lines
+    return braced("if (worker == 0)", lines) if nest.workers == 1 < outline.workers else lines
 
 
 def _local_arrays(contexts: list[Context]) -> list[Line]:
@@ -108,21 +116,24 @@ def _local_arrays(contexts: list[Context]) -> list[Line]:
 
 
 def _with_numbers(
-    outline: Outline, contexts: list[Context], sections: list[list[Line]]
+    outline: Outline,
+    contexts: list[Context],
+    sections: list[list[Line]],
+    table: dict[tuple[int, str], int],
 ) -> list[Line]:
-    """Each section, after the numbers that it uses. The tasks are counted through all of them."""
-    size = len(outline.arrays) + sum(len(context.numbers) for context in contexts)
-    bounds = ["0", *(f"layout[{size + at}]" for at in range(len(sections)))]
-    entries = (f"layout[{at}]" for at in range(size))
+    """Each section, after the numbers that it uses, which are added to the table."""
+    arrays = len(outline.arrays)
+    bounds = ["0", *(f"layout[{arrays + at}]" for at in range(len(sections)))]
 
-    lines = [Line(f"{name} += {next(entries)};") for name, _ in outline.arrays]
-    if outline.nests[0].launches > 1:
-        lines.append(Line(f"const long launch = layout[{size + len(sections)}];"))
+    def entry(section: int, name: str) -> str:
+        return f"layout[{table.setdefault((section, name), arrays + len(sections) + len(table))}]"
+
+    lines = [Line(f"{name} += layout[{at}];") for at, (name, _) in enumerate(outline.arrays)]
     if any(nest.bound_to("worker") for nest in outline.nests):
         lines.append(Line("const int worker = get_local_id(0);"))
     for at, (context, section) in enumerate(zip(contexts, sections, strict=True)):
         task = f"get_group_id(0) - {bounds[at]}" if at else "get_group_id(0)"
-        numbers = [Line(f"const long {name} = {next(entries)};") for name in context.numbers]
+        numbers = [Line(f"const long {name} = {entry(at, name)};") for name in context.numbers]
         section = [Line(f"const long task = {task};"), *numbers, *section]
         heading = summary_of(context.nest)
         if len(sections) > 1:

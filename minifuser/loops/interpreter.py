@@ -43,9 +43,14 @@ def interpret(nest: Nest, arrays: Mapping[str, Array] | None = None) -> Iterator
     elements = max(nest.size(*nest.kept, *nest.reduced), *(t.size for t in nest.types.values()))
     if elements > MOST_ELEMENTS:
         raise MinifuserError(f"the interpreter takes {MOST_ELEMENTS:,} elements, not {elements:,}")
-    memory, statements = CheckedMemory(nest.types, arrays or {}), lower(nest)
-    tasks = product(range(nest.launches), range(nest.tasks))
-    return (touch for task in tasks for touch in _run_task(nest, statements, memory, *task))
+    memory = CheckedMemory(nest.types, arrays or {})
+    launches = enumerate(lower(nest, launch) for launch in range(nest.launches))
+    return (
+        touch
+        for launch, statements in launches
+        for task in range(nest.tasks)
+        for touch in _run_task(nest, statements, memory, launch, task)
+    )
 
 
 def _run_task(
@@ -73,21 +78,15 @@ class _Worker:
     memory: CheckedMemory
     thread: Thread
     variables: dict[tuple[str, Shape], Array] = field(default_factory=dict)  # By name and slot.
-    has_returned: bool = False
 
     def run(self, block: tree.Block, place: Place) -> Turns:
         for statement in block:
-            if self.has_returned:
-                return
             match statement:
                 case tree.Loop(_, _, body):
                     for inside in place.inside(statement):
                         yield from self.run(body, inside)
                 case tree.OnlyFirst(axes, body) if all(map(place.is_first_of, axes)):
                     yield from self.run(body, place)
-                case tree.Launch(number, body) if number == self.thread.launch:
-                    yield from self.run(body, place)
-                    self.has_returned = True
                 case tree.Streaming(body):
                     yield from self.run(body, place)
                 case tree.Combine(_, _, axis) if axis.role == "worker":

@@ -20,17 +20,17 @@ from minifuser.loops.buffers import (
     compensated_axes,
     partial_results,
 )
-from minifuser.loops.nest import Access, Axis, Dimension, Nest, Operation, Pass
+from minifuser.loops.nest import Access, Axis, Dimension, Nest, Operation, Pass, Role
 from minifuser.loops.tiles import fill_tiles
 from minifuser.loops.tree import (
     Accumulate,
+    Barrier,
     Block,
     CheckStream,
     Combine,
     Comment,
     Declare,
     Fetch,
-    Launch,
     Let,
     Loop,
     OnlyFirst,
@@ -40,6 +40,7 @@ from minifuser.loops.tree import (
     Store,
     Streaming,
     Verbatim,
+    walk,
 )
 
 
@@ -55,11 +56,14 @@ class Scope:
         return replace(self, held={**self.held, **more})
 
 
-def lower(nest: Nest) -> Block:
+def lower(nest: Nest, launch: int = 0) -> Block:
+    """Only a split reduction has more than one launch. Each of those runs one pass."""
     if nest.verbatim is not None:
         return (Verbatim(nest.verbatim),)
     everything = Pass(nest.reductions, nest.stores)
-    body = _loops(nest, nest.outer_axes, Scope(), everything, lambda at: _passes(nest, at))
+    if nest.split_axis:
+        everything = (*nest.passes, Pass((), nest.last_stores))[launch]
+    body = _loops(nest, nest.outer_axes, Scope(), everything, lambda at: _passes(nest, at, launch))
     body = (*(Declare(cache_for(nest, value)) for value in nest.cached), *body)
     return (Streaming(body),) if nest.streamed else body
 
@@ -79,7 +83,24 @@ def _loops(
     tiles, filling = fill_tiles(nest, axis, _needed(nest, scope, work)) if nest.staged else ({}, ())
     inside = replace(scope.holding(tiles), axes=scope.axes | {axis.name})
     body = (*filling, *_loops(nest, rest, inside, work, innermost))
-    return (*statements, Loop(axis, nest.bound_to(axis.role), body))
+    return (*statements, _loop(nest, axis, body))
+
+
+def _loop(nest: Nest, axis: Axis, body: Block) -> Loop:
+    body = ended_together(nest, body) if axis.is_sequential else body
+    return Loop(axis, nest.bound_to(axis.role), body)
+
+
+def ended_together(nest: Nest, block: Block) -> Block:
+    """If workers wait for one another in the body of a loop or an `if`, they end it together.
+
+    Otherwise one could refill a tile that another still reads. PoCL 3 needs it too: it may hang or
+    write out of bounds if the workers part ways after the last barrier of such a body.
+    """
+    for each in walk(block) if nest.workers > 1 else ():
+        if isinstance(each, Barrier) or (isinstance(each, Combine) and each.axis.role == "worker"):
+            return (*block, Barrier())
+    return block
 
 
 def _computed(nest: Nest, scope: Scope, work: Pass) -> tuple[list[Statement], Scope]:
@@ -116,38 +137,46 @@ def _needed(nest: Nest, scope: Scope, work: Pass) -> list[Operation]:
     return [nest.by_name[each.name] for each in backward_slice(operations, work.wanted)]
 
 
-def _passes(nest: Nest, scope: Scope, number: int = 0) -> Block:
-    """The passes from this one on, and then the stores that come after them."""
-    if number == len(nest.passes):
-        return _last_stores(nest, scope)
-    work = nest.passes[number]
-    statements, scope = _computed(nest, scope, work)
-    names = " and ".join(reduction.name for reduction in work.reductions)
-    statements.append(
-        Comment(f"Pass {number} over the row: {f'find {names}' if names else 'store it'}.")
-    )
-    totals = {each: accumulator(each, nest.inner_axes) for each in work.reductions}
-    reduced = _reduce(nest.in_pass(number), scope, number, totals)
+def _passes(nest: Nest, scope: Scope, launch: int) -> Block:
+    """The passes over a row, and then the stores that come after them."""
+    statements: list[Statement] = []
+    for number, work in enumerate(nest.passes):
+        totals = {each: accumulator(each, nest.inner_axes) for each in work.reductions}
+        names = " and ".join(reduction.name for reduction in totals)
+        if number < launch:
+            statements += [Comment(f"Combine the parts of {names}."), *_from_parts(nest, totals)]
+        else:
+            hoisted, scope = _computed(nest, scope, work)
+            aim = f"find {names}" if names else "store it"
+            statements += [*hoisted, Comment(f"Pass {number} over the row: {aim}.")]
+            statements += _reduce(nest.in_pass(number), scope, number, totals)
+            if nest.split_axis and totals:
+                return (*statements, *_to_parts(nest, totals))
+        scope = _after_pass(nest, scope, work, totals)
 
+    # If the last launch only stores the results, just one part needs to combine them. But a tile's
+    # barrier is not put inside an `if`, which PoCL 3 gets wrong.
+    if nest.split_axis and launch == len(nest.passes) and not nest.staged:
+        return (OnlyFirst((nest.split_axis,), (*statements, *_last_stores(nest, scope, "worker"))),)
+    return (*statements, *_last_stores(nest, scope, "worker", "task"))
+
+
+def _after_pass(nest: Nest, scope: Scope, work: Pass, totals: dict[Operation, Buffer]) -> Scope:
+    """Its results can be used, and so can what it has cached."""
     cached = {each.name for each in _needed(nest, scope, work)}.intersection(nest.cached)
     scope = scope.holding({name: cache_for(nest, name) for name in cached})
     scope = scope.holding({each.name: total for each, total in totals.items() if total.axes})
-    scope = replace(scope, known=scope.known | {t.name for t in totals.values() if not t.axes})
-    later = _passes(nest, scope, number + 1)
-    if nest.split_axis and totals:
-        return (*statements, *_across_tasks(nest, number, totals, reduced, later))
-    return (*statements, *reduced, *later)
+    return replace(scope, known=scope.known | {t.name for t in totals.values() if not t.axes})
 
 
-def _last_stores(nest: Nest, scope: Scope) -> Block:
+def _last_stores(nest: Nest, scope: Scope, *roles: Role) -> Block:
+    """Of those that share a row in these roles, the first stores its results."""
     if not nest.last_stores:
         return ()
-    kept = [axis for axis in nest.inner_axes if axis.is_kept]
     work = Pass((), nest.last_stores)
-    # The last launch of a split reduction has left out the other tasks already, if it only stores.
-    roles = ("worker",) if nest.passes and nest.passes[-1].reductions else ("worker", "task")
-    sharing = tuple(axis for axis in nest.axes if not axis.is_kept and axis.role in roles)
+    sharing = tuple(a for a in nest.axes if not a.is_kept and a.role in roles)
     stores = (OnlyFirst(sharing, _stores(nest, work)),) if sharing else _stores(nest, work)
+    kept = [axis for axis in nest.inner_axes if axis.is_kept]
     return _loops(nest, kept, scope, work, lambda _: stores)
 
 
@@ -203,43 +232,35 @@ def _each_result(nest: Nest, axes: Sequence[Axis], statements: Iterable[Statemen
     body = tuple(statements)
     for axis in reversed(axes):
         if body and axis.is_kept and axis.role != "lanes":
-            body = (Loop(axis, nest.bound_to(axis.role), body),)
+            body = (_loop(nest, axis, body),)
     return body
 
 
 # Rule 3, for tasks. `Combine` does it for lanes and workers.
 
 
-def _across_tasks(
-    nest: Nest, number: int, totals: dict[Operation, Buffer], reduced: Block, later: Block
-) -> Block:
-    """Tasks cannot wait for one another. So each saves its result, and the launch ends.
+def _to_parts(nest: Nest, totals: dict[Operation, Buffer]) -> Block:
+    """Tasks cannot wait for one another. So each saves its result, and the launch ends."""
+    saves = (Save(partial_results(nest, each), total) for each, total in totals.items())
+    saving = _each_result(nest, nest.inner_axes, saves)
+    sharing = tuple(axis for axis in nest.bound_to("worker") if not axis.is_kept)
+    return (OnlyFirst(sharing, saving),) if sharing else saving
 
-    In the later launches, each task first combines all those results. It takes them in order, so a
-    sum never varies from one run to the next.
-    """
+
+def _from_parts(nest: Nest, totals: dict[Operation, Buffer]) -> Block:
+    """A later launch takes the parts in order, so a sum never varies from one run to the next."""
     split, lost = nest.split_axis, _lost(totals)
     assert split is not None
     part = Axis("part", Dimension("part", "reduced", f"tasks_{split.name}"))
-    saves: list[Statement] = []
-    updates: list[Statement] = []
+    updates = []
     for each, total in totals.items():
         own = partial_results(nest, each)
         others = own._replace(axes=tuple(part if axis == split else axis for axis in own.axes))
-        saves.append(Save(own, total))
         updates.append(Accumulate(each, total, others, lost.get(each)))
-
-    saving = _each_result(nest, nest.inner_axes, saves)
-    if sharing := tuple(axis for axis in nest.bound_to("worker") if not axis.is_kept):
-        saving = (OnlyFirst(sharing, saving),)
-    combining = (
+    return (
         *(Declare(buffer, each) for each, buffer in (*totals.items(), *lost.items())),
         *_each_result(nest, nest.inner_axes, [Loop(part, (), tuple(updates))]),
-        *later,
     )
-    if number + 1 == len(nest.passes):  # All that is left is to store results, which one part does.
-        combining = (OnlyFirst((split,), combining),)
-    return (Launch(number, (*reduced, *saving)), *combining)
 
 
 # Hints.

@@ -42,7 +42,10 @@ class _Text(NamedTuple):
 
 
 def format_nest(nest: Nest) -> str:
-    return "\n".join(_block(nest, lower(nest), {}))
+    texts = ["\n".join(_block(nest, lower(nest, launch), {})) for launch in range(nest.launches)]
+    if nest.split_axis:
+        texts = [f"# Launch {launch}\n{text}" for launch, text in enumerate(texts)]
+    return "\n".join(texts)
 
 
 def _block(nest: Nest, block: tree.Block, inlined: dict[str, _Text]) -> Iterator[str]:
@@ -50,7 +53,7 @@ def _block(nest: Nest, block: tree.Block, inlined: dict[str, _Text]) -> Iterator
     inlined = dict(inlined)
     run: list[str] = []
     reads = Counter(name for statement in block for name in _reads(statement))
-    bodies = (each for statement in block for each in _walk(getattr(statement, "body", ())))
+    bodies = (each for statement in block for each in tree.walk(getattr(statement, "body", ())))
     hoisted = {name for statement in bodies for name in _reads(statement)}
     for statement in block:
         if not isinstance(statement, tree.Let):
@@ -71,12 +74,6 @@ def _shortened(lines: list[str]) -> list[str]:
     if len(lines) <= MOST_LINES_IN_A_ROW:
         return lines
     return [*lines[:4], f"# ... and {len(lines) - 6:,} more lines", *lines[-2:]]
-
-
-def _walk(block: tree.Block) -> Iterator[tree.Statement]:
-    for statement in block:
-        yield statement
-        yield from _walk(getattr(statement, "body", ()))
 
 
 def _reads(statement: tree.Statement) -> tuple[str, ...]:
@@ -146,8 +143,6 @@ def _statement(nest: Nest, statement: tree.Statement, inlined: dict[str, _Text])
         case tree.OnlyFirst(axes, body):
             who = (f"first_{axis.role}_of({axis.name})" for axis in axes)
             yield from nested(f"if {' and '.join(who)}:", body)
-        case tree.Launch(number, body):
-            yield from (*nested(f"if launch == {number}:", body), "    return")
         case tree.Fetch(access, dimension, distance):
             yield f"prefetch({_element(nest, access, **{dimension: distance})})"
         case tree.Comment(text) if len(nest.passes) > 1:

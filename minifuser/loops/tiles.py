@@ -20,11 +20,7 @@ def fill_tiles(nest: Nest, axis: Axis, needed: list[Operation]) -> tuple[dict[st
     stages = [each for each in nest.staged if each.inside == axis.name and each.load in names]
     tiles = {stage.load: tile_for(nest, stage) for stage in stages}
     copies = tuple(loop for tile in tiles.values() for loop in _copy(nest, tile))
-    if not copies or nest.workers == 1:
-        return tiles, copies
-    # A worker must not refill a tile that another still reads, nor read one that is not full yet.
-    is_refilled = axis.role != "task"
-    return tiles, (*[Barrier()] * is_refilled, *copies, Barrier())
+    return tiles, (*copies, Barrier()) if copies and nest.workers > 1 else copies
 
 
 def _copy(nest: Nest, tile: Tile) -> Block:

@@ -6,6 +6,7 @@ interpreter.py runs them. A statement names the value that it is about, which li
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from minifuser.loops.buffers import Buffer, Tile
@@ -98,14 +99,6 @@ class OnlyFirst:
 
 
 @dataclass(frozen=True)
-class Launch:
-    """In the launch with this number, run the body and stop. Later launches skip it."""
-
-    number: int
-    body: Block
-
-
-@dataclass(frozen=True)
 class Fetch:
     """A prefetch."""
 
@@ -141,5 +134,12 @@ class Verbatim:
 
 Statement = (
     Loop | Let | Store | Declare | Save | Accumulate | Combine | Copy | Spread | Barrier | OnlyFirst
-) | (Launch | Fetch | Streaming | CheckStream | Comment | Verbatim)
+) | (Fetch | Streaming | CheckStream | Comment | Verbatim)
 Block = tuple[Statement, ...]
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Every statement, with those inside it."""
+    for statement in block:
+        yield statement
+        yield from walk(getattr(statement, "body", ()))

@@ -79,6 +79,10 @@ def random_steps(nest, seed):
     if random.random() < 0.5:
         chosen = tuned(nest, random.choice(["cpu", "cpu", "gpu"]))
         nest = random.choice((chosen[0] if chosen else plain_gpu(nest)).history)
+    elif random.random() < 0.5:  # Barriers inside loops are where drivers go wrong.
+        axis = random.choice(nest.reduced or nest.kept)
+        with suppress(loops.ScheduleError):
+            nest = loops.bind(loops.split(nest, axis, random.choice([2, 4, 8])), axis, "worker")
     for _ in range(random.choice([6, 15, 40])):
         with suppress(loops.ScheduleError):
             nest = random_step(nest, random)

@@ -130,3 +130,28 @@ def test_a_static_module_uses_the_schedule_for_other_sizes_too():
         assert_same(runtime(whole(77)), -whole(77))
     assert (grown.builds, grown.launches) == (0, 1)
     assert mf.explain(runtime, whole(77)).kernels[0].variants[0].name == "given"
+
+
+def test_two_workers_may_meet_at_barriers_inside_a_loop():
+    """The rows are serial, and a tile is refilled. PoCL 3 has hung or aborted on such loops."""
+
+    def schedule(nest):
+        return stage(bind(split(nest, "r", 2), "r", "worker"), "in_0", inside="r1")
+
+    def program(x):
+        return (x - x.max(1, keepdims=True)).sum(1)
+
+    check(program, whole(5, 19), options=scheduled(schedule))
+
+
+@pytest.mark.small
+def test_in_place_a_worker_may_overwrite_what_another_has_staged():
+    def schedule(nest):
+        nest = split(split(nest, "i", 16), "i", 4)
+        return stage(bind(nest, "i2", "worker"), "in_0", inside="i1")
+
+    def program(x):
+        x *= x
+
+    (kernel,) = check(program, whole(37), options=scheduled(schedule)).kernels
+    assert kernel.overwrites and "CLK_GLOBAL_MEM_FENCE" in kernel.source

@@ -56,6 +56,7 @@ CASES = {
     "colours": (mix, lambda n: (whole(53 * n, 3), whole(3)), "flat rows", "plain"),
     "weights": (mix, lambda n: (whole(53 * n, 7), whole(53 * n, 1)), "flat rows", "plain"),
     "blocks": (mix, lambda n: (whole(37 * n, 3, 3), whole(37 * n, 1, 3)), "flat rows", "plain"),
+    "wide blocks": (mix, lambda n: (whole(17 * n, 10, 5), whole(10, 1)), "flat rows", "plain"),
     "transposed": (mix, lambda n: (whole(29 * n, 47), turned(29 * n, 47)), "tiles", "tiles"),
     "batch": (mix, lambda n: (whole(19, 2 * n, 33), turned(19, 2 * n, 33)), "tiles", "tiles"),
     "rows": (two_rounds(1), lambda n: (whole(9 * n, 37),), "rows", "plain"),
@@ -184,7 +185,7 @@ def test_a_recipe_that_the_device_has_no_room_for_gives_way_to_the_plain_one():
 
 def test_a_step_is_lowered_only_when_asked_for_and_once_for_all_sizes(monkeypatch):
     lowered = []
-    monkeypatch.setattr(source, "lower", lambda nest: lowered.append(nest) or lower(nest))
+    monkeypatch.setattr(source, "lower", lambda *given: lowered.append(given) or lower(*given))
     kernels = [kernel_of(lambda x: softmax(x * 0.3719), noise(rows, 700)) for rows in (500, 900)]
     assert len(kernels[0].steps) > 2 and len(lowered) == 1
     assert kernels[0].steps[0].source == kernels[1].steps[0].source and len(lowered) == 2

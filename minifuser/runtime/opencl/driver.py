@@ -43,6 +43,8 @@ def opencl() -> Any:
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
     _announce_intel_runtime()
+    # PoCL 3 compiles a work group of two in a way of its own, which aborts on some barriers.
+    os.environ.setdefault("POCL_FULL_REPLICATION_THRESHOLD", "1")
     _keep_freed_pages()
     import pyopencl
 

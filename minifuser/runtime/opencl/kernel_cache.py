@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.codegen.source import ENTRY_POINT
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph, Node
 from minifuser.ir.symbol import FUSION_GROUP
@@ -46,11 +45,12 @@ def _constant(node: Node) -> object:
 
 
 @lru_cache(maxsize=MAX_KERNELS)
-def built_kernel(source: str, device: Device) -> Any:
-    """A `pyopencl.Kernel`. Hold the driver's lock, so that two threads do not both build it."""
+def built_kernel(source: str, entry_points: tuple[str, ...], device: Device) -> list[Any]:
+    """A `pyopencl.Kernel` for each. Hold the driver's lock, or two threads may both build them."""
     cl = opencl()
     options = ["-cl-std=CL1.2", "-w"]  # PoCL would warn about wide vectors on standard error.
     if device._handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
     count("builds")
-    return cl.Kernel(build_program(device._context, source, options), ENTRY_POINT)
+    program = build_program(device._context, source, options)
+    return [cl.Kernel(program, name) for name in entry_points]

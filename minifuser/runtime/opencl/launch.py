@@ -39,8 +39,8 @@ class Launcher:
         # Without a local size, PoCL would compile again for each global size.
         self._local_size = (kernel.group_size,)
         self._global_size = (kernel.work_groups * kernel.group_size,)
-        self._offsets: tuple[int, ...] | None = None  # Those that `_tables` were made for.
-        self._tables: list[Any] = []
+        self._offsets: tuple[int, ...] | None = None  # Those that `_layout` was made for.
+        self._layout: Any = None
         self.held: Any = None  # A static module's own, which the cache cannot drop.
 
     def check_sizes(self) -> None:
@@ -53,7 +53,7 @@ class Launcher:
 
     def build(self) -> Any:
         """Hold the driver's lock."""
-        return built_kernel(self.kernel.source, self.device)
+        return built_kernel(self.kernel.source, self.kernel.entry_points, self.device)
 
     def run(self, operands: Sequence[Array]) -> None:
         """Run it on NumPy arrays, the inputs and then the outputs, without copying them.
@@ -91,24 +91,23 @@ class Launcher:
         cl, kernel = opencl(), self.kernel
         if not kernel.work_groups:
             return
-        built = self.held or self.build()
+        functions = self.held or self.build()
         if offsets != self._offsets:
-            self._tables = [self._table(offsets, launch) for launch in range(kernel.launches)]
-            self._offsets = offsets
-        if kernel.launches > 1:
+            self._layout, self._offsets = self._table(offsets), offsets
+        if len(functions) > 1:
             scratch = cl.Buffer(self.device._context, cl.mem_flags.READ_WRITE, kernel.scratch_bytes)
             arguments = [*arguments, scratch]
-        set_argument = built.set_arg
-        for position, argument in enumerate(arguments):
-            set_argument(position, argument)
-        for table in self._tables:
-            set_argument(len(arguments), table)
-            cl.enqueue_nd_range_kernel(queue, built, self._global_size, self._local_size)
+        for function in functions:
+            set_argument = function.set_arg
+            for position, argument in enumerate(arguments):
+                set_argument(position, argument)
+            set_argument(len(arguments), self._layout)
+            cl.enqueue_nd_range_kernel(queue, function, self._global_size, self._local_size)
         count("launches")
 
-    def _table(self, offsets: tuple[int, ...], launch: int) -> Any:
+    def _table(self, offsets: tuple[int, ...]) -> Any:
         """A buffer or a pointer, like the arrays: pyopencl is slow to go from one to the other."""
-        cl, table = opencl(), np.array(self.kernel.layout_for(offsets, launch), np.int64)
+        cl, table = opencl(), np.array(self.kernel.layout_for(offsets), np.int64)
         if not offsets:
             return cl.SVM(table)
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR

@@ -21,8 +21,8 @@ void fused(
 
     // Each work item reduces one row, with the other 127 of its group.
     const long task = get_group_id(0);
-    const long in_0_stride_i = layout[2];
-    const long size_r = layout[3];
+    const long in_0_stride_i = layout[3];
+    const long size_r = layout[4];
     const long i = task;
 
     // Pass 0 over the row: find max_1.

@@ -27,12 +27,12 @@ void fused(
 
     // Each work item computes a block of elements.
     const long task = get_group_id(0);
-    const long in_1_stride_j = layout[3];
-    const long size_i = layout[4];
-    const long size_j = layout[5];
-    const long in_0_stride_i = layout[6];
-    const long out_0_stride_i = layout[7];
-    const long tasks_j1 = layout[8];
+    const long in_1_stride_j = layout[4];
+    const long size_i = layout[5];
+    const long size_j = layout[6];
+    const long in_0_stride_i = layout[7];
+    const long out_0_stride_i = layout[8];
+    const long tasks_j1 = layout[9];
     const long i1 = task / tasks_j1 * 32;
     const long j1 = task % tasks_j1 * 32;
     {

@@ -18,10 +18,10 @@ void fused(
 
     // Each work item computes a block of elements, 16 at a time.
     const long task = get_group_id(0);
-    const long in_0_stride_i = layout[3];
-    const long out_0_stride_i = layout[4];
-    const long size_j = layout[5];
-    const long tasks_j1 = layout[6];
+    const long in_0_stride_i = layout[4];
+    const long out_0_stride_i = layout[5];
+    const long size_j = layout[6];
+    const long tasks_j1 = layout[7];
     const long i = task / tasks_j1;
     const long j1 = task % tasks_j1 * 4096;
     const long j2_stop = min(j1 + 4096, size_j);

@@ -37,11 +37,11 @@ void fused(
 
     // Each work item reduces a block of rows, 16 elements at a time.
     const long task = get_group_id(0);
-    const long in_0_stride_i = layout[2];
-    const long size_r = layout[3];
-    const long out_0_stride_i = layout[4];
-    const long step_i1 = layout[5];
-    const long size_i = layout[6];
+    const long in_0_stride_i = layout[3];
+    const long size_r = layout[4];
+    const long out_0_stride_i = layout[5];
+    const long step_i1 = layout[6];
+    const long size_i = layout[7];
     const long i1 = task * step_i1;
     const long i_stop = min(i1 + step_i1, size_i);
     for (long i = i1; i < i_stop; i++) {
