@@ -42,6 +42,9 @@ def loop_lines(context: Context, loop: Loop, body: list[Line]) -> list[Line]:
         ]
     if axis.role == "unrolled":
         lines.append(Line("#pragma unroll"))
+        if axis.fixed_length is None:  # The driver must know the count, so spare steps get a guard.
+            body = braced(f"if ({_counter(axis)} < {stop})", body)
+            stop = f"{start} + {axis.most_length}".removeprefix("0 + ")
     elif context.lanes == 1 and not (axis.is_kept and any(isinstance(x, Loop) for x in loop.body)):
         # Only the schedule may vectorise. Intel's compiler would reorder a product of floats.
         lines.append(Line("#pragma clang loop vectorize(disable)"))

@@ -34,7 +34,7 @@ def interpret(nest: Nest, arrays: Mapping[str, Array] | None = None) -> Iterator
     """Yield who touches which element, in order. The outputs are filled as it goes.
 
     `arrays` has `in_0`, `out_0` and so on, each with the shape and strides that the nest was made
-    for. Any that is left out is made of zeros. An access out of bounds, or a race, is an error.
+    for. Without it, they are all made of zeros. An access out of bounds, or a race, is an error.
     """
     if not isinstance(nest, Nest):
         raise MinifuserError(f"interpret takes one of a step's nests, not {type(nest).__name__}")
@@ -43,6 +43,9 @@ def interpret(nest: Nest, arrays: Mapping[str, Array] | None = None) -> Iterator
     elements = max(nest.size(*nest.kept, *nest.reduced), *(t.size for t in nest.types.values()))
     if elements > MOST_ELEMENTS:
         raise MinifuserError(f"the interpreter takes {MOST_ELEMENTS:,} elements, not {elements:,}")
+    used = (access.array for access in (*nest.loads, *nest.stores) if access.array)
+    if arrays is not None and (missing := [name for name in used if name not in arrays]):
+        raise MinifuserError(f"the array {missing[0]} is missing")
     memory = CheckedMemory(nest.types, arrays or {})
     launches = enumerate(lower(nest, launch) for launch in range(nest.launches))
     return (

@@ -93,11 +93,8 @@ def _flattened(nest: Nest, rows: Axis, *short: Axis) -> Iterator[str]:
 def _unrolled(nest: Nest) -> Iterator[str]:
     unrolled = nest.bound_to("unrolled")
     for axis in unrolled:
-        if axis.fixed_length is None or axis.most_steps is None:
-            yield (
-                f"an unrolled axis needs a fixed number of steps, but that of {axis.name} varies. "
-                "Split it with the tail 'step back', or specialise it"
-            )
+        if axis.most_steps is None:
+            yield f"each step of {axis.name} is to be written out, but it has no limit. {_NO_LIMIT}"
     if (copies := math.prod(axis.most_steps or 1 for axis in unrolled)) > MOST_UNROLLED:
         yield f"{unrolled[-1].name} makes {copies:,} copies of the body, over {MOST_UNROLLED}"
 
@@ -140,21 +137,24 @@ def _tails(nest: Nest) -> Iterator[str]:
         family = [each for each in nest.axes if each.dimension == axis.dimension]
         inner = family[family.index(axis) + 1]
         if not axis.is_sequential or any(each.role == "worker" for each in family):
-            yield f"{axis.name} steps back, so two tasks or workers would store the same elements"
+            yield (
+                f"{axis.name} steps back, so two tasks or workers would store the same elements. "
+                "Give tasks blocks of their own, and step back only inside those"
+            )
         if (not axis.is_kept or nest.is_in_place) and inner.role != "lanes":
             harm = "overwritten" if axis.is_kept else "counted"
             yield (
                 f"{axis.name} steps back over elements that are {harm} already, and only lanes "
                 f"can leave those out. Use vectorise() on {inner.name}"
             )
-        if (length := shortest_block(nest, axis)) < nest.value(axis.step):
+        if (length := _shortest_block(nest, axis)) < nest.value(axis.step):
             yield (
                 f"{axis.name} cannot step back to take {axis.step} elements, because a block of "
-                f"{axis.dimension.name} has only {length}"
+                f"{axis.dimension.name} has only {length}. Use other blocks, or the tail 'shorten'"
             )
 
 
-def shortest_block(nest: Nest, axis: Axis) -> int:
+def _shortest_block(nest: Nest, axis: Axis) -> int:
     """The fewest elements that the axis may have to stay within: a task's, or a tile's."""
     tiles = [each.outer for stage in nest.staged for each in tile_for(nest, stage).ranges]
     lengths, outer = [nest.size(axis.dimension.name)], axis.outer
@@ -169,10 +169,8 @@ def _staged(nest: Nest) -> Iterator[str]:
     names = [axis.name for axis in nest.axes]
     for stage in nest.staged:
         tile = tile_for(nest, stage)
-        around, inside = (
-            nest.axes[: (at := names.index(stage.inside)) + 1],
-            nest.axes[at + 1 :],
-        )
+        cut = names.index(stage.inside) + 1
+        around, inside = nest.axes[:cut], nest.axes[cut:]
         for axis in (each for each in around if each.role in ("worker", "lanes")):
             yield f"all workers and lanes fill a tile together, so {axis.name} must be inside it"
         for axis in (each for each in inside if each.role == "task"):

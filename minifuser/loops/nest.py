@@ -23,6 +23,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from minifuser.errors import ScheduleError
 from minifuser.ir import TensorType
 from minifuser.ir.types import DType
 from minifuser.ops.table import lookup
@@ -354,7 +355,12 @@ class Nest:
 
     def size(self, *dimensions: str) -> int:
         """How many elements these dimensions have together."""
-        return math.prod([self.numbers[f"size_{name}"] for name in dimensions])
+        try:
+            return math.prod([self.numbers[f"size_{name}"] for name in dimensions])
+        except KeyError:
+            choices = ", ".join(map(repr, (*self.kept, *self.reduced)))
+            call = f"nest.size({', '.join(map(repr, dimensions))})"
+            raise ScheduleError(call, f"the dimensions are {choices}") from None
 
     def stride(self, access: Access, dimension: str) -> int:
         """How many elements apart in memory two neighbours along a dimension are."""

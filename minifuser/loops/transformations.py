@@ -67,7 +67,10 @@ def split(
     call = _Call("split", nest, axis, factor, **keywords)
     old, factor = call.serial_axis(axis), call.whole("the factor", factor)
     most = factor if fixed else at_most and call.whole("at_most", at_most, least=factor)
-    new, step = _around(call, old, tail), call.whole("the step", factor * nest.value(old.step))
+    new, step = (
+        _around(call, old, tail),
+        call.whole("the factor times the old step", factor * nest.value(old.step)),
+    )
     is_fixed = fixed and isinstance(old.step, int)
     if new.steps_back and not is_fixed:
         raise call.error(f"only a fixed step can step back, and that of {new.name} is not")
@@ -186,7 +189,8 @@ def bound(nest: Nest, axis: str, at_most: int) -> Nest:
     """Let the source rely on a limit for a dimension's size. Smaller sizes share the kernel."""
     call = _Call("bound", nest, axis, at_most)
     dimension = call.axis(axis).dimension
-    most = call.whole("the limit", at_most, least=max(nest.size(dimension.name), 1))
+    if (most := call.whole("the limit", at_most)) < (size := nest.size(dimension.name)):
+        raise call.error(f"{dimension.name} has {size:,} elements, which is over the limit")
     most = most if dimension.most is None else min(most, dimension.most)
     sentence = f"The source may rely on {dimension.name} having at most {most:,} elements."
     return call.checked(sentence, axes=_with(nest.axes, dimension._replace(most=most)))
@@ -321,8 +325,10 @@ class _Call:
 
     def one_of(self, what: str, given: Any, choices: Iterable[Any]) -> None:
         if given not in (choices := tuple(choices)):
-            listed = ", ".join(map(repr, choices)) or "none"
-            raise self.error(f"{given!r} cannot be {what}. The choices are {listed}")
+            listed = f"The choices are {', '.join(map(repr, choices))}"
+            raise self.error(
+                f"{given!r} cannot be {what}. {listed if choices else 'There is none'}"
+            )
 
     def whole(self, what: str, number: Any, least: int = 1) -> int:
         if not isinstance(number, int | np.integer) or not least <= number <= MOST_STEP:
@@ -334,6 +340,8 @@ class _Call:
         return int(number)
 
     def axis(self, name: str) -> Axis:
+        if not isinstance(name, str):
+            raise self.error("an axis is a name such as 'i', and each is an argument of its own")
         self.one_of("the axis", name, self.nest.named_axes)
         return self.nest.axis(name)
 

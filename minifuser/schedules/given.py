@@ -32,9 +32,16 @@ SCHEDULE_PART = "schedule"
 
 def given_schedule(schedule: Callable[[Nest], object], nest: Nest) -> Choice | None:
     """A schedule that returns `NotImplemented` leaves this nest to the compiler."""
-    if (result := schedule(nest)) is NotImplemented:
-        return None
     name = getattr(schedule, "__name__", "given")
+    try:
+        result = schedule(nest)
+    except MinifuserError:
+        raise
+    except Exception as error:  # `jit` would fall back to NumPy, and the schedule would seem right.
+        problem = ScheduleError(name, f"it raised {type(error).__name__}: {error}")
+        raise problem.with_traceback(error.__traceback__) from None
+    if result is NotImplemented:
+        return None
     if not isinstance(result, Nest):
         raise ScheduleError(name, f"a schedule returns a nest, not {type(result).__name__}")
     if result.history[0] is not nest:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
+from minifuser.errors import ScheduleError
 from minifuser.loops.nest import Access, Nest
 from minifuser.loops.transformations import as_one_step, bind, split, stage
 from minifuser.schedules.blocks import in_order, outermost, part_of_row, split_reduction
@@ -38,9 +41,11 @@ def tiles(nest: Nest, across: str, loads: list[Access], along: str, side: int) -
     rows = max(workers_for(nest) // side, 1)
     shared = bind(bind(split(nest, across, rows), across, "worker"), along, "worker")
     why = f"The workers take {rows} rows of the tile at a time, so that their stores coalesce."
-    nest = staged = as_one_step(nest, shared, "workers", why)
-    for load in loads:
-        staged = stage(staged, load.name, inside=tasks[-1])
+    nest = as_one_step(nest, shared, "workers", why)
+    staged = stage(nest, loads[0].name, inside=tasks[-1])
+    with suppress(ScheduleError):  # When local memory is full, the rest are read where they lie.
+        for load in loads[1:]:
+            staged = stage(staged, load.name, inside=tasks[-1])
     why = (
         f"The workers copy the tile of {loads[0].name} along its own rows, so that those loads "
         "coalesce too. After a barrier, they read the copy down its columns."

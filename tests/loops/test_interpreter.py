@@ -9,6 +9,8 @@ from minifuser.loops.nest import linked
 from minifuser.loops.tree import Comment
 from nests import naive_nest, whole
 
+ARRAYS = dict.fromkeys(["in_0", "in_1", "out_0"], whole(4, 6))
+
 
 def transposing(rows=4, columns=6):
     return naive_nest(lambda a, b: a + b.T, whole(rows, columns), whole(columns, rows))
@@ -90,8 +92,9 @@ def test_an_access_past_the_end_or_in_a_gap_is_out_of_bounds():
 @pytest.mark.parametrize(
     ("arrays", "words"),
     [
-        ({"x": whole(4, 6)}, "there is no array 'x'; they are in_0, in_1, out_0"),
-        ({"in_1": whole(4, 6)}, r"in_1 must be an array of the type f32\[4,6, strides=\[1,4\]\]"),
+        ({"in_0": whole(4, 6)}, "the array in_1 is missing"),
+        ({**ARRAYS, "x": whole(4, 6)}, "there is no array 'x'; they are in_0, in_1, out_0"),
+        (ARRAYS, r"in_1 must be an array of the type f32\[4,6, strides=\[1,4\]\]"),
     ],
 )
 def test_the_arrays_must_be_those_of_the_nest(arrays, words):

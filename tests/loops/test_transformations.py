@@ -57,7 +57,10 @@ ILLEGAL = [
     ("rows", lambda n: merge(n, "i", "r"), "r and i must be both kept or both reduced"),
     ("turned", lambda n: merge(n, "j", "i"), "each directly inside the one before"),
     ("turned", lambda n: merge(split(n, "i", 1), "i", "j"), "i is split"),
-    ("rows", lambda n: bound(n, "r", 36), "the limit must be a whole number from 37"),
+    ("rows", lambda n: bound(n, "r", 36), "r has 37 elements, which is over the limit"),
+    ("rows", lambda n: reorder(n, ["r", "i"]), "each is an argument of its own"),
+    ("turned", lambda n: n.size("r"), r"nest.size\('r'\): the dimensions are 'i', 'j'"),
+    ("turned", lambda n: cache(n, "add_2"), "There is none"),
     # Tasks and workers.
     ("turned", lambda n: bind(n, "j", "task"), "tasks must be the outermost axes, but j is inside"),
     ("rows", lambda n: bind(bind(split(n, "i", 4), "i1", "task"), "i", "task"), "one axis of task"),
@@ -81,7 +84,7 @@ ILLEGAL = [
     ("rows", lambda n: vectorise(vectorise(n, "r"), "i"), "only if nothing is reduced"),
     ("colours", lambda n: flatten(n, "j"), "inside one that is vectorised already"),
     ("colours", lambda n: flatten(vectorise(n, "i"), "j"), "only if i always has 16 elements"),
-    ("rows", lambda n: bind(split(n, "i", 4), "i", "unrolled"), "that of i varies"),
+    ("rows", lambda n: bind(n, "i", "unrolled"), "step of i is to be written out, but it has no l"),
     (
         "turned",
         lambda n: bind(bind(specialise(specialise(n, "i"), "j"), "i", "unrolled"), "j", "unrolled"),

@@ -60,6 +60,7 @@ def test_a_schedule_may_leave_a_nest_to_the_compiler():
     ("schedule", "words"),
     [
         (lambda nest: bind(nest, "i", "lanes"), "a vector has 16 lanes, but i may be longer"),
+        (lambda nest: nest.split("i", 4), "it raised AttributeError: .* no attribute 'split'"),
         (lambda nest: None, "a schedule returns a nest, not NoneType"),
         (lambda nest: OTHER, "must be made from the nest that it was given"),
     ],
@@ -155,3 +156,11 @@ def test_in_place_a_worker_may_overwrite_what_another_has_staged():
 
     (kernel,) = check(program, whole(37), options=scheduled(schedule)).kernels
     assert kernel.overwrites and "CLK_GLOBAL_MEM_FENCE" in kernel.source
+
+
+@pytest.mark.small
+def test_an_unrolled_block_may_be_cut_short():
+    def schedule(nest):
+        return bind(bind(split(nest, "i", 4), "i1", "task"), "i", "unrolled")
+
+    check(product, whole(17, 5), whole(5, 3), options=scheduled(schedule))

@@ -189,3 +189,10 @@ def test_a_step_is_lowered_only_when_asked_for_and_once_for_all_sizes(monkeypatc
     kernels = [kernel_of(lambda x: softmax(x * 0.3719), noise(rows, 700)) for rows in (500, 900)]
     assert len(kernels[0].steps) > 2 and len(lowered) == 1
     assert kernels[0].steps[0].source == kernels[1].steps[0].source and len(lowered) == 2
+
+
+def test_a_gpu_stages_as_many_tiles_as_fit():
+    graph = mf.explain(lambda a, b, c: a + b.T + c.T, *noise(3, 400, 400)).steps[0].graph
+    small = Target("gpu", local_memory_bytes=5000)
+    (kernel,) = compile_graph("f", graph, small, mf.Options(), {}).kernels
+    assert kernel.variants[0].name == "tiles" and kernel.source.count("__local") == 1
