@@ -93,7 +93,7 @@ def test_an_access_past_the_end_or_in_a_gap_is_out_of_bounds():
     ("arrays", "words"),
     [
         ({"in_0": whole(4, 6)}, "the array in_1 is missing"),
-        ({**ARRAYS, "x": whole(4, 6)}, "there is no array 'x'; they are in_0, in_1, out_0"),
+        ({"x": whole(4, 6), **ARRAYS}, "there is no array 'x'; they are in_0, in_1, out_0"),
         (ARRAYS, r"in_1 must be an array of the type f32\[4,6, strides=\[1,4\]\]"),
     ],
 )
