@@ -50,14 +50,10 @@ def stream_store(context: Context, store: Access, vector: str, address: str) -> 
 def check_lines(context: Context, check: CheckStream) -> list[Line]:
     """The output must be clear of each input that moves in step with it."""
     nest, store = context.nest, check.store
-    itemsize = nest.by_name[store.value].dtype.itemsize
+    sizes = {each.name: each.dtype.itemsize for each in nest.operations}
     lines: list[Line] = []
     for load in nest.loads if context.streamed else ():
-        if (
-            load.array
-            and nest.lies_flat(load)
-            and nest.by_name[load.value].dtype.itemsize == itemsize
-        ):
+        if load.array and nest.lies_flat(load) and sizes[load.value] == sizes[store.value]:
             starts = (f"(size_t)({_address(context, x, check.dimensions)})" for x in (store, load))
             test = context.call("is_clear", context.stored_type(store), *starts)
             lines.append(Line(f"{store.name}_may_stream {'&=' if lines else '='} {test};"))

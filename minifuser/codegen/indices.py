@@ -36,10 +36,8 @@ def loop_lines(context: Context, loop: Loop, body: list[Line]) -> list[Line]:
         index = position_of([(start, "1")] * bool(axis.outer) + [(_share(context, loop), step)])
         return [*lines, _index(name, index), *braced(f"if ({name} < {stop})", body)]
     if axis.steps_back:
-        body = [
-            _index(name, f"min({name}_next, {_long(_last_stop(context, axis))} - {step})"),
-            *body,
-        ]
+        last = f"{_long(_last_stop(context, axis))} - {step}"
+        body = [_index(name, f"min({name}_next, {last})"), *body]
     if axis.role == "unrolled":
         lines.append(Line("#pragma unroll"))
         if axis.fixed_length is None:  # The driver must know the count, so spare steps get a guard.

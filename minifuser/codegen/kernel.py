@@ -24,9 +24,7 @@ class Kernel:
     group: Node
     nests: tuple[Nest, ...]  # One for each section.
     variants: tuple[Variant, ...]  # Which schedules they got, and why.
-    overwrites: Mapping[
-        Value, Value
-    ]  # For an output, the dead array whose memory it must be given.
+    overwrites: Mapping[Value, Value]  # From an output to the dead array whose memory it gets.
     _names: Names
     _replacements: Replacements
 

@@ -126,16 +126,15 @@ class StaticRuntime(Jitted):
         self, program: Program, device: Device
     ) -> tuple[Compilation, Plan] | None:
         held, own = self._module._kernels, target_for(device, self._options)
+
+        def held_version(kernel: Kernel, target: Target) -> Kernel | None:
+            versions = versions_of(kernel, target)
+            return next((each for each in versions if (device, each.outline) in held), None)
+
         for target in (own, replace(own, is_general=True)):
             compilation = self._compilation(program, target)
             with replaced(self._options.replace):
-                found = [
-                    next(
-                        (k for k in versions_of(kernel, target) if (device, k.outline) in held),
-                        None,
-                    )
-                    for kernel in compilation.kernels
-                ]
+                found = [held_version(kernel, target) for kernel in compilation.kernels]
             if len(kernels := tuple(filter(None, found))) == len(found):
                 plan = self._plan(compilation.steps[-1].graph, kernels, device, target)
                 for launcher in plan.launchers.values():

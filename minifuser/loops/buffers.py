@@ -113,9 +113,8 @@ def tile_for(nest: Nest, stage: Stage) -> Tile:
 def partial_results(nest: Nest, reduction: Operation) -> Buffer:
     """Where each task of a split reduction leaves its result for the next launch."""
     owners = (axis for axis in nest.inner_axes if axis.is_kept and axis.role != "lanes")
-    return Buffer(
-        f"{reduction.name}_parts", reduction.dtype, (*nest.outer_axes, *owners), "scratch"
-    )
+    axes = (*nest.outer_axes, *owners)
+    return Buffer(f"{reduction.name}_parts", reduction.dtype, axes, "scratch")
 
 
 def scratch_layout(nest: Nest) -> tuple[dict[str, int], int]:

@@ -22,7 +22,7 @@ _NO_LIMIT = "Split it by a fixed factor, or use bound() or specialise()"
 
 def why_illegal(nest: Nest) -> str | None:
     rules = [_ROLE_RULES[role] for role in nest.roles if role != "serial"]
-    rules += [_order, _own_axes] if nest.passes else []
+    rules += [_order, _own_axes, _empty_rows] if nest.passes else []
     rules += [_tails, _staged, _cached, _streamed, _memory]
     for rule in rules:
         for objection in rule(nest):
@@ -113,6 +113,13 @@ def _order(nest: Nest) -> Iterator[str]:
 def _rank(axis: Axis) -> tuple[int, str]:
     name = (axis.dimension.parts or (axis.dimension,))[0].name
     return len(name), name
+
+
+def _empty_rows(nest: Nest) -> Iterator[str]:
+    """An empty row still has a result, so its task runs. Something must keep it from loading."""
+    for name in (each for each in nest.reduced if not nest.size(each)):
+        if all(a.role in ("task", "lanes") for a in nest.axes if a.dimension.name == name):
+            yield f"{name} is empty, but a task or a vector takes an element. Split it first"
 
 
 def _own_axes(nest: Nest) -> Iterator[str]:

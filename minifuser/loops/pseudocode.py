@@ -125,10 +125,8 @@ def _statement(nest: Nest, statement: tree.Statement, inlined: dict[str, _Text])
             yield f"{_place(buffer)} = {value(source)}"
         case tree.Accumulate(reduction, total, term, lost):
             if symbol := {"sum": "+=", "prod": "*="}.get(reduction.kind):
-                yield (
-                    f"{_place(total)} {symbol} {value(term)}"
-                    + "  # With Kahan's compensation." * bool(lost)
-                )
+                note = "  # With Kahan's compensation." if lost else ""
+                yield f"{_place(total)} {symbol} {value(term)}{note}"
             else:
                 yield f"{_place(total)} = {reduction.kind}({_place(total)}, {value(term)})"
         case tree.Combine(reduction, total, axis):
@@ -150,14 +148,14 @@ def _statement(nest: Nest, statement: tree.Statement, inlined: dict[str, _Text])
         case tree.Streaming(body):
             yield from _block(nest, body, inlined)
         case tree.Verbatim():
-            yield from (f"for {a.name} in tasks({nest.size(a.name)}):" for a in nest.axes[:1])
+            yield f"for task in tasks({nest.tasks}):"
             yield "    ...  # The statements that were given."
 
 
 def _heading(nest: Nest, axis: Axis) -> str:
     bounds = [axis.outer.name, _stop(nest, axis)] if axis.outer else [_stop(nest, axis)]
     if not axis.is_innermost:
-        bounds = ["0", *bounds, str(nest.value(axis.step))][-3:]
+        bounds = [axis.outer.name if axis.outer else "0", bounds[-1], str(nest.value(axis.step))]
     index = axis.name
     if axis.dimension.parts and axis.is_innermost:
         index += f" as ({', '.join(part.name for part in axis.dimension.parts)})"
@@ -187,8 +185,5 @@ def _element(nest: Nest, access: Access, **further: int) -> str:
 def _place(place: Buffer | Tile) -> str:
     """By the indices that the slot follows from. A task's part of a row has none but its own."""
     axes = place.axes if isinstance(place, Buffer) else place.ranges
-    is_part = (axis.role == "task" and not axis.is_kept for axis in axes)
-    names = (
-        "this_part" if part else a.dimension.name for a, part in zip(axes, is_part, strict=True)
-    )
+    names = ["this_part" if a.role == "task" and not a.is_kept else a.dimension.name for a in axes]
     return f"{place.name}[{', '.join(dict.fromkeys(names))}]" if axes else place.name

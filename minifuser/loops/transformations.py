@@ -67,10 +67,8 @@ def split(
     call = _Call("split", nest, axis, factor, **keywords)
     old, factor = call.serial_axis(axis), call.whole("the factor", factor)
     most = factor if fixed else at_most and call.whole("at_most", at_most, least=factor)
-    new, step = (
-        _around(call, old, tail),
-        call.whole("the factor times the old step", factor * nest.value(old.step)),
-    )
+    step = call.whole("the factor times the old step", factor * nest.value(old.step))
+    new = _around(call, old, tail)
     is_fixed = fixed and isinstance(old.step, int)
     if new.steps_back and not is_fixed:
         raise call.error(f"only a fixed step can step back, and that of {new.name} is not")
@@ -96,12 +94,9 @@ def merge(nest: Nest, *axes: str) -> Nest:
     at = nest.axes.index(old[0]) if old else 0
     if len(old) < 2 or list(nest.axes[at : at + len(old)]) != old:
         raise call.error("it takes two axes or more, each directly inside the one before")
+    has_tile = [each.inside for each in nest.staged]
     for axis in old:
-        if (
-            axis.outer
-            or not axis.is_innermost
-            or axis.name in (each.inside for each in nest.staged)
-        ):
+        if axis.outer or not axis.is_innermost or axis.name in has_tile:
             raise call.error(f"{axis.name} is split or has a tile already. Merge first")
         if axis.dimension.kind != old[0].dimension.kind:
             raise call.error(f"{axis.name} and {old[0].name} must be both kept or both reduced")
@@ -298,7 +293,9 @@ def _specialised(nest: Nest, strides: list[str], sizes: list[str]) -> dict[str, 
     axes = list(nest.axes)
     for name in sizes:
         length = nest.size(name)
-        axes = _with(axes, nest.axis(name).dimension._replace(size=length, most=length))
+        dimension = nest.axis(name).dimension
+        # C has no array or vector of length 0, so an empty dimension only gets a limit.
+        axes = _with(axes, dimension._replace(size=length or dimension.size, most=length or 1))
     return {
         "axes": axes,
         "loads": tuple(map(written, nest.loads)),
@@ -325,10 +322,9 @@ class _Call:
 
     def one_of(self, what: str, given: Any, choices: Iterable[Any]) -> None:
         if given not in (choices := tuple(choices)):
-            listed = f"The choices are {', '.join(map(repr, choices))}"
-            raise self.error(
-                f"{given!r} cannot be {what}. {listed if choices else 'There is none'}"
-            )
+            listed = ", ".join(map(repr, choices))
+            advice = f"The choices are {listed}" if choices else "There is none"
+            raise self.error(f"{given!r} cannot be {what}. {advice}")
 
     def whole(self, what: str, number: Any, least: int = 1) -> int:
         if not isinstance(number, int | np.integer) or not least <= number <= MOST_STEP:

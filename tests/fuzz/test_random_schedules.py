@@ -63,20 +63,23 @@ def random_case(seed):
     shape = [random.choice([2, 3, 5, 16, 19, 37]) for _ in range(random.choice([1, 2, 2, 3]))]
     while np.prod(shape) > 1500:
         shape[shape.index(max(shape))] = 4
+    axis = tuple(sorted(random.sample(range(len(shape)), random.randint(1, len(shape)))))
+    program = random.choice(PROGRAMS)
+    if random.random() < 0.15:  # NumPy has no maximum of nothing.
+        shape[random.choice(axis)] = 0 if program in (signs, counted) else 1
     dtype = random.choice(["f4", "f4", "f4", "f8", "i1", "i8"])
     order = random.sample(range(len(shape)), len(shape))
     y_shape = [size if random.random() < 0.7 else 1 for size in shape]
     y = whole(*np.take(y_shape, order), dtype=dtype, seed=1).transpose(np.argsort(order))
-    axis = tuple(sorted(random.sample(range(len(shape)), random.randint(1, len(shape)))))
     arguments = whole(*shape, dtype=dtype), y, axis
     options = scheduled(lambda nest: random_steps(nest, seed))
-    return random.choice(PROGRAMS), arguments, replace(options, _tuning=ALL_ARRAYS_ARE_LARGE)
+    return program, arguments, replace(options, _tuning=ALL_ARRAYS_ARE_LARGE)
 
 
 def random_steps(nest, seed):
     """Half start from somewhere in a recipe, since chance alone seldom gets that far."""
     random = Random(f"{SEED} {seed} {nest.kept}")
-    if random.random() < 0.5:
+    if random.random() < 0.5 and nest.size(*nest.reduced):
         chosen = tuned(nest, random.choice(["cpu", "cpu", "gpu"]))
         nest = random.choice((chosen[0] if chosen else plain_gpu(nest)).history)
     elif random.random() < 0.5:  # Barriers inside loops are where drivers go wrong.

@@ -33,6 +33,7 @@ NESTS = {
     "colours": lambda: naive_nest(lambda a, b: a + b, whole(40, 3), whole(3)),
     "in place": lambda: naive_nest(double_in_place, whole(37)),
     "two axes": lambda: naive_nest(lambda x: x.sum((0, 2)), whole(5, 6, 7)),  # i, r and s.
+    "empty": lambda: naive_nest(lambda x: x.sum(1), whole(5, 0)),
     "product": lambda: naive_nest(lambda x: x.prod((0, 2)), whole(5, 6, 7)),
 }
 BACK = {"tail": "step back"}
@@ -90,6 +91,7 @@ ILLEGAL = [
         lambda n: bind(bind(specialise(specialise(n, "i"), "j"), "i", "unrolled"), "j", "unrolled"),
         "j makes 1,480 copies of the body",
     ),
+    ("empty", lambda n: bind(specialise(n, "r"), "r", "lanes"), "r is empty, but a task or a vec"),
     # The order of a product, and tails.
     ("product", lambda n: vectorise(n, "s"), "NumPy's order.* the steps of s cannot run at once"),
     ("product", lambda n: reorder(n, "s", "r"), "NumPy's order.* s must stay inside r"),
