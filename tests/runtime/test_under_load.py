@@ -82,9 +82,9 @@ def test_children_forked_while_a_thread_builds_and_launches_never_hang():
         threading.Thread(target=busy, daemon=True).start()
         for _ in range(20):
             time.sleep(0.02)
-            if os.fork() == 0:
+            if (child := os.fork()) == 0:
                 os._exit(square(np.arange(3)).tolist() != [0, 1, 4])
-            assert os.wait()[1] == 0
+            assert os.waitpid(child, 0)[1] == 0  # Not just any child: PoCL starts a linker.
     """
     output_of(script, PYOPENCL_NO_CACHE="1", POCL_KERNEL_CACHE="0")
 
