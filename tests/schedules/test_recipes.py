@@ -18,8 +18,6 @@ from minifuser.runtime.opencl.devices import choose_device, target_for
 from minifuser.tuning import Tuning
 from nests import assert_steps_are_right, kernel_of, softmax, whole
 
-pytestmark = pytest.mark.kernel
-
 DTYPES = ["f2", "f4", "f8", "i1", "u2", "i8", "?"]
 
 
@@ -82,6 +80,7 @@ def check_case(name, schedule, scale, wrap=lambda program: program):
     return compilation
 
 
+@pytest.mark.kernel
 @pytest.mark.small
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 @pytest.mark.parametrize("name", CASES)
@@ -89,13 +88,14 @@ def test_the_edges_of_each_variant(name, schedule):
     check_case(name, schedule, scale=1)
 
 
+@pytest.mark.kernel
 @pytest.mark.small
 @pytest.mark.parametrize("name", CASES)
 def test_in_place_the_elements_that_are_computed_twice_are_stored_once(name):
     assert check_case(name, "cpu", scale=1, wrap=in_place).kernels[0].overwrites
 
 
-@pytest.mark.parametrize("in_python", [False, True], ids=["on the device", "interpreted"])
+@pytest.mark.parametrize("in_python", [pytest.param(False, marks=pytest.mark.kernel), True])
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 @pytest.mark.parametrize("name", CASES)
 def test_every_step_of_each_recipe_is_right(name, schedule, in_python):
@@ -109,12 +109,14 @@ def test_every_step_of_each_recipe_is_right(name, schedule, in_python):
     assert all(step.sentence.endswith(".") for step in kernel.steps)
 
 
+@pytest.mark.kernel
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 @pytest.mark.parametrize("name", CASES)
 def test_each_variant_at_its_real_size(name, schedule):
     check_case(name, schedule, scale=1009)
 
 
+@pytest.mark.kernel
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_width_of_element(dtype):
     def program(a, b, c, d):
@@ -128,6 +130,7 @@ def test_every_width_of_element(dtype):
     assert set(variants(compilation)) == {"tiles", "flat rows", "runs"}
 
 
+@pytest.mark.kernel
 @pytest.mark.parametrize("offset", [0, 4, 16, 64, 80, 208, 2048])
 def test_streamed_stores_land_wherever_the_arrays_lie(offset):
     memory = noise((1 << 22) + 2048)
@@ -139,6 +142,7 @@ def test_streamed_stores_land_wherever_the_arrays_lie(offset):
     assert ("nontemporal" in kernel.source) == has_hints
 
 
+@pytest.mark.kernel
 def test_softmax_computes_each_exponential_once():
     def exponentials(*shape):
         compilation = check(softmax, noise(*shape), options=mf.Options("cpu"), ulps=8, scale=1e-3)
@@ -148,6 +152,7 @@ def test_softmax_computes_each_exponential_once():
     assert exponentials(40, 100_000) == 2  # That row would not fit.
 
 
+@pytest.mark.kernel
 def test_large_arrays_of_new_sizes_build_nothing():
     jitted = mf.jit(lambda x, b: mix(x, b) - x.max(-1, keepdims=True), options=mf.Options("cpu"))
     jitted(whole(500, 700), whole(700))
@@ -158,11 +163,13 @@ def test_large_arrays_of_new_sizes_build_nothing():
     assert (grown.builds, grown.launches) == (0, 3)
 
 
+@pytest.mark.kernel
 def test_many_short_rows_are_worth_tuning_even_in_a_small_array():
     compilation = check(mix, whole(3000, 3), whole(3), options=mf.Options("cpu"))
     assert variants(compilation) == ["flat rows"]
 
 
+@pytest.mark.kernel
 def test_the_plain_schedule_has_no_tuning_at_any_size():
     x, options = noise(600, 700), mf.Options("plain")
     large, small = (check(np.tanh, each, options=options, ulps=4) for each in (x, x[0]))
@@ -171,6 +178,7 @@ def test_the_plain_schedule_has_no_tuning_at_any_size():
     assert "plain: It was asked for." in str(large)
 
 
+@pytest.mark.kernel
 def test_explain_names_the_variant_and_the_reason():
     report = str(mf.explain(lambda a, b: a + b.T, noise(600, 700), noise(700, 600)))
     assert "variant   tiles: The input in_1 lies the other way around" in report
