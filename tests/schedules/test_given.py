@@ -158,8 +158,9 @@ def test_in_place_a_worker_may_overwrite_what_another_has_staged():
     assert kernel.overwrites and "CLK_GLOBAL_MEM_FENCE" in kernel.source
 
 
-@pytest.mark.small
 def test_an_unrolled_block_may_be_cut_short():
+    """Oclgrind cannot load this one: its optimiser adds an llvm.assume, which it does not know."""
+
     def schedule(nest):
         return bind(bind(split(nest, "i", 4), "i1", "task"), "i", "unrolled")
 
