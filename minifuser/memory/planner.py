@@ -102,7 +102,8 @@ def _working_values(graph: Graph, kernels: Sequence[Kernel]) -> list[tuple[Value
     results = {base_of(value, graph.producers) for value in graph.outputs}
     chains = []
     for value, node in graph.producers.items():
-        if node.kind in (FUSION_GROUP, "matmul") and value not in in_place and value.type.size:
+        takes_place = node.kind is FUSION_GROUP or (node.kind == "matmul" and not node.attributes)
+        if takes_place and value not in in_place and value.type.size:
             chain = [value]
             while chain[-1] in written_over:
                 chain.append(written_over[chain[-1]])

@@ -49,9 +49,9 @@ def check_signature(op: Op, operand_count: int, attributes: Attributes) -> None:
         if key not in op.attributes:
             raise LintError(f"{op.name} has no attribute '{key}'{usage}")
     for name, kind in op.attributes.items():
-        if name not in attributes:
+        if name not in attributes and name not in op.optional:
             raise LintError(f"{op.name} needs the attribute '{name}'")
-        if kind:
+        if name in attributes and kind:
             attributes.read(name, kind)
 
 

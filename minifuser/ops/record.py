@@ -50,6 +50,7 @@ class Op:
     identity: Callable[[DType], Any] | None = None
 
     is_exact: bool = True  # Whether a kernel gives NumPy's very bits, on floats too.
+    optional: tuple[str, ...] = ()  # The attributes that a node may leave out.
 
     def expression(self, dtype: DType) -> str | None:
         """The OpenCL for operands of this dtype, if there is any."""

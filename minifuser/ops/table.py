@@ -14,8 +14,9 @@ from minifuser.ir import AttributeKind, Graph, Node, TensorType, Value
 from minifuser.ir.symbol import CALL_FUNCTION, CONSTANT, FUSED_CONCAT, FUSION_GROUP, GRADIENT
 from minifuser.ir.types import DTYPES, DType
 from minifuser.ops.elementwise import ELEMENTWISE
-from minifuser.ops.layouts import broadcast_shape, concatenation_type
+from minifuser.ops.layouts import concatenation_type
 from minifuser.ops.library import library_op
+from minifuser.ops.products import PRODUCT
 from minifuser.ops.record import KERNEL_ROLES, Op, Role
 from minifuser.ops.reductions import REDUCTIONS
 from minifuser.ops.views import VIEWS
@@ -34,14 +35,6 @@ def _concatenate_type(*pieces: TensorType, axis: int) -> TensorType:
 
 def _concatenate(*pieces: Any, axis: int) -> Any:
     return np.concatenate(pieces, axis)
-
-
-def _matmul_type(a: TensorType, b: TensorType) -> TensorType:
-    if not a.rank or not b.rank or a.shape[-1] != b.shape[max(b.rank - 2, 0)]:
-        raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
-    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.rank > 1 else ()
-    shape = (*broadcast_shape(a.shape[:-2], b.shape[:-2]), *rows, *columns)
-    return TensorType.make(np.result_type(a.dtype, b.dtype), shape)
 
 
 def _scalar_type(*operands: TensorType, dtype: str, **_: Any) -> TensorType:
@@ -71,7 +64,6 @@ _OTHERS = (
        {"value": None}),
     Op(CALL_FUNCTION, Role.LIBRARY, None, None, lambda *args, function: function(*args),
        {"function": AttributeKind.FUNCTION}),
-    Op("matmul", Role.LIBRARY, 2, _matmul_type, np.matmul),
     # Gives a Python number the dtype of the array that it is about to meet.
     Op("from_python", Role.HOST, 1, _scalar_type, _scalar, _DTYPE),
     # How many elements a mean divides by. A constant would be written into the kernel's source,
@@ -80,7 +72,7 @@ _OTHERS = (
 )
 # fmt: on
 
-OPS = {op.name: op for op in (*ELEMENTWISE, *REDUCTIONS, *VIEWS, *_OTHERS)}
+OPS = {op.name: op for op in (*ELEMENTWISE, *REDUCTIONS, PRODUCT, *VIEWS, *_OTHERS)}
 _VIEW_KINDS = {op.name for op in VIEWS}
 _roles: WeakKeyDictionary[Node, Role] = WeakKeyDictionary()  # Every pass asks, many times.
 

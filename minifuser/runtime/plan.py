@@ -108,7 +108,7 @@ class Plan:
         inputs, outputs = ([slots[v] for v in side] for side in (node.inputs, node.outputs))
         if node in self.launchers:
             return _launch(self.launchers[node], slots, self._placed)
-        if node.kind == "matmul" and node.output in self._placed:
+        if node.kind == "matmul" and not node.attributes and node.output in self._placed:
             return partial(_call, partial(_multiply, self._placed[node.output]), inputs, outputs)
         if role_of(node) is Role.VIEW:
             view = partial(lookup(node.kind).numpy, **node.attributes.as_dict())
