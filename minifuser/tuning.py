@@ -54,6 +54,25 @@ class Tuning:
     # A streamed cache line that is only partly filled is slow, and each end of a row may leave one.
     stream_from_row: int = 512
 
+    # Products on a CPU. A panel is half of a small second-level cache, and four lines wide.
+    panel_bytes: int = 128 << 10
+    panel_row_bytes: int = 256
+    # To copy a panel takes as long as to use it for about four rows, so a task wants many more.
+    fewest_panel_rows: int = 96
+    most_panel_rows: int = 512
+    enough_product_tasks: int = 16
+    # Each row of a register tile needs a pointer too, and a core has only 16 registers for those.
+    most_tile_rows: int = 8
+    prefetch_panel_rows: int = 16
+    # Where a product's rows are reduced, rows up to this long get one lane each.
+    short_product_row: int = 128
+    # The elements of a row that the online form takes at once. Two such blocks fill the first cache.
+    online_block: int = 96
+    # A matrix times a vector with fewer results than this has too few to share among the cores.
+    fewest_vector_results: int = 256
+    # How many accumulators the plain schedules give the results of a row.
+    plain_results: int = 64
+
     # On a GPU. Workers run in step in *warps* of this many. With fewer busy, the hardware idles.
     warp: int = 32
     # A few warps: enough to hide the wait for memory, and few enough for any GPU.
@@ -62,3 +81,7 @@ class Tuning:
     enough_groups: int = 1024
     # The least elements for each worker in a part of a split row.
     shortest_worker_part: int = 32
+    # A worker computes this many rows and columns of a product.
+    worker_tile: int = 4
+    # The terms of a product that a work group loads between two barriers.
+    shared_depth: int = 16

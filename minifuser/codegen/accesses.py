@@ -7,24 +7,23 @@ import numpy as np
 from minifuser.codegen import flat, hints
 from minifuser.codegen.context import Context, Line
 from minifuser.codegen.indices import has_done_lanes, position, tile_position, vector_address
+from minifuser.codegen.spelling import scalar_type
 from minifuser.loops.buffers import Tile
 from minifuser.loops.nest import LANES, Access
-from minifuser.loops.tree import Copy, Spread
+from minifuser.loops.tree import Put, PutTransposed, Spread
 
 
-def loaded(context: Context, load: Access, source: Tile | Spread | None) -> str:
-    """The value of an input, from its array or from a copy of part of that."""
+def loaded(context: Context, load: Access, spread: Spread | None) -> str:
+    """The value of an input."""
     dtype, stored = context.nest.by_name[load.value].dtype, context.stored_type(load)
     if not load.array:
         return _iota(context, load)
-    if isinstance(source, Spread):
+    if spread:
         text = flat.spread_vector(context, load)
     elif not _moves_along_lanes(context, load):
-        name, at = (source.name, tile_position(source)) if source else (load.array, "")
-        text = f"{name}[{at or position(context, load)}]"
-        text = f"({stored})({text})" if context.lanes > 1 else text
+        text = _in_all_lanes(context, stored, f"{load.array}[{position(context, load)}]")
     else:
-        text = _tile_vector(context, source) if source else _vector(context, load)
+        text = _vector(context, load)
     if dtype.kind == "b":  # Any byte but 0 is True.
         return f"min({text}, ({stored})1)"
     return context.call("half_to", context.type(dtype), text) if dtype == np.float16 else text
@@ -38,13 +37,26 @@ def _vector(context: Context, load: Access) -> str:
     return context.call(helper, context.stored_type(load), address, stride, count)
 
 
-def _tile_vector(context: Context, tile: Tile) -> str:
-    names = [axis.name for axis in tile.ranges]
-    stride = tile.strides[names.index(context.nest.bound_to("lanes")[0].name)]
-    address, (_, count) = f"{tile.name} + {tile_position(tile)}", _lanes_of(context, tile.load)
-    if (stride, count) == (1, str(LANES)):
+def _in_all_lanes(context: Context, type: str, element: str) -> str:
+    return f"({type})({element})" if context.lanes > 1 else element
+
+
+def from_tile(context: Context, tile: Tile) -> str:
+    type, strides = context.type(tile.value.dtype), _strides_of_lanes(context, tile)
+    if not strides:
+        return _in_all_lanes(context, type, f"{tile.name}[{tile_position(tile)}]")
+    address = f"{tile.name} + {tile_position(tile)}"
+    count = context.nest.bound_to("lanes")[0].fixed_length or "lanes"
+    if tile.is_packed or (strides, count) == ([1], LANES):
         return f"vload{LANES}(0, {address})"
-    return context.call("gather_tile", context.stored_type(tile.load), address, stride, count)
+    return context.call("gather_tile", type, address, strides[0], count)
+
+
+def _strides_of_lanes(context: Context, tile: Tile) -> list[int]:
+    lanes = [axis.name for axis in context.nest.bound_to("lanes")]
+    return [
+        step for axis, step in zip(tile.ranges, tile.strides, strict=True) if axis.name in lanes
+    ]
 
 
 def _iota(context: Context, load: Access) -> str:
@@ -78,16 +90,23 @@ def store_lines(context: Context, store: Access) -> list[str]:
     return [f"if ({done} <= 0) {whole}", f"else {rest};"]
 
 
-def copy_line(context: Context, copy: Copy) -> Line:
-    """A tile has room for whole vectors, so only the load needs a mask."""
-    tile, load = copy.tile, copy.tile.load
-    context.local_arrays[context.element_type(load), tile.name] = tile.elements
-    to, at = tile_position(tile), position(context, load)
-    if copy.lanes is None:
-        return Line(f"{tile.name}[{to}] = {load.array}[{at}];", load.value)
-    count = copy.lanes.fixed_length or "lanes"
-    vector = context.call("load", context.stored_type(load), f"{load.array} + {at}", 1, count)
-    return Line(f"vstore{LANES}({vector}, 0, {tile.name} + {to});", load.value)
+def put_line(context: Context, put: Put | PutTransposed) -> Line:
+    """A tile has room for whole vectors, so no store needs a mask."""
+    tile = put.tile if isinstance(put, Put) else put.corner
+    key, value, at = (
+        (scalar_type(tile.value.dtype), tile.name),
+        tile.value.name,
+        tile_position(tile),
+    )
+    context.local_arrays[key] = max(tile.elements, context.local_arrays.get(key, 0))
+    if isinstance(put, PutTransposed):
+        type, address = context.type(tile.value.dtype), f"{tile.name} + {at}"
+        text = context.call("store_transposed", type, put.square.name, address, put.step)
+    elif context.lanes > 1:
+        text = f"vstore{LANES}({value}, 0, {tile.name} + {at})"
+    else:
+        text = f"{tile.name}[{at}] = {value}"
+    return Line(f"{text};", value)
 
 
 def _moves_along_lanes(context: Context, access: Access) -> bool:

@@ -40,8 +40,12 @@ def loop_lines(context: Context, loop: Loop, body: list[Line]) -> list[Line]:
         body = [_index(name, f"min({name}_next, {last})"), *body]
     if axis.role == "unrolled":
         lines.append(Line("#pragma unroll"))
-        if axis.fixed_length is None:  # The driver must know the count, so spare steps get a guard.
-            body = braced(f"if ({_counter(axis)} < {stop})", body)
+        if axis.fixed_length is None:  # The driver must know the count, so there are spare steps.
+            is_real = f"{_counter(axis)} < {stop}"
+            if not axis.repeats:
+                body = braced(f"if ({is_real})", body)
+            elif not axis.steps_back:
+                body = [_index(name, f"{is_real} ? {name}_next : {start}"), *body]
             stop = f"{start} + {axis.most_length}".removeprefix("0 + ")
     elif context.lanes == 1 and not (axis.is_kept and any(isinstance(x, Loop) for x in loop.body)):
         # Only the schedule may vectorise. Intel's compiler would reorder a product of floats.
@@ -89,7 +93,7 @@ def _long(number: str) -> str:
 
 def _counter(axis: Axis) -> str:
     """The variable that goes up by whole steps, also where the index steps back."""
-    return f"{axis.name}_next" if axis.steps_back else axis.name
+    return f"{axis.name}_next" if axis.steps_back or axis.repeats else axis.name
 
 
 def _steps(context: Context, axis: Axis) -> str:

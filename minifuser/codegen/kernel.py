@@ -92,7 +92,7 @@ class Kernel:
 
     @property
     def elements(self) -> int:
-        return sum(nest.size(*nest.kept, *nest.reduced) for nest in self.nests)
+        return sum(nest.elements for nest in self.nests)
 
     @cached_property
     def work_groups(self) -> int:

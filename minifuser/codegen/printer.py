@@ -7,6 +7,7 @@ vstore16(tanh_1, 0, out_0 + i);
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import assert_never
 
 from minifuser.codegen import accesses, flat, hints, reductions
@@ -16,7 +17,7 @@ from minifuser.codegen.helpers import calls_in
 from minifuser.codegen.indices import loop_lines, slot
 from minifuser.codegen.template import TemplateEnv
 from minifuser.loops import tree
-from minifuser.loops.buffers import Buffer
+from minifuser.loops.buffers import Buffer, Tile
 
 
 def block_lines(context: Context, block: tree.Block) -> list[Line]:
@@ -60,8 +61,17 @@ def _lines(context: Context, statement: tree.Statement) -> list[Line]:
             return [
                 Line(text, reduction.name) for text in reductions.combination(context, statement)
             ]
-        case tree.Copy():
-            return [accesses.copy_line(context, statement)]
+        case tree.Within(nest, body):
+            return braced("", block_lines(replace(context, nest=nest), body))
+        case tree.Put() | tree.PutTransposed():
+            return [accesses.put_line(context, statement)]
+        case tree.Need(test):
+            if test is None:
+                return [Line("bool is_needed = false;")]
+            found = context.call("any_true", context.type(test.dtype), test.name)
+            return [Line(f"is_needed |= {found};")]
+        case tree.When(is_needed, body):
+            return braced(f"if ({'!' * (not is_needed)}is_needed)", block_lines(context, body))
         case tree.Spread(load):
             return flat.spread_lines(context, load)
         case tree.Barrier():  # In place, one worker overwrites what another has copied to a tile.
@@ -87,6 +97,8 @@ def _lines(context: Context, statement: tree.Statement) -> list[Line]:
 def _value(context: Context, let: tree.Let) -> str:
     if isinstance(let.source, Buffer):
         return slot(context, let.source)
+    if isinstance(let.source, Tile):
+        return accesses.from_tile(context, let.source)
     if load := context.nest.load_of.get(let.operation.name):
         return accesses.loaded(context, load, let.source)
     return expression(context, let.operation)

@@ -34,14 +34,20 @@ def declaration(context: Context, declare: Declare) -> list[str]:
     start = _identity(context, declare.reduction)
     if not buffer.axes:
         return [f"{type} {buffer.name} = {start};"]
+    lines += ["#pragma unroll"] * all(axis.in_tile for axis in buffer.axes)
     return [*lines, f"for (int at = 0; at < {buffer.slots}; at++) {buffer.name}[at] = {start};"]
 
 
 def accumulation(context: Context, step: Accumulate) -> str:
     reduction, total = step.reduction, slot(context, step.total)
-    is_element = not isinstance(step.term, Buffer)
-    term = slot(context, step.term) if isinstance(step.term, Buffer) else step.term.name
-    term = _masked(context, reduction, term) if is_element else term
+    term, *other = (
+        slot(context, each) if isinstance(each, Buffer) else _masked(context, reduction, each.name)
+        for each in step.term
+    )
+    if other and step.lost is None:
+        type = context.type(reduction.dtype)
+        return f"{total} = {context.call('multiply_add', type, term, *other, total)};"
+    term = applied(context, "mul", reduction.dtype, term, *other) if other else term
     if step.lost is None:
         return f"{total} = {_combined(context, reduction, total, term)};"
     type, lost = context.type(reduction.dtype), slot(context, step.lost)
@@ -51,7 +57,7 @@ def accumulation(context: Context, step: Accumulate) -> str:
 def _masked(context: Context, reduction: Operation, term: str) -> str:
     """Lanes that are spare, or that were counted in the step before, must not count."""
     type, identity = context.type(reduction.dtype), _identity(context, reduction)
-    for axis in (each for each in context.nest.bound_to("lanes") if not each.is_kept):
+    for axis in filter(reduction.combines, context.nest.bound_to("lanes")):
         if axis.fixed_length != LANES:
             term = context.call("first_lanes", type, term, axis.fixed_length or "lanes", identity)
         # To see an element twice does `max` no harm, unless it has been overwritten meanwhile.

@@ -19,8 +19,9 @@ from minifuser.codegen.printer import block_lines
 from minifuser.codegen.spelling import memory_type
 from minifuser.codegen.template import CodeTemplate
 from minifuser.ir.types import DType
+from minifuser.loops.accumulators import ended_together
 from minifuser.loops.buffers import partial_results
-from minifuser.loops.lowering import ended_together, lower
+from minifuser.loops.lowering import lower
 from minifuser.loops.nest import LANES, Nest
 from minifuser.parts import cached_unless_replaced
 
@@ -112,7 +113,11 @@ def _local_arrays(contexts: list[Context]) -> list[Line]:
     lengths: dict[tuple[str, str], int] = {}
     for context in contexts:
         lengths |= {key: max(n, lengths.get(key, 0)) for key, n in context.local_arrays.items()}
-    return [Line(f"__local {type} {name}[{length}];") for (type, name), length in lengths.items()]
+    aligned = "__attribute__((aligned(64)))"  # So that no vector lies across two cache lines.
+    return [
+        Line(f"__local {type} {name}[{length}] {aligned};")
+        for (type, name), length in lengths.items()
+    ]
 
 
 def _with_numbers(

@@ -6,6 +6,7 @@ A schedule is a function from nest to nest. To use yours: `Options(replace={"sch
 from minifuser.errors import ScheduleError
 from minifuser.loops.checked_memory import Touch
 from minifuser.loops.interpreter import interpret
+from minifuser.loops.online_form import divide_last, online, skip_blocks
 from minifuser.loops.transformations import (
     as_one_step,
     bind,
@@ -29,11 +30,14 @@ __all__ = [
     "bind",
     "bound",
     "cache",
+    "divide_last",
     "flatten",
     "interpret",
     "merge",
+    "online",
     "prefetch",
     "reorder",
+    "skip_blocks",
     "specialise",
     "split",
     "stage",

@@ -9,13 +9,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from minifuser.ir.types import DType
-from minifuser.loops.nest import LANES, Access, Axis, Nest, Operation, Stage, ceiling_divide
+from minifuser.loops.nest import LANES, Axis, Nest, Operation, Stage, ceiling_divide, round_up
 
 # One worker has private memory, a task's workers share local memory, and all tasks share scratch.
 Space = Literal["private", "local", "scratch"]
 
 # To add this many floats one after another loses no more than NumPy's pairwise sum does.
 MOST_PLAIN_TERMS = 32
+# BLAS is less careful: it adds blocks of some hundred terms plainly, and then those blocks too.
+MOST_PLAIN_PRODUCTS = 512
 # A CPU keeps private memory on its stack. So a cached row that is larger goes to local memory.
 LARGEST_PRIVATE_CACHE = 16 << 10
 SCRATCH_ALIGNMENT = 128  # Bytes, which suits the widest vector.
@@ -36,16 +38,15 @@ class Buffer(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """A block of an array in local memory, with its dimensions in the array's own order."""
+    """A block of a value's elements in local memory."""
 
-    load: Access
+    name: str
+    value: Operation
     ranges: tuple[Axis, ...]  # For each dimension, an axis that runs over the tile by ones.
     strides: tuple[int, ...]
     elements: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.load.name}_tile"
+    is_packed: bool  # Whether it lies as the lanes read it. If not, it lies as its array does.
+    transposed_from: Axis | None  # Where a packed tile's array has its neighbours, if elsewhere.
 
 
 def slot_bytes(nest: Nest, buffer: Buffer) -> int:
@@ -63,51 +64,90 @@ def accumulator(reduction: Operation, axes: Iterable[Axis], suffix: str = "") ->
     With a column loop inside the row loop, `x.sum(0)` works on all those columns at once. Lanes and
     workers need no slots, since each has a variable of its own.
     """
-    slots = tuple(axis for axis in axes if axis.is_kept and axis.is_sequential)
+    slots = tuple(axis for axis in axes if axis.is_sequential and not reduction.combines(axis))
     return Buffer(reduction.name + (suffix or "_all" * bool(slots)), reduction.dtype, slots)
 
 
-def compensated_axes(nest: Nest) -> int:
-    """How many of the inner axes a float sum is compensated over. It adds the rest plainly.
+def total_of(nest: Nest, reduction: Operation) -> Buffer:
+    """It has its reduction's own name only if nothing else will ever need a variable so called."""
+    is_read_later = reduction.contracts or nest.online
+    return accumulator(reduction, nest.axes_of(reduction), "_all" if is_read_later else "")
 
-    Those are the innermost, as far as they are sure to give only a few terms.
+
+def summation(nest: Nest, reduction: Operation | None) -> tuple[int, bool]:
+    """How many of a sum's axes go from block to block, and whether that needs compensation.
+
+    The terms of a block are added plainly. Its axes are the innermost, as far as they are sure to
+    give only a few terms. A product's block also ends with its tile, so that it fits in registers.
     """
-    plain_from, terms = len(nest.inner_axes), 1
-    for at, axis in reversed(list(enumerate(nest.inner_axes))):
-        if axis.is_sequential and not axis.is_kept:
-            terms *= axis.most_steps or MOST_PLAIN_TERMS + 1
-            if terms > MOST_PLAIN_TERMS:
-                return plain_from
-            plain_from = at
-    return 0
+    if reduction is None:
+        return 0, False
+    axes, is_product = nest.axes_of(reduction), reduction.kind == "matmul"
+    most = MOST_PLAIN_PRODUCTS if is_product else MOST_PLAIN_TERMS
+    summed = [at for at, a in enumerate(axes) if a.is_sequential and reduction.combines(a)]
+
+    def are_few(places: list[int]) -> bool:
+        return math.prod(axes[at].most_steps or most + 1 for at in places) <= most
+
+    def is_block(cut: int) -> bool:
+        leaves_tile = any(a.role == "serial" and not reduction.combines(a) for a in axes[cut:])
+        return are_few([at for at in summed if at >= cut]) and not (is_product and leaves_tile)
+
+    cut = next(at for at in (0, *summed, len(axes)) if is_block(at))
+    return cut, cut > 0 and not (is_product and are_few([at for at in summed if at < cut]))
 
 
 def cache_for(nest: Nest, value: str) -> Buffer:
     dimensions, shared = nest.varies_along[value], nest.in_pass(None).inner_axes
+    shared = shared[1:] if nest.online else shared  # Then it lasts for one block.
     axes = (a for a in shared if a.is_sequential and a.dimension.name in dimensions)
     buffer = Buffer(f"{value}_cached", nest.by_name[value].dtype, tuple(axes))
     is_large = buffer.slots * slot_bytes(nest, buffer) > LARGEST_PRIVATE_CACHE
     return buffer._replace(space="local") if is_large and nest.workers == 1 else buffer
 
 
-def tile_for(nest: Nest, stage: Stage) -> Tile:
+def tile_for(nest: Nest, stage: Stage, may_pack: bool = True) -> Tile:
     """It holds all that the axes inside `stage.inside` read."""
     names = [axis.name for axis in nest.axes]
-    inside = nest.axes[names.index(stage.inside) + 1 :]
+    inside = nest.in_pass(None).axes[names.index(stage.inside) + 1 :]
     first_inside = {axis.dimension.name: axis for axis in reversed(inside)}
-    ranges = tuple(
+    ranges = [
         Axis(name, first_inside[name].dimension, outer=first_inside[name].outer)
         for name in stage.dimensions
         if name in first_inside
+    ]
+    lanes = [axis.name for axis in nest.bound_to("lanes")]
+    is_packed = may_pack and bool(nest.tiled_products) and any(a.name in lanes for a in ranges)
+    source = ranges[-1] if is_packed and ranges[-1].name not in lanes else None
+    ranges.sort(key=lambda axis: is_packed and axis.name in lanes)
+    is_contiguous = source and any(
+        x.stride(source.name) == 1 for x in nest.loads_behind(stage.value)
     )
+    source = source if source and is_contiguous and (source.most_length or 0) >= LANES else None
+
     lengths = [axis.most_length or 1 for axis in ranges]
+    if source:
+        lengths[ranges.index(source)] = round_up(source.most_length or 1, LANES)
     if lengths:
         # With a row of 32, a column's elements would all fall in one bank of a GPU's local memory,
         # or in few sets of a CPU's cache. So a row is an odd number of elements, or of vectors.
-        unit = LANES if nest.bound_to("lanes") else 1
-        lengths[-1] = (ceiling_divide(lengths[-1], unit) | 1) * unit
+        unit = LANES if lanes else 1
+        lengths[-1] = (ceiling_divide(lengths[-1], unit) | (not is_packed)) * unit
     strides = tuple(math.prod(lengths[at + 1 :]) for at in range(len(lengths)))
-    return Tile(nest.load_of[stage.load], ranges, strides, math.prod(lengths))
+    elements = math.prod(lengths) + LANES * is_packed  # It is read in whole vectors, with no mask.
+    value = nest.by_name[stage.value]
+    return Tile(_tile_name(nest, stage), value, (*ranges,), strides, elements, is_packed, source)
+
+
+def _tile_name(nest: Nest, stage: Stage) -> str:
+    """A tile inside a product's own loop ends with that product, so the next can reuse its memory."""
+    sources = [each for each in nest.operations if each.contracts]
+    sides = {at for each in sources for at, name in enumerate(each.inputs) if name == stage.value}
+    is_brief = nest.axis(stage.inside).dimension.kind == "contracted"
+    if is_brief and len(sides) == 1 and nest.by_name[stage.value].dtype == sources[0].dtype:
+        return ("left_tile", "right_tile")[sides.pop()]
+    load = nest.load_of.get(stage.value)
+    return f"{load.name if load else stage.value}_tile"
 
 
 def partial_results(nest: Nest, reduction: Operation) -> Buffer:
@@ -131,11 +171,12 @@ def scratch_layout(nest: Nest) -> tuple[dict[str, int], int]:
 def arrays_of(nest: Nest) -> Iterator[tuple[str, Space, tuple[Axis, ...], int]]:
     """The name, the space, the axes and the bytes for one task of each buffer and tile."""
     buffers = [cache_for(nest, value) for value in nest.cached]
-    for reduction in nest.reductions:  # A float sum has up to three accumulators.
-        buffers += [accumulator(reduction, nest.inner_axes)] * (3 if reduction.is_float_sum else 1)
+    for each in (each for each in nest.operations if each.is_reduction):
+        # A float sum has up to three accumulators. A product's blocks are small.
+        count = 1 + summation(nest, each)[1] if each in nest.tiled_products else 3
+        buffers += [total_of(nest, each)] * (count if each.is_float_sum else 1)
     for buffer in (each for each in buffers if each.axes):
         bytes = buffer.slots * slot_bytes(nest, buffer) * nest.workers
         yield buffer.name, buffer.space, buffer.axes, bytes
     for tile in (tile_for(nest, stage) for stage in nest.staged):
-        itemsize = nest.by_name[tile.load.value].dtype.itemsize
-        yield tile.name, "local", tile.ranges, tile.elements * itemsize
+        yield tile.name, "local", tile.ranges, tile.elements * register_bytes(tile.value.dtype)

@@ -8,7 +8,7 @@ takes, and checked_memory.py checks every access.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, Literal
 
@@ -40,7 +40,7 @@ def interpret(nest: Nest, arrays: Mapping[str, Array] | None = None) -> Iterator
         raise MinifuserError(f"interpret takes one of a step's nests, not {type(nest).__name__}")
     if nest.verbatim is not None:
         raise MinifuserError("this kernel was given as OpenCL text, so only a device can run it")
-    elements = max(nest.size(*nest.kept, *nest.reduced), *(t.size for t in nest.types.values()))
+    elements = max(nest.elements, *(t.size for t in nest.types.values()))
     if elements > MOST_ELEMENTS:
         raise MinifuserError(f"the interpreter takes {MOST_ELEMENTS:,} elements, not {elements:,}")
     used = (access.array for access in (*nest.loads, *nest.stores) if access.array)
@@ -92,6 +92,10 @@ class _Worker:
                     yield from self.run(body, place)
                 case tree.Streaming(body):
                     yield from self.run(body, place)
+                case tree.Within(nest, body):
+                    yield from replace(self, nest=nest).run(body, place)
+                case tree.When(is_needed, body) if is_needed == self.variables["is_needed", ()]:
+                    yield from self.run(body, place)
                 case tree.Combine(_, _, axis) if axis.role == "worker":
                     yield from self._combine_workers(statement, place)
                 case tree.Barrier():
@@ -111,8 +115,20 @@ class _Worker:
                 # In place, the lanes that stepped back have read what was overwritten already.
                 lanes = place.in_use & (place.is_fresh if self.nest.is_in_place else True)
                 self._write_lanes(access, place, self._operand(access.value), lanes)
-            case tree.Copy(tile):
-                self._write_lanes(tile, place, self._read_lanes(tile.load, place), place.in_use)
+            case tree.Put(tile):
+                self._write_lanes(tile, place, self._operand(tile.value.name), place.in_use)
+            case tree.PutTransposed(corner, square, step):
+                for row, lane in product(range(LANES), repeat=2):
+                    at = (int(place.position_in(corner)) + lane * step + row,)
+                    value = np.broadcast_to(self.variables[square.name, (row,)], LANES)[lane]
+                    self.memory.write(
+                        self.thread, Cell(corner.name, at, self.thread.task), value, row
+                    )
+            case tree.Need(test):
+                found = (
+                    self.variables["is_needed", ()] | self._operand(test.name) if test else False
+                )
+                self.variables["is_needed", ()] = np.asarray(np.any(found))
             case tree.Spread(load):
                 self.variables[load.name, ()] = self._read_lanes(load, place.in_all_lanes())
             case tree.Declare(buffer, Operation() as reduction):
@@ -136,10 +152,12 @@ class _Worker:
             return self._recall(let.source, place)
         if isinstance(let.source, tree.Spread):
             return self.variables[let.source.load.name, ()]
+        if let.source:
+            return self._read_lanes(let.source, place)
         if operation.kind == "iota" and load:
             return np.atleast_1d(place.position(load)).astype(np.int64)
         if load:
-            return self._read_lanes(let.source or load, place)
+            return self._read_lanes(load, place)
         if operation.kind == CONSTANT:
             return np.array([operation.value])
         function: Any = np.asarray if operation.kind == "cast" else lookup(operation.kind).numpy
@@ -194,9 +212,10 @@ class _Worker:
         return np.full(LANES if self.nest.bound_to("lanes") else 1, reduction.identity, dtype)
 
     def _accumulate(self, step: tree.Accumulate, place: Place) -> None:
-        total, term = self._recall(step.total, place), self._recall(step.term, place)
-        lanes_share_row = any(not axis.is_kept for axis in self.nest.bound_to("lanes"))
-        if lanes_share_row and isinstance(step.term, Operation):
+        total, *factors = (self._recall(each, place) for each in (step.total, *step.term))
+        term: Any = factors[0] * factors[1] if factors[1:] else factors[0]
+        lanes_share_sum = any(map(step.reduction.combines, self.nest.bound_to("lanes")))
+        if lanes_share_sum and isinstance(step.term[0], Operation):
             term = np.where(place.in_use & place.is_fresh, term, self._identity(step.reduction))
         if step.lost:
             term = term + self._recall(step.lost, place)

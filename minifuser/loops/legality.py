@@ -22,7 +22,8 @@ _NO_LIMIT = "Split it by a fixed factor, or use bound() or specialise()"
 
 def why_illegal(nest: Nest) -> str | None:
     rules = [_ROLE_RULES[role] for role in nest.roles if role != "serial"]
-    rules += [_order, _own_axes, _empty_rows] if nest.passes else []
+    rules += [_order, _own_axes, _empty_rows, _online] if nest.passes else []
+    rules += [_products] if nest.tiled_products else []
     rules += [_tails, _staged, _cached, _streamed, _memory]
     for rule in rules:
         for objection in rule(nest):
@@ -95,8 +96,13 @@ def _unrolled(nest: Nest) -> Iterator[str]:
     for axis in unrolled:
         if axis.most_steps is None:
             yield f"each step of {axis.name} is to be written out, but it has no limit. {_NO_LIMIT}"
-    if (copies := math.prod(axis.most_steps or 1 for axis in unrolled)) > MOST_UNROLLED:
-        yield f"{unrolled[-1].name} makes {copies:,} copies of the body, over {MOST_UNROLLED}"
+    for each in nest.tiled_products or [None]:  # With products, only their own loops are unrolled.
+        own = nest.axes_of(each) if each else unrolled
+        own = tuple(
+            a for a in own if a in unrolled and not (each and each.reduces_row and a.is_reduced)
+        )
+        if (copies := math.prod(axis.most_steps or 1 for axis in own)) > MOST_UNROLLED:
+            yield f"{own[-1].name} makes {copies:,} copies of the body, over {MOST_UNROLLED}"
 
 
 def _order(nest: Nest) -> Iterator[str]:
@@ -120,6 +126,32 @@ def _empty_rows(nest: Nest) -> Iterator[str]:
     for name in (each for each in nest.reduced if not nest.size(each)):
         if all(a.role in ("task", "lanes") for a in nest.axes if a.dimension.name == name):
             yield f"{name} is empty, but a task or a vector takes an element. Split it first"
+
+
+def _products(nest: Nest) -> Iterator[str]:
+    for axis in nest.axes:
+        if axis.dimension.kind in ("contracted", "free") and axis.role in ("task", "worker"):
+            yield f"only a product has the axis {axis.name}, so all else would be done many times"
+        if axis.dimension.kind == "contracted" and axis.role == "lanes" and not axis.outer:
+            yield f"lanes can share the sum over {axis.name} only through vectorise()"
+        if axis.passes is not None:
+            yield f"with products, all passes have the same axes, but only some have {axis.name}"
+    if nest.split_axis and nest.free:
+        yield f"a row has a result for each {nest.free[0]}, so {nest.split_axis.name} cannot be tasks"
+    if len(nest.bound_to("lanes")) > 1 or nest.streamed:
+        yield "a kernel with products can be neither flattened nor streamed"
+
+
+def _online(nest: Nest) -> Iterator[str]:
+    if nest.online is None:
+        return
+    blocks = nest.axis(nest.online.axis)
+    if nest.split_axis or blocks != nest.inner_axes[0] or blocks.role != "serial":
+        yield f"the passes take turns inside {blocks.name}, the outermost reduced axis. It is serial"
+    if any(axis.passes is not None for axis in nest.axes):
+        yield "passes that take turns must all have the same axes"
+    if nest.online.skip and nest.workers > 1:
+        yield "workers would have to agree on a block to skip, so only a task without them can"
 
 
 def _own_axes(nest: Nest) -> Iterator[str]:
@@ -184,9 +216,9 @@ def _staged(nest: Nest) -> Iterator[str]:
             yield f"a tile belongs to one task, so {axis.name} must be outside it"
         for axis in nest.axes:
             if any(part.name in stage.dimensions for part in axis.dimension.parts):
-                yield f"a tile is a rectangle, which a range of the merged {axis.name} is not"
+                yield f"{axis.name} was merged after {tile.name} was staged. Merge first"
         if not tile.ranges:
-            yield f"{tile.load.name} does not change inside {stage.inside}, so it has no tile"
+            yield f"{tile.name.removesuffix('_tile')} does not change inside {stage.inside}, so it has no tile"
 
 
 def _cached(nest: Nest) -> Iterator[str]:
@@ -210,15 +242,19 @@ def _streamed(nest: Nest) -> Iterator[str]:
 
 def _memory(nest: Nest) -> Iterator[str]:
     has_slots = any(axis.is_kept for axis in nest.inner_axes) if nest.passes else False
-    if not (has_slots or nest.cached or nest.staged or nest.bound_to("worker")):
+    if not (
+        has_slots or nest.tiled_products or nest.cached or nest.staged or nest.bound_to("worker")
+    ):
         return
     used = {"local": 0, "private": 0}
     if any(not axis.is_kept for axis in nest.bound_to("worker")):  # For their tree.
         widths = map(register_bytes, {reduction.dtype for reduction in nest.reductions})
         used["local"] = sum(widths) * nest.workers * (LANES if nest.bound_to("lanes") else 1)
     names = {"local": "the workers' results"}
+    tiles: dict[str, int] = {}  # Those with one name share their memory.
     for name, space, axes, bytes in arrays_of(nest):
-        used[space] += bytes
+        used[space] += max(bytes - tiles.get(name, 0), 0)
+        tiles[name] = max(bytes, tiles.get(name, 0)) * name.endswith("_tile")
         names[space] = f"{name}, over {' and '.join(axis.name for axis in axes)},"
         for axis in (each for each in axes if each.most_steps is None):
             yield f"{name} needs room for each step of {axis.name}, which has no limit. {_NO_LIMIT}"

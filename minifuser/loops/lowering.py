@@ -1,38 +1,42 @@
 """From a nest to statements. Four rules do the work, for every schedule:
 
-1. A value is computed in the outermost loop that it depends on.
-2. An accumulator stands outside the reduced axes, with a slot for each step of a kept axis inside.
+1. A value is computed in the outermost loop that it depends on. A product is computed where its
+   first contracted axis stands, for all the steps of the axes inside that at once.
+2. An accumulator stands outside the axes that it sums over, with a slot for each step of any other.
 3. A reduced axis that is bound to lanes, workers or tasks ends by combining their results.
 4. A float sum adds its last few terms plainly, and adds those blocks up with compensation.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from minifuser.ir.dataflow import backward_slice
-from minifuser.loops.buffers import (
-    Buffer,
-    Tile,
-    accumulator,
-    cache_for,
-    compensated_axes,
-    partial_results,
+from minifuser.loops import online_lowering
+from minifuser.loops.accumulators import (
+    Totals,
+    combined,
+    declared,
+    each_result,
+    from_parts,
+    loop_over,
+    lost_bits,
+    to_parts,
 )
-from minifuser.loops.nest import Access, Axis, Dimension, Nest, Operation, Pass, Role
-from minifuser.loops.tiles import fill_tiles
+from minifuser.loops.buffers import Buffer, accumulator, cache_for, summation, tile_for, total_of
+from minifuser.loops.nest import Access, Axis, Nest, Pass, Role
+from minifuser.loops.scope import Scope, needed
+from minifuser.loops.tiles import fill
 from minifuser.loops.tree import (
     Accumulate,
     Barrier,
     Block,
     CheckStream,
-    Combine,
     Comment,
     Declare,
     Fetch,
     Let,
-    Loop,
     OnlyFirst,
     Save,
     Spread,
@@ -40,20 +44,7 @@ from minifuser.loops.tree import (
     Store,
     Streaming,
     Verbatim,
-    walk,
 )
-
-
-@dataclass(frozen=True)
-class Scope:
-    """What the statements at some place can use."""
-
-    axes: frozenset[str] = frozenset()  # Those that it is inside.
-    known: frozenset[str] = frozenset()  # The values that have a variable.
-    held: Mapping[str, Buffer | Tile | Spread] = field(default_factory=dict)  # These can be read.
-
-    def holding(self, more: Mapping[str, Buffer | Tile | Spread]) -> Scope:
-        return replace(self, held={**self.held, **more})
 
 
 def lower(nest: Nest, launch: int = 0) -> Block:
@@ -63,7 +54,7 @@ def lower(nest: Nest, launch: int = 0) -> Block:
     everything = Pass(nest.reductions, nest.stores)
     if nest.split_axis:
         everything = (*nest.passes, Pass((), nest.last_stores))[launch]
-    body = _loops(nest, nest.outer_axes, Scope(), everything, lambda at: _passes(nest, at, launch))
+    body = loops(nest, nest.outer_axes, Scope(), everything, lambda at: _passes(nest, at, launch))
     body = (*(Declare(cache_for(nest, value)) for value in nest.cached), *body)
     return (Streaming(body),) if nest.streamed else body
 
@@ -71,7 +62,7 @@ def lower(nest: Nest, launch: int = 0) -> Block:
 # Rule 1.
 
 
-def _loops(
+def loops(
     nest: Nest, axes: Sequence[Axis], scope: Scope, work: Pass, innermost: Callable[[Scope], Block]
 ) -> Block:
     """These loops around `innermost`, with each value that `work` needs as far out as it can be."""
@@ -80,34 +71,25 @@ def _loops(
         return (*statements, *innermost(scope))
     axis, *rest = axes
     statements += _stream_checks(nest, axis, scope, work)
-    tiles, filling = fill_tiles(nest, axis, _needed(nest, scope, work)) if nest.staged else ({}, ())
-    inside = replace(scope.holding(tiles), axes=scope.axes | {axis.name})
-    body = (*filling, *_loops(nest, rest, inside, work, innermost))
-    return (*statements, _loop(nest, axis, body))
+    filling, inside = _tiles(nest, axis, replace(scope, axes=scope.axes | {axis.name}), work)
+    body = (*filling, *loops(nest, rest, inside, work, innermost))
+    return (*statements, loop_over(nest, axis, body))
 
 
-def _loop(nest: Nest, axis: Axis, body: Block) -> Loop:
-    body = ended_together(nest, body) if axis.is_sequential else body
-    return Loop(axis, nest.bound_to(axis.role), body)
-
-
-def ended_together(nest: Nest, block: Block) -> Block:
-    """If workers wait for one another in the body of a loop or an `if`, they end it together.
-
-    Otherwise one could refill a tile that another still reads. PoCL 3 needs it too: it may hang or
-    write out of bounds if the workers part ways after the last barrier of such a body.
-    """
-    for each in walk(block) if nest.workers > 1 else ():
-        if isinstance(each, Barrier) or (isinstance(each, Combine) and each.axis.role == "worker"):
-            return (*block, Barrier())
-    return block
+def _tiles(nest: Nest, axis: Axis, scope: Scope, work: Pass) -> tuple[Block, Scope]:
+    """Fill those that each step of this axis starts with."""
+    names = {each.name for each in needed(nest, scope, work)} if nest.staged else set()
+    tiles = [tile_for(nest, x) for x in nest.staged if x.inside == axis.name and x.value in names]
+    fills = tuple(fill(nest, tile, scope, loops) for tile in tiles)
+    waiting = (Barrier(),) if fills and nest.workers > 1 else ()
+    return (*fills, *waiting), scope.holding({tile.value.name: tile for tile in tiles})
 
 
 def _computed(nest: Nest, scope: Scope, work: Pass) -> tuple[list[Statement], Scope]:
     """Compute all that is needed and can be computed here, and return the scope after that."""
     statements: list[Statement] = []
     known, held, lanes = set(scope.known), dict(scope.held), nest.bound_to("lanes")
-    for operation in _needed(nest, scope, work):
+    for operation in needed(nest, scope, work):
         name, load = operation.name, nest.load_of.get(operation.name)
         dimensions = set(nest.varies_along[name])
         if len(lanes) > 1 and dimensions & (flattened := {axis.name for axis in lanes}):
@@ -116,43 +98,42 @@ def _computed(nest: Nest, scope: Scope, work: Pass) -> tuple[list[Statement], Sc
                 held[name] = spread = Spread(load)
                 statements.append(spread)
             dimensions |= flattened  # A vector spans all of these, or none.
-        is_computable = operation not in nest.reductions and known.issuperset(operation.inputs)
+        if operation.contracts and name not in held and nest.axes_around(operation) <= scope.axes:
+            product = _reduce(nest, Pass((operation,), ()))
+            body = product.body(Scope(scope.axes, frozenset(known), held))
+            statements += [*product.start, *body, *product.end]
+            held[name] = total_of(nest, operation)
+        is_computable = not operation.is_reduction and known.issuperset(operation.inputs)
         if dimensions <= scope.axes and (name in held or is_computable):
             known.add(name)
             statements.append(Let(operation, held.get(name)))
             if load and name not in held:
                 statements += _prefetches(nest, [load])
-            if name in nest.cached and not isinstance(held.get(name), Buffer):
+            if name in nest.cached and not _is_cache(held.get(name)):
                 statements.append(Save(cache_for(nest, name), operation))
     return statements, Scope(scope.axes, frozenset(known), held)
 
 
-def _needed(nest: Nest, scope: Scope, work: Pass) -> list[Operation]:
-    """What is still to compute. A value that can be read needs no operands."""
-    operations = [
-        each._replace(inputs=()) if each.name in scope.held or each in nest.reductions else each
-        for each in nest.operations
-        if each.name not in scope.known
-    ]
-    return [nest.by_name[each.name] for each in backward_slice(operations, work.wanted)]
+def _is_cache(source: object) -> bool:
+    return isinstance(source, Buffer) and source.name.endswith("_cached")
 
 
 def _passes(nest: Nest, scope: Scope, launch: int) -> Block:
     """The passes over a row, and then the stores that come after them."""
     statements: list[Statement] = []
-    for number, work in enumerate(nest.passes):
-        totals = {each: accumulator(each, nest.inner_axes) for each in work.reductions}
+    for numbers in nest.turns:
+        work = nest.joined(numbers)
+        totals = {each: total_of(nest, each) for each in work.reductions}
         names = " and ".join(reduction.name for reduction in totals)
-        if number < launch:
-            statements += [Comment(f"Combine the parts of {names}."), *_from_parts(nest, totals)]
+        if numbers[0] < launch:
+            statements += [Comment(f"Combine the parts of {names}."), *from_parts(nest, totals)]
         else:
             hoisted, scope = _computed(nest, scope, work)
-            aim = f"find {names}" if names else "store it"
-            statements += [*hoisted, Comment(f"Pass {number} over the row: {aim}.")]
-            statements += _reduce(nest.in_pass(number), scope, number, totals)
+            passes, scope = (_in_blocks if nest.online else _whole_row)(nest, scope, numbers)
+            statements += [*hoisted, *passes]
             if nest.split_axis and totals:
-                return (*statements, *_to_parts(nest, totals))
-        scope = _after_pass(nest, scope, work, totals)
+                return (*statements, *to_parts(nest, totals))
+        scope = scope.with_results(totals)
 
     # If the last launch only stores the results, just one part needs to combine them. But a tile's
     # barrier is not put inside an `if`, which PoCL 3 gets wrong.
@@ -161,106 +142,125 @@ def _passes(nest: Nest, scope: Scope, launch: int) -> Block:
     return (*statements, *_last_stores(nest, scope, "worker", "task"))
 
 
-def _after_pass(nest: Nest, scope: Scope, work: Pass, totals: dict[Operation, Buffer]) -> Scope:
-    """Its results can be used, and so can what it has cached."""
-    cached = {each.name for each in _needed(nest, scope, work)}.intersection(nest.cached)
-    scope = scope.holding({name: cache_for(nest, name) for name in cached})
-    scope = scope.holding({each.name: total for each, total in totals.items() if total.axes})
-    return replace(scope, known=scope.known | {t.name for t in totals.values() if not t.axes})
+def _whole_row(nest: Nest, scope: Scope, numbers: range) -> tuple[Block, Scope]:
+    (number,) = numbers
+    start, _, end = _reduce(nest.in_pass(number), nest.passes[number], number)
+    (heading, *body), scope = _one_pass(nest, scope, number)
+    return (heading, *start, *body, *end), scope
+
+
+def _in_blocks(nest: Nest, scope: Scope, numbers: range) -> tuple[Block, Scope]:
+    """These passes take turns on each block of the row. What they cache lasts for that block."""
+    parts = [_reduce(nest.in_pass(number), nest.passes[number], number) for number in numbers]
+
+    def each_block(scope: Scope) -> Block:
+        return online_lowering.block(nest, scope, numbers, loops, _one_pass)
+
+    statements = (
+        *(statement for part in parts for statement in part.start),
+        *online_lowering.start(nest, numbers),
+        *loops(nest, nest.inner_axes[:1], scope, nest.joined(numbers), each_block),
+        *(statement for part in parts for statement in part.end),
+        *online_lowering.end(nest, scope, numbers, loops),
+    )
+    return statements, scope
+
+
+def _one_pass(nest: Nest, scope: Scope, number: int) -> tuple[Block, Scope]:
+    """Its loops, and the scope in which what it has cached can be read."""
+    work = nest.passes[number]
+    names = " and ".join(reduction.name for reduction in work.reductions)
+    place = "block" if nest.online else "row"
+    heading = Comment(
+        f"Pass {number} over the {place}: {f'find {names}' if names else 'store it'}."
+    )
+    statements, scope = _computed(nest, scope, work)
+    cached = tuple(each.name for each in needed(nest, scope, work) if each.name in nest.cached)
+    after = scope.holding({name: cache_for(nest, name) for name in cached})
+    nest = nest.in_pass(number)
+    # A product reads each element once for each free index. So fill its cache first.
+    if nest.tiled_products & {*work.reductions} and after != scope:
+        fresh = Pass(
+            (), (), tuple(name for name in cached if after.held[name] != scope.held.get(name))
+        )
+        statements += loops(nest, scope.inside(nest.row_axes), scope, fresh, lambda _: ())
+        scope = after
+    return (heading, *statements, *_reduce(nest, work, number).body(scope)), after
 
 
 def _last_stores(nest: Nest, scope: Scope, *roles: Role) -> Block:
     """Of those that share a row in these roles, the first stores its results."""
-    if not nest.last_stores:
-        return ()
-    work = Pass((), nest.last_stores)
-    sharing = tuple(a for a in nest.axes if not a.is_kept and a.role in roles)
-    stores = (OnlyFirst(sharing, _stores(nest, work)),) if sharing else _stores(nest, work)
-    kept = [axis for axis in nest.inner_axes if axis.is_kept]
-    return _loops(nest, kept, scope, work, lambda _: stores)
+    sharing = tuple(a for a in nest.axes if a.is_reduced and a.role in roles)
+    alike: dict[tuple[Axis, ...], list[Access]] = {}
+    for store in nest.last_stores:
+        alike.setdefault(nest.result_axes(store.dimensions), []).append(store)
+    statements, scope = _computed(nest, scope, Pass((), nest.last_stores))
+    for axes, stores in alike.items():
+        work = Pass((), tuple(stores))
+        body = (OnlyFirst(sharing, _stores(nest, work)),) if sharing else _stores(nest, work)
+        statements += loops(nest, axes, scope, work, lambda _, body=body: body)  # type: ignore[misc]
+    return tuple(statements)
 
 
 def _stores(nest: Nest, work: Pass) -> Block:
     return (*map(Store, work.stores), *_prefetches(nest, work.stores))
 
 
-# Rules 2 and 4.
+# Rules 2, 3 and 4.
 
 
-def _reduce(nest: Nest, scope: Scope, number: int, totals: dict[Operation, Buffer]) -> Block:
-    """One pass over the inner axes."""
-    work, cut = nest.passes[number], compensated_axes(nest)
-    outside, inside = nest.inner_axes[:cut], nest.inner_axes[cut:]
-    lost = _lost(totals) if outside else {}
-    blocks = {each: accumulator(each, inside, "_block") for each in lost if inside}
+class _Reduction(NamedTuple):
+    start: Block
+    body: Callable[[Scope], Block]
+    end: Block
+
+
+def _reduce(nest: Nest, work: Pass, number: int | None = None) -> _Reduction:
+    """The loops of one pass, or of one product."""
+    first = work.reductions[0] if work.reductions else None
+    if first in nest.tiled_products:
+        nest = nest.with_register_tile(first)
+    axes = nest.axes_of(first) if first else nest.row_axes
+    cut, is_compensated = summation(nest, first)
+    outside, inside = axes[:cut], axes[cut:]
+    totals: Totals = {each: total_of(nest, each) for each in work.reductions}
+    lost = lost_bits(totals) if is_compensated else {}
+    in_blocks = [each for each in totals if each in lost or each.kind == "matmul"]
+    # A product's tile stays in registers only if nothing else reads it. So even one block is apart.
+    is_one_block = bool(first and first.contracts and not outside and totals[first].axes)
+    has_blocks = is_one_block or (outside and inside)
+    blocks = {each: accumulator(each, inside, "_block") for each in in_blocks if has_blocks}
 
     def each_element(_: Scope) -> Block:
+        terms = {each: tuple(nest.by_name[name] for name in each.inputs) for each in totals}
         updates = (
-            Accumulate(each, blocks[each], nest.by_name[each.inputs[0]])
+            Accumulate(each, blocks[each], terms[each])
             if each in blocks
-            else Accumulate(each, total, nest.by_name[each.inputs[0]], lost.get(each))
+            else Accumulate(each, total, terms[each], lost.get(each))
             for each, total in totals.items()
         )
-        accesses = (*nest.loads, *nest.stores)
-        return (*updates, *_stores(nest, work), *_prefetches(nest, accesses, number))
+        hints = _prefetches(nest, (*nest.loads, *nest.stores), number) if number is not None else []
+        return (*updates, *_stores(nest, work), *hints)
 
     def each_block(scope: Scope) -> Block:
-        added = [Accumulate(each, totals[each], blocks[each], lost[each]) for each in blocks]
+        added = [
+            Save(totals[x], block)
+            if is_one_block
+            else Accumulate(x, totals[x], (block,), lost.get(x))
+            for x, block in blocks.items()
+        ]
+        picking = [axis for axis in inside if first and not first.combines(axis)]
         return (
-            *(Declare(block, each) for each, block in blocks.items()),
-            *_loops(nest, inside, scope, work, each_element),
-            *_each_result(nest, inside, added),
+            *declared(blocks),
+            *loops(nest, scope.inside(inside), scope, work, each_element),
+            *each_result(nest, picking, added),
         )
 
-    sharing = [a for a in reversed(nest.inner_axes) if not a.is_kept and not a.is_sequential]
-    combined = [Combine(each, total, axis) for each, total in totals.items() for axis in sharing]
-    return (
-        *(Declare(buffer, each) for each, buffer in (*totals.items(), *lost.items())),
-        *_loops(nest, outside, scope, work, each_block),
-        *_each_result(nest, nest.inner_axes, combined),
-    )
+    def body(scope: Scope) -> Block:
+        return loops(nest, scope.inside(outside), scope, work, each_block)
 
-
-def _lost(totals: dict[Operation, Buffer]) -> dict[Operation, Buffer]:
-    """For each float sum, where Kahan's summation keeps the bits that did not fit in the total."""
-    sums = {each: total for each, total in totals.items() if each.is_float_sum}
-    return {each: total._replace(name=f"{each.name}_lost") for each, total in sums.items()}
-
-
-def _each_result(nest: Nest, axes: Sequence[Axis], statements: Iterable[Statement]) -> Block:
-    """Run the statements for each slot of an accumulator that stands outside these axes."""
-    body = tuple(statements)
-    for axis in reversed(axes):
-        if body and axis.is_kept and axis.role != "lanes":
-            body = (_loop(nest, axis, body),)
-    return body
-
-
-# Rule 3, for tasks. `Combine` does it for lanes and workers.
-
-
-def _to_parts(nest: Nest, totals: dict[Operation, Buffer]) -> Block:
-    """Tasks cannot wait for one another. So each saves its result, and the launch ends."""
-    saves = (Save(partial_results(nest, each), total) for each, total in totals.items())
-    saving = _each_result(nest, nest.inner_axes, saves)
-    sharing = tuple(axis for axis in nest.bound_to("worker") if not axis.is_kept)
-    return (OnlyFirst(sharing, saving),) if sharing else saving
-
-
-def _from_parts(nest: Nest, totals: dict[Operation, Buffer]) -> Block:
-    """A later launch takes the parts in order, so a sum never varies from one run to the next."""
-    split, lost = nest.split_axis, _lost(totals)
-    assert split is not None
-    part = Axis("part", Dimension("part", "reduced", f"tasks_{split.name}"))
-    updates = []
-    for each, total in totals.items():
-        own = partial_results(nest, each)
-        others = own._replace(axes=tuple(part if axis == split else axis for axis in own.axes))
-        updates.append(Accumulate(each, total, others, lost.get(each)))
-    return (
-        *(Declare(buffer, each) for each, buffer in (*totals.items(), *lost.items())),
-        *_each_result(nest, nest.inner_axes, [Loop(part, (), tuple(updates))]),
-    )
+    start = tuple(map(Declare, totals.values())) if is_one_block else declared(totals, lost)
+    return _Reduction(start, body, combined(nest, axes, totals))
 
 
 # Hints.

@@ -11,7 +11,7 @@ So it makes three passes over the row. Only the first waits for memory: the othe
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import Shape, padded
 from minifuser.loops.nest import Access, Axis, Dimension, Kind, Nest, Number, Operation, Pass
+from minifuser.loops.row_passes import in_passes
 from minifuser.loops.sections import Section, Store
 from minifuser.parts import part
 from minifuser.passes.options import Target
@@ -46,8 +47,8 @@ def naive_nest(section: Section, names: Names, target: Target, is_in_place: bool
     strides = _operand_strides(section)
     order = _memory_order(section.shape, list(strides.values()))
     kept, reduced = _loops(section, strides, order, target.is_general)
-    loops = dict(zip(_letters("ijklmn", len(kept)), kept, strict=True))
-    loops |= dict(zip(_letters("rstu", len(reduced)), reduced, strict=True))
+    loops = dict(zip(letters("ijklmn", len(kept)), kept, strict=True))
+    loops |= dict(zip(letters("rstu", len(reduced)), reduced, strict=True))
     kinds: list[Kind] = ["kept"] * len(kept)
     kinds += ["ordered" if _must_keep_order(section.reductions) else "reduced"] * len(reduced)
     axes = (
@@ -70,7 +71,7 @@ def naive_nest(section: Section, names: Names, target: Target, is_in_place: bool
         numbers |= named
 
     operations = {v: Operation(names.values[v], "load", v.type.dtype) for v in section.loads}
-    operations |= {node.output: _operation(node, names) for node in section.nodes}
+    operations |= {node.output: operation_of(node, names) for node in section.nodes}
     passes, last_stores = _passes(section, operations, accesses)
     innermost = [len(section.shape) - 1] if target.is_general else order[-1:]
     return Nest(
@@ -145,9 +146,9 @@ def collapse(loops: list[tuple[int, Shape]]) -> list[tuple[int, Shape]]:
     return merged
 
 
-def _letters(letters: str, count: int) -> list[str]:
+def letters(alphabet: str, count: int) -> list[str]:
     """i, j, k and so on, and after those ii, jj, kk."""
-    return [letters[at % len(letters)] * (1 + at // len(letters)) for at in range(count)]
+    return [alphabet[at % len(alphabet)] * (1 + at // len(alphabet)) for at in range(count)]
 
 
 def _must_keep_order(reductions: tuple[Node, ...]) -> bool:
@@ -173,6 +174,14 @@ def _access(
             start = f"{name}_start"
             numbers[start] = operand.offset
 
+    access, strides = access_along(name, value, steps, general)
+    return access._replace(array=array, start=start), numbers | strides
+
+
+def access_along(
+    name: str, value: str, steps: dict[str, int], general: Container[str] = ()
+) -> tuple[Access, dict[str, int]]:
+    numbers: dict[str, int] = {}
     strides: dict[str, Number] = {}
     for dimension, step in steps.items():
         if dimension in general or step not in (0, 1):
@@ -180,10 +189,10 @@ def _access(
             numbers[stride] = step
         elif step:
             strides[dimension] = step
-    return Access(name, array, value, start, tuple(strides.items())), numbers
+    return Access(name, name, value, 0, tuple(strides.items())), numbers
 
 
-def _operation(node: Node, names: Names) -> Operation:
+def operation_of(node: Node, names: Names) -> Operation:
     dtype, inputs = node.output.type.dtype, tuple(names.values[value] for value in node.inputs)
     number = np.asarray(node.attributes["value"], dtype).tobytes() if node.kind is CONSTANT else b""
     return Operation(names.values[node.output], node.kind, dtype, inputs, number)
@@ -195,22 +204,7 @@ def _passes(
     """The passes over a row, and the stores that come after them."""
     if not section.reductions:
         return (), tuple(accesses[store] for store in section.stores)
-    waits = dict.fromkeys(section.loads, 0)  # How many passes must end before a value is known.
-    for node in section.nodes:
-        before = max((waits[value] for value in node.inputs), default=0)
-        waits[node.output] = before + (node in section.reductions)
-    reducing = max(waits.values())
-
     row_shape = section.reductions[0].output.type.shape
-    row_stores = [store for store in section.stores if store.value.type.shape == row_shape]
-    element_stores = [store for store in section.stores if store not in row_stores]
-    # If no stored element needs the last reduction, its pass can store as it goes.
-    storing = max([reducing - 1, *(waits[store.value] for store in element_stores)])
-    passes = (
-        Pass(
-            tuple(operations[n.output] for n in section.reductions if waits[n.output] == at + 1),
-            tuple(accesses[store] for store in element_stores if at == storing),
-        )
-        for at in range(max(reducing, storing + 1))
-    )
-    return tuple(passes), tuple(accesses[store] for store in row_stores)
+    of_rows = [accesses[store] for store in section.stores if store.value.type.shape == row_shape]
+    of_elements = [accesses[store] for store in section.stores if accesses[store] not in of_rows]
+    return in_passes([*operations.values()], of_elements), tuple(of_rows)

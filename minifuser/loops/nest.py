@@ -15,18 +15,20 @@ in `numbers`. So nests for two shapes are equal `without_sizes`, and share one k
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import dropwhile, takewhile
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from minifuser.errors import ScheduleError
 from minifuser.ir import TensorType
+from minifuser.ir.dataflow import backward_slice
 from minifuser.ir.types import DType
-from minifuser.ops.table import lookup
+from minifuser.ops.table import OPS, lookup
 from minifuser.passes.options import Target
 
 # OpenCL's widest vector. It is the same on every CPU, so sums come out the same too.
@@ -36,13 +38,27 @@ LANES = 16
 Number = int | str
 
 # A kept dimension is in the result. An ordered one is reduced, strictly from first to last.
-Kind = Literal["kept", "reduced", "ordered"]
+# Products bring two more: one sums over a contracted dimension by itself, and another gives each
+# row a result for each index of a free one. passes/spaces.py explains them.
+Kind = Literal["kept", "reduced", "ordered", "contracted", "free"]
 # Who runs the steps of an axis. `bind` in transformations.py explains each.
 Role = Literal["serial", "task", "worker", "lanes", "unrolled"]
 
 
+_REDUCTIONS = {op.name for op in OPS.values() if op.combiner}
+
+
 def ceiling_divide(count: int, size: int) -> int:
     return -(-count // size)
+
+
+def round_up(count: int, unit: int) -> int:
+    return ceiling_divide(count, unit) * unit
+
+
+def limit_for(size: int) -> int:
+    """A buffer needs a limit on a size. A round one lets nearby sizes share the kernel."""
+    return max(size, 1) if size < LANES else 1 << (size - 1).bit_length()
 
 
 class Dimension(NamedTuple):
@@ -64,10 +80,20 @@ class Axis(NamedTuple):
     steps_back: bool = False
     passes: tuple[int, ...] | None = None  # Those that have this axis, unless all of them do.
     outer: Axis | None = None  # The axis of the same dimension that this one runs inside.
+    in_tile: bool = False  # Lowering sets it: the steps pick registers, as in a product's tile.
 
     @property
     def is_kept(self) -> bool:
-        return self.dimension.kind == "kept"
+        return self.dimension.kind in ("kept", "free")
+
+    @property
+    def is_reduced(self) -> bool:
+        return self.dimension.kind in ("reduced", "ordered")
+
+    @property
+    def repeats(self) -> bool:
+        """A tile at an edge has spare steps. They repeat a real one, which is cheaper than an `if`."""
+        return self.in_tile and self.outer is not None and self.fixed_length is None
 
     @property
     def is_innermost(self) -> bool:
@@ -127,6 +153,7 @@ class Operation(NamedTuple):
     dtype: DType
     inputs: tuple[str, ...] = ()
     constant: bytes = b""  # As bytes, so that 0.0 and -0.0 differ, and a NaN equals itself.
+    contracts: tuple[str, ...] = ()  # The dimensions that only this product sums over.
 
     @property
     def outputs(self) -> tuple[str]:
@@ -146,7 +173,19 @@ class Operation(NamedTuple):
 
     @property
     def is_float_sum(self) -> bool:
-        return self.kind == "sum" and self.dtype.kind == "f"
+        return self.kind in ("sum", "matmul") and self.dtype.kind == "f"
+
+    @property
+    def is_reduction(self) -> bool:
+        return self.kind in _REDUCTIONS
+
+    @property
+    def reduces_row(self) -> bool:
+        return self.kind in _REDUCTIONS and not self.contracts
+
+    def combines(self, axis: Axis) -> bool:
+        """Whether the steps of an axis are terms of this reduction, and not other results."""
+        return axis.dimension.name in self.contracts if self.contracts else axis.is_reduced
 
 
 class Access(NamedTuple):
@@ -171,19 +210,50 @@ class Pass(NamedTuple):
 
     reductions: tuple[Operation, ...]
     stores: tuple[Access, ...]
+    others: tuple[str, ...] = ()  # Values that lowering wants for itself, as to fill a tile.
 
     @property
     def wanted(self) -> list[str]:
         """The values that it computes for each element."""
-        return [each.inputs[0] for each in self.reductions] + [each.value for each in self.stores]
+        terms = (name for each in self.reductions for name in each.inputs)
+        return [*terms, *(each.value for each in self.stores), *self.others]
 
 
 class Stage(NamedTuple):
-    """A load whose elements are copied to a tile of local memory at each step of an axis."""
+    """A value whose elements are put in a tile of local memory at each step of an axis."""
 
-    load: str
+    value: str  # A load, or elementwise work on loads.
     inside: str
-    dimensions: tuple[str, ...]  # The load's, from the outermost in memory to the innermost.
+    dimensions: tuple[str, ...]  # From the outermost in the arrays' memory to the innermost.
+
+
+class Rescaling(NamedTuple):
+    """A maximum, the sums of `exp(x - maximum)` that follow it, and the values that rescale them."""
+
+    maximum: str
+    sums: tuple[str, ...]
+    lowest: str
+    old_base: str
+    new_base: str
+    factor: str
+    last_factor: str
+
+
+class Skip(NamedTuple):
+    """A block is skipped if these tests are false for all its elements."""
+
+    counts: str
+    not_finite: tuple[Stage, ...]  # For each, where its elements lie.
+    from_pass: int
+
+
+class Online(NamedTuple):
+    """The first passes take turns on each block of the row. See online_form.py."""
+
+    axis: str
+    passes: int
+    rescaling: Rescaling | None
+    skip: Skip | None = None
 
 
 class Prefetch(NamedTuple):
@@ -219,6 +289,7 @@ class Nest:
     cached: tuple[str, ...] = ()
     prefetched: tuple[Prefetch, ...] = ()
     streamed: tuple[Access, ...] = ()
+    online: Online | None = None
     verbatim: str | None = None  # A student's own statements, which take the place of all else.
 
     numbers: Mapping[str, int] = field(default_factory=dict, hash=False)
@@ -262,15 +333,26 @@ class Nest:
 
     # Axes.
 
+    def of_kind(self, *kinds: Kind) -> list[str]:
+        """The names of such dimensions, from the outermost."""
+        return [a.name for a in self.axes if a.dimension.kind in kinds and a.is_innermost]
+
     @property
     def kept(self) -> list[str]:
-        """The names of the dimensions that are in the result, from the outermost."""
-        return [axis.name for axis in self.axes if axis.is_innermost and axis.is_kept]
+        """The dimensions that are in every result."""
+        return self.of_kind("kept")
 
     @property
     def reduced(self) -> list[str]:
-        """The names of the dimensions that are reduced, from the outermost."""
-        return [axis.name for axis in self.axes if axis.is_innermost and not axis.is_kept]
+        return self.of_kind("reduced", "ordered")
+
+    @property
+    def contracted(self) -> list[str]:
+        return self.of_kind("contracted")
+
+    @property
+    def free(self) -> list[str]:
+        return self.of_kind("free")
 
     def axis(self, name: str) -> Axis:
         return self.named_axes[name]
@@ -288,18 +370,73 @@ class Nest:
         """Those around all the passes. The first reduced axis ends them, unless it is a task."""
         if self.split_axis:
             return self.bound_to("task")
-        count = next((at for at, axis in enumerate(self.axes) if not axis.is_kept), len(self.axes))
-        return self.axes[:count]
+        return tuple(takewhile(lambda axis: not axis.is_reduced, self._uncontracted))
 
     @property
     def inner_axes(self) -> tuple[Axis, ...]:
         """Those that each pass runs again."""
-        return self.axes[len(self.outer_axes) :]
+        return self._uncontracted[len(self.outer_axes) :]
+
+    @property
+    def row_axes(self) -> tuple[Axis, ...]:
+        """The inner axes that visit each element of the rows once."""
+        return tuple(axis for axis in self.inner_axes if axis.dimension.kind != "free")
+
+    @cached_property
+    def _uncontracted(self) -> tuple[Axis, ...]:
+        return tuple(axis for axis in self.axes if axis.dimension.kind != "contracted")
+
+    def result_axes(self, along: Container[str]) -> tuple[Axis, ...]:
+        """The inner axes that pick one result of a row: the kept, and the free ones of these."""
+        kept = (axis for axis in self.inner_axes if axis.is_kept)
+        return tuple(a for a in kept if a.dimension.kind == "kept" or a.dimension.name in along)
+
+    def axes_of(self, reduction: Operation) -> tuple[Axis, ...]:
+        """The loops that its accumulator stands outside of."""
+        along = self.varies_along[reduction.name]
+        axes = dropwhile(lambda axis: not reduction.combines(axis), self.axes)
+        return tuple(
+            axis
+            for axis in (axes if reduction.contracts else self.inner_axes)
+            if reduction.combines(axis) or axis.dimension.name in along
+        )
+
+    def axes_around(self, product: Operation) -> set[str]:
+        """The loops that must be open where a product with contracted axes is computed."""
+        along = self.varies_along[product.name].union(self.kept)
+        axes = takewhile(lambda axis: not product.combines(axis), self.axes)
+        return {axis.name for axis in axes if axis.dimension.name in along}
+
+    def with_register_tile(self, product: Operation) -> Nest:
+        tile = [
+            a for a in self.axes_of(product) if a.role == "unrolled" and not product.combines(a)
+        ]
+        return self.changed(
+            axes=linked(a._replace(in_tile=a.in_tile or a in tile) for a in self.axes)
+        )
+
+    def is_written_out(self, axis: Axis) -> bool:
+        """Outside a product, its tile's rows are a loop: 24 copies of an epilogue are slow to build."""
+        is_of_vectors = any(axis.dimension == each.dimension for each in self.bound_to("lanes"))
+        is_of_product = axis.in_tile or axis.dimension.kind == "contracted"
+        return is_of_product or is_of_vectors or not self.tiled_products
 
     def in_pass(self, number: int | None) -> Nest:
         """With just the axes that this pass has. For None, with those that every pass has."""
         axes = [axis for axis in self.axes if axis.passes is None or number in axis.passes]
         return self if len(axes) == len(self.axes) else self.changed(axes=linked(axes))
+
+    @property
+    def turns(self) -> list[range]:
+        """The numbers of the passes, with those together that take turns on each block."""
+        first = self.online.passes if self.online else 0
+        singles = [range(number, number + 1) for number in range(first, len(self.passes))]
+        return [range(first)] * bool(first) + singles
+
+    def joined(self, numbers: range) -> Pass:
+        passes = [self.passes[number] for number in numbers]
+        reductions = tuple(reduction for each in passes for reduction in each.reductions)
+        return Pass(reductions, tuple(store for each in passes for store in each.stores))
 
     @property
     def workers(self) -> int:
@@ -333,11 +470,32 @@ class Nest:
             load.value: frozenset(merged.get(name, name) for name in load.dimensions)
             for load in self.loads
         }
-        found |= {reduction.name: frozenset(self.kept) for reduction in self.reductions}
-        for operation in self.operations:
-            if operation.name not in found:
-                found[operation.name] = frozenset().union(*map(found.__getitem__, operation.inputs))
+        for each in (each for each in self.operations if each.name not in found):
+            along = frozenset().union(*map(found.__getitem__, each.inputs))
+            if each.reduces_row:
+                along = along.intersection(self.free).union(self.kept)
+            found[each.name] = along.difference(each.contracts)
         return found
+
+    @cached_property
+    def tiled_products(self) -> frozenset[Operation]:
+        """Those that use each element many times, unlike `a @ vector`, which is a plain sum."""
+        products = (each for each in self.operations if each.kind == "matmul")
+        return frozenset(
+            each
+            for each in products
+            if each.contracts or self.varies_along[each.name] & {*self.free}
+        )
+
+    def behind(self, value: str) -> list[Operation]:
+        return backward_slice(self.operations, [value])
+
+    def loads_behind(self, value: str) -> list[Access]:
+        return [self.load_of[each.name] for each in self.behind(value) if each.name in self.load_of]
+
+    def is_elementwise(self, value: str) -> bool:
+        """Whether it follows from loads with no product and no reduction."""
+        return not any(each.is_reduction for each in self.behind(value))
 
     def lies_flat(self, access: Access) -> bool:
         """Whether the elements of neighbouring lanes are neighbours in memory."""
@@ -358,9 +516,15 @@ class Nest:
         try:
             return math.prod([self.numbers[f"size_{name}"] for name in dimensions])
         except KeyError:
-            choices = ", ".join(map(repr, (*self.kept, *self.reduced)))
+            choices = ", ".join(map(repr, self.of_kind(*get_args(Kind))))
             call = f"nest.size({', '.join(map(repr, dimensions))})"
             raise ScheduleError(call, f"the dimensions are {choices}") from None
+
+    @property
+    def elements(self) -> int:
+        """About how many times the innermost loops run."""
+        contracted = sum(self.size(*each.contracts) for each in self.operations if each.contracts)
+        return self.size(*self.kept, *self.reduced) * (contracted + self.size(*self.free))
 
     def stride(self, access: Access, dimension: str) -> int:
         """How many elements apart in memory two neighbours along a dimension are."""

@@ -42,9 +42,11 @@ class Place:
         if axis.role == "lanes":
             yield self._in_lanes(loop, start, stop)
             return
-        for number in self._own_steps(loop, ceiling_divide(stop - start, step)):
+        count = axis.most_steps if axis.repeats else None
+        for number in self._own_steps(loop, count or ceiling_divide(stop - start, step)):
             first = start + number * step
             index = min(first, stop - step) if axis.steps_back else first
+            index = start if index >= stop and axis.repeats else index
             indices = {**self.indices, axis.name: index, **self._parts(axis, index)}
             taken = _Step(first, min(index + step, stop))
             yield replace(self, indices=indices, steps={**self.steps, axis.name: taken})
@@ -78,7 +80,12 @@ class Place:
         inside = replace(self, indices={**self.indices, axis.name: np.minimum(lanes, stop - 1)})
         if at:
             return inside
-        is_fresh = lanes >= self.steps[axis.outer.name].fresh_from if axis.outer else True
+        has_stepped_back = axis.outer and axis.outer.steps_back
+        is_fresh = (
+            lanes >= self.steps[axis.outer.name].fresh_from
+            if axis.outer and has_stepped_back
+            else True
+        )
         return replace(inside, in_use=lanes < stop, is_fresh=is_fresh)
 
     def in_all_lanes(self) -> Place:
@@ -104,7 +111,9 @@ class Place:
     def slot(self, buffer: Buffer) -> Shape:
         numbers = []
         for axis in buffer.axes:
-            passed = self.steps[axis.name].fresh_from - self._start(axis)
+            is_counted = axis.steps_back or axis.repeats
+            index = self.steps[axis.name].fresh_from if is_counted else self.indices[axis.name]
+            passed = index - self._start(axis)
             numbers.append(passed // self.nest.value(axis.step))
             _check_room(buffer.name, axis, numbers[-1])
         return tuple(numbers)

@@ -66,6 +66,7 @@ def _block(nest: Nest, block: tree.Block, inlined: dict[str, _Text]) -> Iterator
         if statement.operation.kind == CONSTANT or (is_short and name not in hoisted):
             inlined[name] = text
         else:
+            inlined.pop(name, None)
             run.append(f"{name} = {text.text}")
     yield from _shortened(run)
 
@@ -82,8 +83,12 @@ def _reads(statement: tree.Statement) -> tuple[str, ...]:
             return operation.inputs
         case tree.Store(access):
             return (access.value,)
-        case tree.Save(_, Operation(name)) | tree.Accumulate(_, _, Operation(name)):
+        case tree.Save(_, Operation(name)) | tree.Need(Operation(name)):
             return (name,)
+        case tree.Put(tile):
+            return (tile.value.name,)
+        case tree.Accumulate(_, _, term):
+            return tuple(each.name for each in term if isinstance(each, Operation))
     return ()
 
 
@@ -105,10 +110,11 @@ def _expression(nest: Nest, let: tree.Let, inlined: dict[str, _Text]) -> _Text:
 
 
 def _statement(nest: Nest, statement: tree.Statement, inlined: dict[str, _Text]) -> Iterator[str]:
-    def value(source: Operation | Buffer) -> str:
+    def value(source: Operation | Buffer, bracketed: bool = False) -> str:
         if isinstance(source, Buffer):
             return _place(source)
-        return inlined.get(source.name, _Text(source.name)).text
+        text, needs_brackets = inlined.get(source.name, _Text(source.name))
+        return f"({text})" if bracketed and needs_brackets else text
 
     def nested(head: str, body: tree.Block) -> list[str]:
         return [head, *(f"    {line}" for line in _block(nest, body, inlined))]
@@ -123,17 +129,27 @@ def _statement(nest: Nest, statement: tree.Statement, inlined: dict[str, _Text])
             yield f"{buffer.name}{'[:]' * bool(buffer.axes)} = {reduction.identity}"
         case tree.Save(buffer, source):
             yield f"{_place(buffer)} = {value(source)}"
-        case tree.Accumulate(reduction, total, term, lost):
-            if symbol := {"sum": "+=", "prod": "*="}.get(reduction.kind):
+        case tree.Accumulate(reduction, total, factors, lost):
+            term = " * ".join(value(each, bracketed=len(factors) > 1) for each in factors)
+            if symbol := {"sum": "+=", "matmul": "+=", "prod": "*="}.get(reduction.kind):
                 note = "  # With Kahan's compensation." if lost else ""
-                yield f"{_place(total)} {symbol} {value(term)}{note}"
+                yield f"{_place(total)} {symbol} {term}{note}"
             else:
-                yield f"{_place(total)} = {reduction.kind}({_place(total)}, {value(term)})"
+                yield f"{_place(total)} = {reduction.kind}({_place(total)}, {term})"
         case tree.Combine(reduction, total, axis):
             over = _RANGES.get(axis.role, axis.role)
             yield f"{_place(total)} = {reduction.kind}_of_{over}({_place(total)})"
-        case tree.Copy(tile):
-            yield f"{_place(tile)} = {_element(nest, tile.load)}"
+        case tree.Put(tile):
+            yield f"{_place(tile)} = {value(tile.value)}"
+        case tree.PutTransposed(corner, square):
+            corners = (a.name + ":" * (not a.is_innermost) for a in corner.ranges)
+            yield f"{corner.name}[{', '.join(corners)}] = transposed({square.name})"
+        case tree.Need(test):
+            yield f"is_needed |= any({value(test)})" if test else "is_needed = False"
+        case tree.When(is_needed, body):
+            yield from nested("if is_needed:" if is_needed else "if not is_needed:", body)
+        case tree.Within(own, body):
+            yield from _block(own.changed(numbers=nest.numbers), body, inlined)
         case tree.Spread(load):
             yield f"{load.name}_spread = spread_to_lanes({load.name})"
         case tree.Barrier():

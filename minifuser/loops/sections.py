@@ -14,6 +14,7 @@ from minifuser.ir import Graph, Node, Value
 from minifuser.ir.types import Shape
 from minifuser.ops.record import Role
 from minifuser.ops.table import lookup
+from minifuser.passes.spaces import Space, is_product, space_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Section:
     loads: tuple[Value, ...]
     nodes: tuple[Node, ...]
     stores: tuple[Store, ...]
+    space: Space | None = None  # With products, this takes the place of the shape and the axes.
 
 
 def split_into_sections(
@@ -40,6 +42,9 @@ def split_into_sections(
 ) -> list[Section]:
     """With `pieces_apart`, the sections do not depend on which pieces happen to be of one size."""
     stores = [store for store in _stores(group) if store not in leave_out]
+    if any(map(is_product, group.nodes)):
+        space = space_of(group.nodes, group.outputs)
+        return [Section((), (), space.reductions, *_needed_by(group, stores), (*stores,), space)]
     reductions = tuple(node for node in group.nodes if lookup(node.kind).role is Role.REDUCTION)
     if reductions:  # The fuser has made sure that they agree, and that every store fits.
         first = reductions[0]

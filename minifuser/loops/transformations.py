@@ -10,6 +10,7 @@ None changes what is computed. One that would is refused, with a `ScheduleError`
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, get_args
 
@@ -64,7 +65,7 @@ def split(
     passes:  the numbers of the passes over a row that get the new axis, if not all do.
     """
     keywords = {"tail": tail, "fixed": fixed, "at_most": at_most, "passes": passes}
-    call = _Call("split", nest, axis, factor, **keywords)
+    call = Call("split", nest, axis, factor, **keywords)
     old, factor = call.serial_axis(axis), call.whole("the factor", factor)
     most = factor if fixed else at_most and call.whole("at_most", at_most, least=factor)
     step = call.whole("the factor times the old step", factor * nest.value(old.step))
@@ -89,16 +90,16 @@ def split(
 
 def merge(nest: Nest, *axes: str) -> Nest:
     """Make one axis of some whole dimensions that are neighbours: `i` and `j` become `i_j`."""
-    call = _Call("merge", nest, *axes)
+    call = Call("merge", nest, *axes)
     old = [call.serial_axis(name) for name in axes]
     at = nest.axes.index(old[0]) if old else 0
     if len(old) < 2 or list(nest.axes[at : at + len(old)]) != old:
         raise call.error("it takes two axes or more, each directly inside the one before")
-    has_tile = [each.inside for each in nest.staged]
+    has_tile = [each.inside for each in nest.staged] + ([nest.online.axis] if nest.online else [])
     for axis in old:
         if axis.outer or not axis.is_innermost or axis.name in has_tile:
             raise call.error(f"{axis.name} is split or has a tile already. Merge first")
-        if axis.dimension.kind != old[0].dimension.kind:
+        if axis.dimension.kind != old[0].dimension.kind or axis.name in nest.contracted + nest.free:
             raise call.error(f"{axis.name} and {old[0].name} must be both kept or both reduced")
     name = "_".join(axes)
     parts = tuple(part for axis in old for part in axis.dimension.parts or (axis.dimension,))
@@ -112,7 +113,7 @@ def merge(nest: Nest, *axes: str) -> Nest:
 
 def reorder(nest: Nest, *axes: str) -> Nest:
     """Put these axes in this order, from the outermost. The others stay where they are."""
-    call = _Call("reorder", nest, *axes)
+    call = Call("reorder", nest, *axes)
     moved = [call.axis(name) for name in axes]
     if len(set(axes)) != len(axes):
         raise call.error(f"{max(axes, key=axes.count)} is named twice")
@@ -133,7 +134,7 @@ def bind(nest: Nest, axis: str, role: Role) -> Nest:
 
     If the axis is reduced, the results of its steps are combined afterwards.
     """
-    call = _Call("bind", nest, axis, role)
+    call = Call("bind", nest, axis, role)
     old = call.serial_axis(axis)
     call.one_of("the role", role, tuple(_WHO))
     numbers = nest.numbers
@@ -146,7 +147,7 @@ def bind(nest: Nest, axis: str, role: Role) -> Nest:
 
 def vectorise(nest: Nest, axis: str, *, tail: Tail = "shorten") -> Nest:
     """Split an axis by 16, and bind it to lanes. A shortened vector is masked, which is slow."""
-    call = _Call("vectorise", nest, axis, tail=tail)
+    call = Call("vectorise", nest, axis, tail=tail)
     old = call.serial_axis(axis)
     new = _around(call, old, tail)._replace(step=LANES, most_step=LANES)
     return call.checked(
@@ -157,7 +158,7 @@ def vectorise(nest: Nest, axis: str, *, tail: Tail = "shorten") -> Nest:
 
 def flatten(nest: Nest, *axes: str) -> Nest:
     """Let the lanes run on through these short axes, so that 16 rows of 3 are 3 full vectors."""
-    call = _Call("flatten", nest, *axes)
+    call = Call("flatten", nest, *axes)
     if not axes or not nest.bound_to("lanes"):
         raise call.error("it takes the short axes inside one that is vectorised already")
     short = [call.serial_axis(name).dimension.name for name in axes]
@@ -171,7 +172,7 @@ def specialise(nest: Nest, axis: str, *, size: bool = True) -> Nest:
 
     The driver can then unroll and shuffle, but each other size needs a kernel of its own.
     """
-    call = _Call("specialise", nest, axis, size=size)
+    call = Call("specialise", nest, axis, size=size)
     name = call.axis(axis).dimension.name
     what = f"the size {nest.size(name):,} and the small strides" if size else "the small strides"
     return call.checked(
@@ -182,7 +183,7 @@ def specialise(nest: Nest, axis: str, *, size: bool = True) -> Nest:
 
 def bound(nest: Nest, axis: str, at_most: int) -> Nest:
     """Let the source rely on a limit for a dimension's size. Smaller sizes share the kernel."""
-    call = _Call("bound", nest, axis, at_most)
+    call = Call("bound", nest, axis, at_most)
     dimension = call.axis(axis).dimension
     if (most := call.whole("the limit", at_most)) < (size := nest.size(dimension.name)):
         raise call.error(f"{dimension.name} has {size:,} elements, which is over the limit")
@@ -195,21 +196,40 @@ def stage(nest: Nest, array: str, inside: str) -> Nest:
     """At each step of the axis `inside`, copy the part of an input that it reads to local memory.
 
     The copy follows the array's own order in memory, whatever order the loops then read it in.
+    In place of an input, it may be a value that follows from inputs by elementwise work.
     """
-    call = _Call("stage", nest, array, inside)
-    staged = [each.load for each in nest.staged]
-    load = call.access(array, [each for each in nest.loads if each.value not in staged])
-    order = sorted(load.dimensions, key=lambda name: -abs(nest.stride(load, name)))
+    call = Call("stage", nest, array, inside)
+    values = {each.name: each.name for each in nest.operations if each.inputs}
+    values = {load.name: load.value for load in nest.loads} | values
+    staged = [each.value for each in nest.staged]
+    call.one_of("the array", array, (name for name in values if values[name] not in staged))
+    if not nest.is_elementwise(values[array]):
+        raise call.error(f"{array} needs a product or a reduction, and a tile is filled from loads")
     return call.checked(
         f"Each step of {inside} copies its tile of {array} to local memory, and reads it there.",
-        staged=(*nest.staged, Stage(load.value, call.axis(inside).name, tuple(order))),
+        staged=(*nest.staged, staging(nest, values[array], call.axis(inside).name)),
     )
+
+
+def staging(nest: Nest, value: str, inside: str) -> Stage:
+    """Of all the arrays behind the value, the one with the most dimensions sets the order."""
+    loads = sorted(nest.loads_behind(value), key=lambda load: -len(load.dimensions))
+
+    def strides(name: str) -> list[float]:
+        last = (nest.axis(name).dimension.parts or (nest.axis(name).dimension,))[-1].name
+        return [-(abs(nest.stride(load, last)) or math.inf) for load in loads]
+
+    order = sorted(sorted(nest.varies_along[value]), key=strides)
+    return Stage(value, inside, tuple(order))
 
 
 def cache(nest: Nest, value: str) -> Nest:
     """Keep a value for the whole row, so that later passes need not compute it again."""
-    call = _Call("cache", nest, value)
-    varying = [name for name, along in nest.varies_along.items() if along & set(nest.reduced)]
+    call = Call("cache", nest, value)
+    row, elements = set(nest.reduced), {*nest.kept, *nest.reduced}
+    varying = [
+        name for name, along in nest.varies_along.items() if row & along and along <= elements
+    ]
     call.one_of("a value that changes along a row", value, varying)
     return call.checked(
         f"The first pass that computes {value} keeps it for the later ones.",
@@ -225,7 +245,7 @@ def prefetch(
     That happens wherever the array is accessed, or else in the pass with this number, from 0.
     It is a hint, which only the CPU runtimes take.
     """
-    call = _Call("prefetch", nest, array, axis, distance, in_pass=in_pass)
+    call = Call("prefetch", nest, array, axis, distance, in_pass=in_pass)
     access, name = call.access(array, (*nest.loads, *nest.stores)), call.axis(axis).dimension.name
     call.one_of(f"a dimension of {array}", name, access.dimensions)
     number = None if in_pass is None else call.pass_number(in_pass)
@@ -238,7 +258,7 @@ def prefetch(
 
 def stream(nest: Nest, array: str) -> Nest:
     """Write an output straight to memory, past the cache. Only the CPU runtimes take this hint."""
-    call = _Call("stream", nest, array)
+    call = Call("stream", nest, array)
     return call.checked(
         f"The stores to {array} go past the cache, so its old contents are never read.",
         streamed=tuple(dict.fromkeys((*nest.streamed, call.access(array, nest.stores)))),
@@ -258,7 +278,7 @@ def as_one_step(before: Nest, after: Nest, name: str, sentence: str) -> Nest:
     return after.changed(last_step=Step(str(name), str(sentence), tuple(calls), before))
 
 
-def _around(call: _Call, axis: Axis, tail: Tail) -> Axis:
+def _around(call: Call, axis: Axis, tail: Tail) -> Axis:
     """A new axis, to go around this one."""
     call.one_of("the tail", tail, get_args(Tail))
     number = sum(each.dimension == axis.dimension for each in call.nest.axes)
@@ -307,7 +327,7 @@ def _specialised(nest: Nest, strides: list[str], sizes: list[str]) -> dict[str, 
     }
 
 
-class _Call:
+class Call:
     """One use of a transformation. It checks the arguments, then the result, and records a step."""
 
     def __init__(self, name: str, nest: Nest, *arguments: Any, **keywords: Any) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from minifuser.loops.buffers import Buffer, Tile
-from minifuser.loops.nest import Access, Axis, Operation
+from minifuser.loops.nest import Access, Axis, Nest, Operation
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Accumulate:
 
     reduction: Operation
     total: Buffer
-    term: Operation | Buffer
+    term: tuple[Operation | Buffer, ...]  # That of a product has two factors.
     lost: Buffer | None = None
 
 
@@ -71,11 +71,40 @@ class Combine:
 
 
 @dataclass(frozen=True)
-class Copy:
-    """Copy an element, or a vector, from an array to its tile."""
+class Within:
+    """Statements that have loops and lanes of their own, and whose variables end with them."""
+
+    nest: Nest
+    body: Block
+
+
+@dataclass(frozen=True)
+class Put:
+    """Put an element of a tile's value, or a vector, in the tile."""
 
     tile: Tile
-    lanes: Axis | None
+
+
+@dataclass(frozen=True)
+class PutTransposed:
+    """Put 16 vectors in a tile, with each one's lanes `step` apart."""
+
+    corner: Tile  # Its ranges are the axes that give the square's first element.
+    square: Buffer
+    step: int
+
+
+@dataclass(frozen=True)
+class Need:
+    """Note that this block is needed, if the test is true in any lane. None starts the note."""
+
+    test: Operation | None
+
+
+@dataclass(frozen=True)
+class When:
+    is_needed: bool
+    body: Block
 
 
 @dataclass(frozen=True)
@@ -133,8 +162,10 @@ class Verbatim:
 
 
 Statement = (
-    Loop | Let | Store | Declare | Save | Accumulate | Combine | Copy | Spread | Barrier | OnlyFirst
-) | (Fetch | Streaming | CheckStream | Comment | Verbatim)
+    (Loop | Let | Store | Declare | Save | Accumulate | Combine | Barrier | OnlyFirst | Spread)
+    | (Within | Put | PutTransposed | Need | When)
+    | (Fetch | Streaming | CheckStream | Comment | Verbatim)
+)
 Block = tuple[Statement, ...]
 
 

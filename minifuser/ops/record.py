@@ -16,6 +16,7 @@ class Role(Enum):
 
     ELEMENTWISE = "elementwise"  # Each element of the result needs one element of each operand.
     REDUCTION = "reduction"  # Combines the elements along some axes.
+    PRODUCT = "product"  # Multiplies the elements of two arrays, and sums along some axes.
     CONCAT = "concatenation"  # Stores each operand into a slice of the result.
     VIEW = "view"  # Moves no data: it only changes an offset and strides.
     CONSTANT = "constant"
@@ -24,7 +25,7 @@ class Role(Enum):
     GROUP = "fusion group"  # A subgraph that runs as one kernel.
 
 
-KERNEL_ROLES = (Role.ELEMENTWISE, Role.REDUCTION, Role.CONCAT)
+KERNEL_ROLES = (Role.ELEMENTWISE, Role.REDUCTION, Role.PRODUCT, Role.CONCAT)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Op:
 
     # Elementwise: from the operands' dtypes to those that it computes in, and last the result's.
     promote: Callable[..., tuple[DType, ...]] | None = None
-    # Reduction: the elementwise op that combines two elements, and the value to start from.
+    # Reduction or product: the elementwise op that combines two elements, and the value to start from.
     combiner: str = ""
     identity: Callable[[DType], Any] | None = None
 

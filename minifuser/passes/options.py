@@ -23,17 +23,22 @@ class Options:
     replace:  for the name of a pass, a function from graph to graph to run in its place.
               For "schedule", a function from loop nest to loop nest: see `minifuser.loops`.
               docs/parts.md lists the smaller parts that can be replaced too.
+    products: "blas" leaves every matrix product to NumPy, and "kernel" none. Otherwise the
+              compiler chooses for each.
     """
 
     schedule: str | None = None
     skip: Sequence[str] = ()
     forbid: Sequence[tuple[str, str]] = ()
     replace: Mapping[str, Callable[..., Any]] = field(default_factory=dict, hash=False)
+    products: str | None = None
     _tuning: Tuning = field(default=Tuning(), repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.schedule not in (None, *SCHEDULES):
             raise MinifuserError(f"the schedule is 'cpu', 'gpu' or 'plain', not {self.schedule!r}")
+        if self.products not in (None, "blas", "kernel"):
+            raise MinifuserError(f"products is 'blas' or 'kernel', not {self.products!r}")
         if any(isinstance(pair, str) or len(pair) != 2 for pair in self.forbid):
             raise MinifuserError("forbid takes pairs of names, as in forbid=[('mul', 'tanh')]")
         skip = (self.skip,) if isinstance(self.skip, str) else tuple(self.skip)
@@ -56,6 +61,9 @@ class Target:
     is_tuned: bool = True
     is_general: bool = False  # Whether a kernel must serve all sizes, 0 and 1 too, and all strides.
     is_resident: bool = False  # Whether values stay in the device's memory between kernels.
+    cores: int = 4
+    vector_bytes: int = 32  # Of one of a CPU's vector registers: 64 with AVX-512, 32 with AVX2.
+    products: str | None = None  # As in the options.
     tuning: Tuning = Tuning()  # noqa: RUF009 (It is frozen.)
 
     @property

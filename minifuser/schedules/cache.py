@@ -9,11 +9,12 @@ from minifuser.ops.elementwise import DIVISION
 from minifuser.ops.table import lookup
 
 WORTH_CACHING = DIVISION  # A store and a load cost about as much as this many additions.
+PRODUCT_COST = 10_000  # More than any elementwise work.
 STREAM_ALIGNMENT = 16  # Bytes. A row that starts elsewhere cannot be streamed.
 
 
 def cache_expensive_values(nest: Nest) -> Nest:
-    values, (row, *others) = _expensive_values(nest), nest.reduced
+    values, (row, *others) = expensive_values(nest, WORTH_CACHING), nest.reduced
     if not values or others:
         return nest
     bytes = min(nest.target.tuning.cached_bytes, nest.target.local_memory_bytes)
@@ -33,14 +34,16 @@ def cache_expensive_values(nest: Nest) -> Nest:
     return as_one_step(nest, cached, "cache", why)
 
 
-def _expensive_values(nest: Nest) -> list[str]:
+def expensive_values(nest: Nest, least_cost: int) -> list[str]:
     """Those that a later pass would have to work hard for again."""
     varying = {name for name, along in nest.varies_along.items() if along & set(nest.reduced)}
-    lanes = nest.bound_to("lanes")[0].name
+    lanes = [axis.name for axis in nest.bound_to("lanes")]
     cost: dict[str, int] = {}
     for each in nest.operations:
         if load := nest.load_of.get(each.name):  # Lanes that lie apart are loaded one by one.
-            cost[each.name] = WORTH_CACHING * (load.stride(lanes) not in (0, 1))
+            cost[each.name] = WORTH_CACHING * any(load.stride(x) not in (0, 1) for x in lanes)
+        elif each.contracts:
+            cost[each.name] = PRODUCT_COST
         else:
             behind = max((cost[name] for name in each.inputs if name in varying), default=0)
             cost[each.name] = behind + lookup(each.kind).cost
@@ -52,7 +55,7 @@ def _expensive_values(nest: Nest) -> list[str]:
         for each in reversed(nest.operations):
             if each.name not in needed or each.name not in varying:
                 continue
-            if each.name in computed and cost[each.name] >= WORTH_CACHING:
+            if each.name in computed and cost[each.name] >= least_cost:
                 expensive[each.name] = None
             else:
                 computed.add(each.name)
@@ -112,7 +115,7 @@ def prefetch_tiles(nest: Nest, across: str, along: str) -> Nest:
     rows = nest.target.tuning.prefetch_tile_rows
     fetched = prefetch_rows(nest, across, rows)
     for stage in nest.staged if _prefetches(nest) else ():
-        fetched = prefetch(fetched, nest.load_of[stage.load].name, along, rows)
+        fetched = prefetch(fetched, nest.load_of[stage.value].name, along, rows)
     why = "The hardware cannot guess the jump to a tile's next row, so ask for it in good time."
     return as_one_step(nest, fetched, "prefetch", why)
 

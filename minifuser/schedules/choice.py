@@ -9,7 +9,15 @@ from __future__ import annotations
 from minifuser.errors import ScheduleError
 from minifuser.loops.nest import Nest
 from minifuser.parts import replacement_for
-from minifuser.schedules import cpu_elementwise, cpu_reductions, gpu
+from minifuser.schedules import (
+    cpu_chains,
+    cpu_elementwise,
+    cpu_products,
+    cpu_reductions,
+    cpu_vectors,
+    gpu,
+    gpu_products,
+)
 from minifuser.schedules.given import SCHEDULE_PART, given_schedule
 from minifuser.schedules.plain import plain_cpu, plain_gpu
 from minifuser.schedules.variant import Choice, Variant
@@ -21,11 +29,13 @@ def choose_schedule(nest: Nest, for_any_size: bool = False) -> Choice:
         return given
     if for_any_size or nest.target.is_general:
         return plain(nest, "The static module built it beforehand, to serve other sizes too.")
-    target, elements = nest.target, nest.size(*nest.kept, *nest.reduced)
+    target, elements = nest.target, nest.elements
     innermost = nest.size((nest.reduced if nest.reduces_innermost else nest.kept)[-1])
     if not target.is_tuned:
         return plain(nest, "It was asked for.")
-    if elements < min(target.tuning.large_elements, target.tuning.many_rows * max(innermost, 1)):
+    if not elements or elements < min(
+        target.tuning.large_elements, target.tuning.many_rows * max(innermost, 1)
+    ):
         return plain(nest, "The arrays are so small that tuning would not repay one more build.")
     try:
         chosen = tuned(nest, target.schedule)
@@ -35,9 +45,15 @@ def choose_schedule(nest: Nest, for_any_size: bool = False) -> Choice:
 
 
 def tuned(nest: Nest, schedule: str) -> Choice | None:
+    if nest.tiled_products and schedule == "gpu":
+        return gpu_products.choose(nest)
+    if nest.tiled_products:
+        return cpu_chains.choose(nest) if nest.free else cpu_products.choose(nest)
     if schedule == "gpu":
         return gpu.choose_reduction(nest) if nest.passes else gpu.choose_elementwise(nest)
-    return cpu_reductions.choose(nest) if nest.passes else cpu_elementwise.choose(nest)
+    if nest.passes:
+        return cpu_vectors.choose(nest) or cpu_reductions.choose(nest)
+    return cpu_elementwise.choose(nest)
 
 
 def plain(nest: Nest, reason: str) -> Choice:

@@ -129,5 +129,5 @@ def _arrays_read_along(nest: Nest, axis: str) -> int:
     """In the pass that reads the most."""
     elementwise = [each for each in nest.operations if each not in nest.reductions]
     read = ({each.name for each in backward_slice(elementwise, p.wanted)} for p in nest.passes)
-    moving = {load.value for load in nest.loads if load.stride(axis)}
+    moving = {load.value for load in nest.loads if load.stride(axis) and load.strides[1:]}
     return max(1, *(len(names & moving) for names in read))

@@ -6,7 +6,7 @@
 
 The last two get the group's graph, and return OpenCL for the work item numbered `task`. The arrays
 are called `in_0`, `in_1`, ... and `out_0`, ..., in the order of the graph's own. They are offered
-only groups that are float32 throughout, and have no concatenation.
+only groups that are float32 throughout, and have no concatenation and no product.
 """
 
 from __future__ import annotations
@@ -58,7 +58,7 @@ def kernel_part_for(group: Graph) -> str | None:
     is_along_rows = not section.reductions or section.reduced_axes == (len(section.shape) - 1,)
     has_pieces = any(node.kind is FUSED_CONCAT for node in group.nodes)
     name = KERNEL_PARTS[bool(section.reductions)]
-    is_simple = is_float32 and is_along_rows and not others and not has_pieces
+    is_simple = is_float32 and is_along_rows and not (others or has_pieces or section.space)
     return name if is_simple and replacement_for(name) else None
 
 

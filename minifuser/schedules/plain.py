@@ -9,12 +9,13 @@ neighbouring elements. The hardware *coalesces* their loads into a few wide ones
 
 from __future__ import annotations
 
-from minifuser.loops.buffers import compensated_axes
+from minifuser.loops.buffers import MOST_PLAIN_PRODUCTS, summation
 from minifuser.loops.nest import LANES, Nest
-from minifuser.loops.transformations import as_one_step, bind, merge, split, vectorise
+from minifuser.loops.transformations import as_one_step, bind, merge, reorder, split, vectorise
 
 
 def plain_cpu(nest: Nest) -> Nest:
+    nest = _few_results_at_once(nest)
     *outer, last = nest.kept
     if shares_rows(nest):
         nest, along = task_per_row(nest), nest.reduced[-1]
@@ -30,9 +31,20 @@ def plain_cpu(nest: Nest) -> Nest:
 
 
 def plain_gpu(nest: Nest) -> Nest:
+    nest = _few_results_at_once(nest)
     if shares_rows(nest):
         return sum_in_blocks(workers_share_row(task_per_row(nest)))
     return sum_in_blocks(worker_per_row(nest))
+
+
+def _few_results_at_once(nest: Nest) -> Nest:
+    if not nest.free:
+        return nest
+    *slow, last = nest.free
+    count = max(nest.target.tuning.plain_results // len(nest.passes), 1)
+    cut = reorder(split(nest, last, count), *slow, f"{last}1", *nest.reduced, last)
+    why = f"A row's results need an accumulator each, so it takes only {count} of them at a time."
+    return as_one_step(nest, cut, "results in blocks", why)
 
 
 def shares_rows(nest: Nest) -> bool:
@@ -64,20 +76,30 @@ def why_lanes(nest: Nest, axis: str) -> str:
 
 
 def sum_in_blocks(nest: Nest) -> Nest:
-    summing = [
-        at for at, each in enumerate(nest.passes) if any(r.is_float_sum for r in each.reductions)
-    ]
-    if not summing or not compensated_axes(nest):
+    return _products_in_blocks(_rows_in_blocks(nest))
+
+
+def _products_in_blocks(nest: Nest) -> Nest:
+    cut = nest
+    for each in (each for each in nest.operations if each.contracts and each.is_float_sum):
+        if summation(cut, each)[0] == len(cut.axes_of(each)):
+            cut = split(cut, each.contracts[-1], MOST_PLAIN_PRODUCTS)
+    why = f"As BLAS does, add up to {MOST_PLAIN_PRODUCTS} terms plainly, with one FMA for each."
+    return as_one_step(nest, cut, "multiply in blocks", why)
+
+
+def _rows_in_blocks(nest: Nest) -> Nest:
+    sums = {at: r for at, each in enumerate(nest.passes) for r in each.reductions if r.is_float_sum}
+    if not any(summation(nest, each)[1] for each in sums.values()):
         return nest
-    last = [axis for axis in nest.axes if axis.role == "serial" and not axis.is_kept][-1]
+    is_for_some = len(sums) < len(nest.passes) and not (nest.tiled_products or nest.online)
+    last = [axis for axis in nest.axes if axis.role == "serial" and axis.is_reduced][-1]
     terms = nest.target.tuning.sum_block
     why = (
         "Kahan's compensation keeps a long sum from losing digits, but costs four additions a "
         f"term. So add {terms} terms plainly, and compensate only once for each such block."
     )
-    blocks = split(
-        nest, last.name, terms, passes=summing if len(summing) < len(nest.passes) else None
-    )
+    blocks = split(nest, last.name, terms, passes=[*sums] if is_for_some else None)
     return as_one_step(nest, blocks, "sum in blocks", why)
 
 

@@ -174,6 +174,28 @@ $T sigmoid_$T($T x) {
     return (x < ($T)0 ? small : ($T)1) / (($T)1 + small);
 }
 
+//: multiply_add f
+// A product's term may be added with one rounding, as in BLAS. That is one instruction: an FMA.
+$T multiply_add_$T($T a, $T b, $T total) {
+    #pragma OPENCL FP_CONTRACT ON
+    return a * b + total;
+}
+
+//: multiply_add iu
+$T multiply_add_$T($T a, $T b, $T total) {
+    return wrapping_add_$T(wrapping_mul_$T(a, b), total);
+}
+
+//: any_true uchar16
+bool any_true_$T($T tests) {
+    return (as_ulong2(tests).lo | as_ulong2(tests).hi) != 0;
+}
+
+//: any_true u
+bool any_true_$T($T test) {
+    return test;
+}
+
 //: add_compensated
 // Kahan's summation: `lost` keeps the low bits that did not fit into `total`, for next time.
 void add_compensated_$T($T *total, $T *lost, $T term) {

@@ -58,6 +58,26 @@ $T gather_tile_$T(__local const $E *from, int stride, int lanes) {
     return vload$N(0, elements);
 }
 
+//: store_transposed
+// Write lane j of rows[i] to to[j * stride + i]. Dealing the 256 elements out, the even ones first
+// and then the odd, moves each one's last index bit to the front. Four deals swap row and lane.
+__attribute__((always_inline))
+void store_transposed_$T($T *rows, __local $E *to, int stride) {
+    #pragma unroll
+    for (int deal = 0; deal < 4; deal++) {
+        $T dealt[16];
+        #pragma unroll
+        for (int at = 0; at < 8; at++) {
+            dealt[at] = ($T)(rows[2 * at].even, rows[2 * at + 1].even);
+            dealt[at + 8] = ($T)(rows[2 * at].odd, rows[2 * at + 1].odd);
+        }
+        #pragma unroll
+        for (int at = 0; at < 16; at++) rows[at] = dealt[at];
+    }
+    #pragma unroll
+    for (int at = 0; at < 16; at++) vstore16(rows[at], 0, to + at * stride);
+}
+
 //: scatter
 void scatter_$T($T value, __global $E *to, long stride, int lanes) {
     $E elements[$N];

@@ -22,6 +22,8 @@ from minifuser.runtime.opencl.driver import opencl, signal_handlers_kept
 
 MAX_FILES = 4000  # Of some tens of kilobytes each. Past this, the older half goes.
 _DIGEST_BYTES = hashlib.sha256().digest_size
+# Held to AVX2, Intel's runtime describes its device as before, but cannot load the old binaries.
+_INSTRUCTION_SET_VARIABLES = ("CL_CONFIG_CPU_TARGET_ARCH", "MINIFUSER_VECTOR_WIDTH")
 
 
 def build_program(context: Any, source: str, options: list[str]) -> Any:
@@ -45,7 +47,8 @@ def _file_for(context: Any, source: str, options: list[str]) -> Path | None:
     has_its_own = importlib.import_module("pyopencl.characterize").has_src_build_cache(device)
     if others or has_its_own or os.environ.get("PYOPENCL_NO_CACHE", "0") != "0":
         return None
-    key = (device.platform.version, device.name, device.driver_version, options, source)
+    processor = (device.name, *map(os.environ.get, _INSTRUCTION_SET_VARIABLES))
+    key = (device.platform.version, processor, device.driver_version, options, source)
     name = hashlib.sha256(repr(key).encode()).hexdigest()
     return platformdirs.user_cache_path("minifuser") / "kernels" / name
 

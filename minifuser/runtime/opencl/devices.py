@@ -205,8 +205,15 @@ def target_for(device: Device | None, options: Options) -> Target:
             local_memory_bytes=handle.local_mem_size,
             has_cache_hints=device.kind == "cpu" and _is_clang_based(device),
             is_resident=device.kind != "cpu" or device._users_context is not None,
+            cores=handle.max_compute_units,
+            vector_bytes=4 * max(handle.native_vector_width_float, 4),
             tuning=options._tuning,
         )
+    target = replace(target, products=options.products)
+    if width := os.environ.get("MINIFUSER_VECTOR_WIDTH"):
+        if width.strip() not in ("4", "8", "16"):
+            raise MinifuserError(f"MINIFUSER_VECTOR_WIDTH is 4, 8 or 16 floats, not {width!r}")
+        target = replace(target, vector_bytes=4 * int(width))
     for schedule in (os.environ.get("MINIFUSER_SCHEDULE") or None, options.schedule):
         if schedule not in (None, *SCHEDULES):
             raise MinifuserError(f"MINIFUSER_SCHEDULE is 'cpu', 'gpu' or 'plain', not {schedule!r}")
