@@ -18,6 +18,7 @@ from minifuser.errors import MinifuserError
 from minifuser.frontend.trace import Fallback
 from minifuser.ir import Graph, Node, Origin
 from minifuser.loops.naive import Names, naive_nest
+from minifuser.loops.naive_products import naive_product_nest
 from minifuser.loops.sections import split_into_sections
 from minifuser.memory.in_place import InPlace, plan_in_place
 from minifuser.memory.planner import WorkingMemory, plan_memory
@@ -72,7 +73,11 @@ def compile_graph(
 
 def run_passes(graph: Graph, target: Target, options: Options) -> tuple[Step, ...]:
     """Every step from the traced graph, which comes first, to the graph of fusion groups."""
-    passes = _BEFORE_FUSION | {"fuse": partial(fuse, target=target, options=options)}
+    products_fuse = target.products != "blas" and not target.is_general
+    passes = _BEFORE_FUSION | {
+        "lift_views": partial(lift_views, products_fuse=products_fuse),
+        "fuse": partial(fuse, target=target, options=options),
+    }
     passes = {name: run for name, run in passes.items() if name not in options.skip}
     if not has_gradients(graph):
         passes.pop("differentiate", None)
@@ -101,7 +106,8 @@ def kernel_for(group: Node, target: Target, in_place: InPlace | None = None) -> 
         in_place = InPlace()
     sections = split_into_sections(graph, in_place.needless, pieces_apart=target.is_general)
     share = replace(target, local_memory_bytes=target.local_memory_bytes // len(sections))
-    naive = [naive_nest(each, names, share, bool(in_place.overwrites)) for each in sections]
+    nest_of = naive_product_nest if sections[0].space else naive_nest
+    naive = [nest_of(each, names, share, bool(in_place.overwrites)) for each in sections]
     chosen = [given_kernel(part, graph, nest) if part else choose_schedule(nest) for nest in naive]
 
     nests = tuple(nest for nest, _ in chosen)

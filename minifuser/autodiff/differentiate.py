@@ -84,8 +84,9 @@ class _Planner:
             return "it is a result anyway"
         if type.nbytes <= NEGLIGIBLE_MEMORY:
             return "it is small"
-        if any(role_of(node) not in KERNEL_ROLES or value not in node.inputs for node in readers):
-            return "a library call or a view needs it in memory"
+        is_by_call = any(role_of(node) in (Role.LIBRARY, Role.PRODUCT) for node in readers)
+        if is_by_call or any(role_of(n) is Role.VIEW or value not in n.inputs for n in readers):
+            return "a product, a library call or a view needs it in memory"
         nodes, _ = self._behind(value, self.saved)
         if not nodes:
             return "it does not follow, element by element, from what is held already"

@@ -14,11 +14,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from minifuser.ir import Graph, Node, TensorType, Value
+from minifuser.ir.dataflow import backward_slice
 from minifuser.ir.memory import may_overlap
 from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
 from minifuser.loops.sections import Section, Store, split_into_sections
 from minifuser.memory.lifetimes import last_readers, memory_shown
 from minifuser.ops.table import base_of
+from minifuser.passes.spaces import is_product
 from minifuser.passes.view_chains import Window, chain_to, window
 
 
@@ -104,6 +106,13 @@ def _target(store: Store) -> Window:
 def _races(section: Section, reads: dict[Value, Window], stores: list[Store]) -> bool:
     """Whether this section may load an element after some work item has overwritten it."""
     row_shapes = {node.output.type.shape for node in section.reductions}
+    # A product reads each element of its operands for many results.
+    products = (node.output for node in section.nodes if is_product(node))
+    shared = {value for node in backward_slice(section.nodes, products) for value in node.inputs}
+    if section.space and not reads.keys().isdisjoint(
+        section.loads if section.reductions else shared
+    ):
+        return True
     for read in (reads[value] for value in section.loads if value in reads):
         for store in stores:
             # The one work item that stores an element loads it first. A row's result has many.

@@ -123,7 +123,7 @@ def _product(a: Array, b: Array, subscripts: str | None = None) -> Any:
 
 PRODUCT = Op(
     "matmul",
-    Role.LIBRARY,
+    Role.PRODUCT,
     2,
     _product_type,
     _product,

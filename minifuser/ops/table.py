@@ -99,6 +99,10 @@ def _find_role(node: Node) -> Role:
     if op.role not in KERNEL_ROLES:
         return op.role
     dtype = working_dtype(node)
+    if op.role is Role.PRODUCT:  # The tracer casts first, but IR text may not have.
+        is_uniform = all(value.type.dtype == dtype for value in (*node.inputs, node.output))
+        has_kernel = is_uniform and (dtype.kind in "iu" or dtype in (np.float32, np.float64))
+        return op.role if has_kernel else Role.LIBRARY
     is_complex = any(value.type.dtype.kind == "c" for value in (*node.inputs, *node.outputs))
     no_expression = op.role is Role.ELEMENTWISE and op.expression(dtype) is None
     # Kernels compute float16 in float32, whose neighbours are not float16's.

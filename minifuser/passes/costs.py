@@ -24,11 +24,12 @@ CallCounts = dict[Node, int]
 
 
 def count_calls_before(graph: Graph) -> CallCounts:
-    """For each node, how many library calls come before it in the program.
+    """For each node, how many library calls and products come before it in the program.
 
     If two nodes have different counts, what one leaves for the other waits in memory during a call.
     """
-    counts = accumulate((role_of(node) is Role.LIBRARY for node in graph.nodes), initial=0)
+    calls = (role_of(node) in (Role.LIBRARY, Role.PRODUCT) for node in graph.nodes)
+    counts = accumulate(calls, initial=0)
     return dict(zip(graph.nodes, counts, strict=False))
 
 

@@ -13,12 +13,14 @@ class Verdict(StrEnum):
     REWRITTEN = "rewritten"
     MERGED = "merged"
     ILLEGAL = "illegal"  # One kernel could not give the right answer, or is not allowed.
+    UNSUPPORTED = "unsupported"  # One kernel could be right, but this compiler cannot write it.
     UNPROFITABLE = "unprofitable"  # One kernel would be right, but slower or larger.
 
 
 # Every reason not to fuse. docs/refusals.md has an example of each.
 REFUSALS = {
-    "library_call": Verdict.ILLEGAL,
+    "library_call": Verdict.UNSUPPORTED,
+    "product_loops": Verdict.UNSUPPORTED,
     "cycle": Verdict.ILLEGAL,
     "view": Verdict.ILLEGAL,
     "reshape": Verdict.ILLEGAL,
@@ -32,6 +34,9 @@ REFUSALS = {
     "peak_memory": Verdict.UNPROFITABLE,
     "kernel_size": Verdict.UNPROFITABLE,
     "nothing_shared": Verdict.UNPROFITABLE,
+    "blas": Verdict.UNPROFITABLE,
+    "few_rows": Verdict.UNPROFITABLE,
+    "wide_rows": Verdict.UNPROFITABLE,
 }
 
 
@@ -46,7 +51,7 @@ class Decision:
 
     @property
     def is_refusal(self) -> bool:
-        return self.verdict in (Verdict.ILLEGAL, Verdict.UNPROFITABLE)
+        return self.verdict in (Verdict.ILLEGAL, Verdict.UNSUPPORTED, Verdict.UNPROFITABLE)
 
     def __str__(self) -> str:
         return f"[{self.verdict}: {self.reason}] {self.sentence}"

@@ -13,7 +13,7 @@ group of its own. Then two groups merge, unless legality.py or profit.py objects
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from minifuser.ir.symbol import FUSED_CONCAT, FUSION_GROUP
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import base_of, is_literal, lookup, role_of
 from minifuser.parts import part
+from minifuser.passes.blas import why_blas, why_blas_alone, why_kernel
 from minifuser.passes.costs import count_calls_before
 from minifuser.passes.dead_code import remove_dead_code
 from minifuser.passes.decisions import Decision, PassResult, Refusal, Verdict
@@ -39,6 +40,7 @@ READERS_TRIED = 4
 _WHY_NOT_LIFTED = {
     Role.ELEMENTWISE: "The view was not lifted: the array is stored anyway, or storing is cheaper.",
     Role.REDUCTION: "Such a view cannot be lifted above a reduction.",
+    Role.PRODUCT: "The view was not lifted above the product, which is stored.",
     Role.CONCAT: "Lifting the view would only make more concatenations.",
 }
 
@@ -56,8 +58,9 @@ def fuse(graph: Graph, target: Target, options: Options) -> PassResult:
     _check_names(graph, options)
     fuser = _Fuser(graph, target, options)
     grow_groups(order_merges([*fuser.vertical_pairs(), *fuser.horizontal_pairs()]), fuser.try_merge)
-    decisions = (*fuser.merges, *fuser.refused_edges(), *fuser.refused_horizontal())
-    return PassResult(grouped_graph(fuser.grouping, target), decisions)
+    products = fuser.place_products()
+    decisions = (*fuser.merges, *products, *fuser.refused_edges(), *fuser.refused_horizontal())
+    return PassResult(grouped_graph(fuser.grouping, fuser.fusible), decisions)
 
 
 @part("fusion_policy")
@@ -72,6 +75,13 @@ def order_merges(pairs: list[Pair]) -> list[list[Pair]]:
     vertical.sort(
         key=lambda p: p.other.is_backward and p.value.type.size < p.other.output.type.size
     )
+    # So does an operand that is smaller than its product. In `softmax(x @ w @ k.T) @ v`, a kernel
+    # has room for two of the products, and should get the two that spare storing the scores.
+    vertical.sort(
+        key=lambda p: (
+            role_of(p.other) is Role.PRODUCT and p.value.type.size < p.other.output.type.size
+        )
+    )
     return [vertical, [pair for pair in pairs if pair.are_siblings]]
 
 
@@ -83,7 +93,9 @@ def grow_groups(tiers: list[list[Pair]], try_merge: Callable[[Pair], bool]) -> N
 
 
 def one_kernel_per_op(graph: Graph, target: Target) -> PassResult:
-    return PassResult(grouped_graph(Grouping(graph), target), ())
+    fuser = _Fuser(graph, target, Options())
+    decisions = fuser.place_products()
+    return PassResult(grouped_graph(fuser.grouping, fuser.fusible), decisions)
 
 
 def has_kernel(node: Node, target: Target) -> bool:
@@ -99,8 +111,35 @@ class _Fuser:
         self.grouping = Grouping(graph)
         self.calls_before = count_calls_before(graph)
         self.fusible = dict.fromkeys(node for node in graph.nodes if has_kernel(node, target))
+        self.products = [node for node in self.fusible if role_of(node) is Role.PRODUCT]
+        self.in_blas: dict[Node, str] = {}  # With the reason.
+        for node in self.products:
+            self.leave_to_blas(node, why_blas(node, graph, target))
         self.merges: list[Decision] = []
         self.refusals: dict[frozenset[Group], Refusal] = {}
+
+    def leave_to_blas(self, product: Node, reason: str | None) -> None:
+        if reason:
+            self.in_blas[product] = reason
+            del self.fusible[product]
+
+    def place_products(self) -> tuple[Decision, ...]:
+        """Once the groups are known, say for each product whether BLAS or a kernel computes it."""
+        group_of, graph, decisions = self.grouping.group_of, self.graph, []
+        groups = list({group_of[node] for node in self.fusible}) if self.products else []
+        for node in self.products:
+            if node in self.fusible and len(group_of[node].nodes) == 1:
+                self.leave_to_blas(node, why_blas_alone(node, graph, groups, self.target))
+            if node in self.in_blas:
+                decisions.append(self.blas_refusal(node).decision((node.name,), 0))
+            else:
+                why = why_kernel(node, graph, group_of[node], self.target)
+                sentence = f"A kernel computes {node.output}. {why}"
+                decisions.append(Decision(Verdict.REWRITTEN, "product", (node.name,), sentence))
+        return tuple(decisions)
+
+    def blas_refusal(self, product: Node) -> Refusal:
+        return Refusal("blas", f"BLAS computes {product.output}. {self.in_blas[product]}")
 
     def vertical_pairs(self) -> Iterator[Pair]:
         for consumer in self.fusible:
@@ -132,7 +171,7 @@ class _Fuser:
         ):
             self.refusals[pair] = refusal
             return False
-        saved = sum(map(grouping.bytes_moved, pair)) - grouping.bytes_moved(candidate.merged)
+        saved = grouping.bytes_saved(candidate)
         is_in_order = grouping.group_of[one] is candidate.first
         names = (one.name, other.name) if is_in_order else (other.name, one.name)
         reason, sentence = "producer", f"{other.output} takes {value} straight from a register."
@@ -180,6 +219,9 @@ class _Fuser:
         outsiders = [node for node in (producer, consumer) if node not in self.fusible]
         if len(outsiders) == 2:
             return None
+        if outsiders and outsiders[0] in self.in_blas:
+            refusal = self.refusals.get(self.groups_of(producer, consumer))
+            return refusal or self.blas_refusal(outsiders[0])
         if outsiders:
             return Refusal("library_call", _why_no_kernel(outsiders[0]))
         if value not in producer.outputs:
@@ -213,14 +255,14 @@ def _check_names(graph: Graph, options: Options) -> None:
         raise MinifuserError(f"cannot forbid '{name}', which is not one of the ops: {known}")
 
 
-def grouped_graph(grouping: Grouping, target: Target) -> Graph:
+def grouped_graph(grouping: Grouping, fusible: Container[Node]) -> Graph:
     graph = grouping.graph
     index = {node: at for at, node in enumerate(graph.nodes)}
     # No group lists a literal as an input, so the order of groups may put one after its reader.
     # Put them all first.
     nodes = [node for node in graph.nodes if is_literal(node)]
     for group in grouping.in_order():
-        if has_kernel(group.nodes[0], target):
+        if group.nodes[0] in fusible:
             nodes.append(
                 fusion_group(graph, sorted(group.nodes, key=index.__getitem__), group.outputs)
             )

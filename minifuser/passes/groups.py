@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph, Node, Value
 from minifuser.ops.record import Role
 from minifuser.ops.table import is_literal, role_of
 from minifuser.passes.costs import bytes_moved
+from minifuser.passes.spaces import Space, space_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +24,21 @@ class Group:
     outputs: tuple[Value, ...]  # What it must write to memory, because others need it.
     reductions: tuple[Node, ...]
     concats: tuple[Node, ...]
+    products: tuple[Node, ...] = ()
+
+    @cached_property
+    def space(self) -> Space:
+        """Its loops, if it has products. Raises Misfit."""
+        return space_of(self.nodes, self.outputs)
+
+    @cached_property
+    def reduction_depth(self) -> int:
+        """The longest chain of reductions in which each needs the one before. Softmax has 2."""
+        depth: dict[Value, int] = defaultdict(int)
+        for node in self.nodes if self.reductions else ():
+            before = max((depth[value] for value in node.inputs), default=0)
+            depth[node.output] = before + (node in self.reductions)
+        return max(depth.values(), default=0)
 
     def stored(self) -> list[Value]:
         """The values that its stores write: a concatenation is written piece by piece."""
@@ -54,6 +72,10 @@ class Grouping:
             self._bytes[group] = bytes_moved(group.inputs, group.outputs, self.graph.producers)
         return self._bytes[group]
 
+    def bytes_saved(self, candidate: Candidate) -> int:
+        apart = self.bytes_moved(candidate.first) + self.bytes_moved(candidate.second)
+        return apart - self.bytes_moved(candidate.merged)
+
     def candidate(self, one: Group, other: Group) -> Candidate:
         first, second = sorted((one, other), key=self._position.__getitem__)
         passed_on = set(first.outputs)
@@ -70,6 +92,7 @@ class Grouping:
             (*outputs, *second.outputs),
             first.reductions + second.reductions,
             first.concats + second.concats,
+            first.products + second.products,
         )
         return Candidate(first, second, merged)
 
@@ -139,4 +162,5 @@ class Grouping:
             node.outputs,
             reductions=(node,) if role is Role.REDUCTION else (),
             concats=(node,) if role is Role.CONCAT else (),
+            products=(node,) if role is Role.PRODUCT else (),
         )

@@ -12,9 +12,11 @@ from minifuser.parts import part
 from minifuser.passes.decisions import Refusal
 from minifuser.passes.groups import Candidate, Grouping
 from minifuser.passes.options import Options, Target
+from minifuser.passes.spaces import Misfit
 
 ARGUMENT_BYTES = 8  # A pointer.
 OWN_ARGUMENTS = 2  # The table of sizes, and scratch memory for a reduction that is split.
+MOST_FREE = 1024
 
 
 def why_illegal(
@@ -26,6 +28,7 @@ def why_illegal(
         or different_reductions(candidate)
         or _cycle(grouping, candidate)
         or _misfit_with_reduction(candidate)
+        or _misfit_with_product(candidate)
         or _too_many_arguments(candidate, target)
     )
 
@@ -74,7 +77,7 @@ def _reduced(node: Node) -> str:
 
 
 def _cycle(grouping: Grouping, candidate: Candidate) -> Refusal | None:
-    """With `b = a @ w` and `c = a + b`, one kernel for `a` and `c` would wait for itself."""
+    """With `b = np.sort(a)` and `c = a + b`, one kernel for `a` and `c` would wait for itself."""
     if not has_detour(candidate.first, candidate.second, grouping.readers_until(candidate.second)):
         return None
     culprits = [group.nodes[-1] for group in grouping.between(candidate) or [candidate.first]]
@@ -102,7 +105,7 @@ def has_detour(first: Any, second: Any, readers: Callable[[Any], Iterable[Any]])
 
 def _misfit_with_reduction(candidate: Candidate) -> Refusal | None:
     """The kernel of `x.sum(1)` loops over `x`, so it stores one value an element, or one a row."""
-    if not candidate.merged.reductions:
+    if not candidate.merged.reductions or candidate.merged.products:
         return None
     reduction = candidate.merged.reductions[0]
     elements, rows = reduction.inputs[0].type.shape, reduction.output.type.shape
@@ -114,6 +117,26 @@ def _misfit_with_reduction(candidate: Candidate) -> Refusal | None:
                 f"The kernel of {reduction.output} can store arrays of shape {shapes}, "
                 f"but {value} has the shape {list(value.type.shape)}.",
             )
+    return None
+
+
+def _misfit_with_product(candidate: Candidate) -> Refusal | None:
+    """spaces.py says which loops a kernel with products can have."""
+    group = candidate.merged
+    if not group.products:
+        return None
+    try:
+        if group.concats:
+            raise Misfit(f"{group.concats[0].output} is stored piece by piece")
+        if any(node.kind == "prod" for node in group.reductions):
+            raise Misfit("a `prod` must take its terms in order")
+        if (free := group.space.size(group.space.free)) > MOST_FREE:
+            raise Misfit(f"each row would hold {free:,} sums, and there is room for {MOST_FREE:,}")
+        if group.space.reductions and 0 in group.space.sizes.values() and group.space.free:
+            raise Misfit("an array is empty")
+    except Misfit as misfit:
+        product = group.products[-1].output
+        return Refusal("product_loops", f"The loops of {product} cannot do both: {misfit}.")
     return None
 
 

@@ -12,14 +12,16 @@ decides whether to compute those in its place. Then it goes forwards and writes 
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from minifuser.ir import Graph, Node, Value
+from minifuser.ops.products import letters_of
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import lookup, role_of
-from minifuser.ops.views import broadcasting
+from minifuser.ops.views import broadcasting, slicing
 from minifuser.passes.costs import worth_recomputing
 from minifuser.passes.dead_code import remove_dead_code
 from minifuser.passes.decisions import PassResult, Refusal
@@ -36,6 +38,7 @@ from minifuser.passes.view_chains import (
 # Each view of an op is a copy of the op, and each link of a chain a node. These bound the growth.
 MAX_VIEWS = 32
 MAX_CHAIN = 8
+MAX_GATES = 4
 # On small arrays any arithmetic is cheaper than a launch, so time alone would let a repeated
 # stencil copy all its earlier steps. Overlapping views repeat at most this many additions.
 MAX_REPEATED_WORK = 32
@@ -52,16 +55,16 @@ class Demand:
     computed_with: set[Window] = field(default_factory=set)  # These are not merely copied.
 
 
-def lift_views(graph: Graph) -> PassResult:
-    lifter = _Lifter(graph)
+def lift_views(graph: Graph, products_fuse: bool = True) -> PassResult:
+    lifter = _Lifter(graph, products_fuse)
     lifter.plan()
     lifted, decisions = lifter.write()
     return PassResult(remove_dead_code(lifted).graph, decisions)
 
 
 class _Lifter:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, products_fuse: bool) -> None:
+        self.graph, self.products_fuse = graph, products_fuse
         self.rewriter = Rewriter(graph)
         self.roles = {node: role_of(node) for node in graph.nodes}
         self.demands: dict[Value, Demand] = defaultdict(Demand)
@@ -71,7 +74,11 @@ class _Lifter:
 
         self.views: dict[Value, Request] = {}  # Each view, as a chain on what is not a view.
         self.work: dict[Value, int] = defaultdict(int)  # Additions to recompute one element.
+        self.epilogues: set[Value] = set()  # They follow a reduction or a product, in its kernel.
         for node in graph.nodes:
+            follows = self.roles[node] is Role.ELEMENTWISE and self.epilogues & {*node.inputs}
+            if follows or self.roles[node] in (Role.REDUCTION, Role.PRODUCT):
+                self.epilogues.add(node.output)
             if self.roles[node] is Role.VIEW:
                 self.views[node.output] = self.resolve(node.inputs[0], (view_of(node),))
                 self.work[node.output] = self.work[node.inputs[0]]
@@ -111,11 +118,21 @@ class _Lifter:
                     in_memory = demand.in_memory and len(requests) == 1
                     computes = role is not Role.CONCAT or seen in demand.computed_with
                     for operand, chain in requests:
-                        self.want(operand, chain, in_memory, computes)
+                        stays = role is Role.PRODUCT and self.stays_before_product(operand)
+                        self.want(operand, chain, in_memory or stays, computes)
+            elif role is Role.PRODUCT:
+                for operand in node.inputs:
+                    self.want(operand, (), self.stays_before_product(operand), computes=True)
             elif role is not Role.VIEW:
                 for operand in node.inputs:
                     computes = role in (Role.ELEMENTWISE, Role.REDUCTION)
                     self.want(operand, (), role not in KERNEL_ROLES, computes)
+
+    def stays_before_product(self, operand: Value) -> bool:
+        """In `(x @ w + b).T @ y`, the first product's kernel is the cheaper place for the `+`."""
+        base = self.resolve(operand, ())[0]
+        is_joined = base in self.graph.producers and self.work[base] >= MAX_REPEATED_WORK
+        return not self.products_fuse or base in self.epilogues or is_joined
 
     def want(self, value: Value, chain: Chain, in_memory: bool, computes: bool = False) -> None:
         base, chain = self.resolve(value, chain)
@@ -135,9 +152,12 @@ class _Lifter:
             return _to_pieces if _only_parts_are_read(node, demand) else None
         if demand.in_memory:
             return None
+        is_one_transpose = [[view.kind for view in c] for c in chains] == [["transpose"]]
         if role is Role.REDUCTION:
-            is_one_transpose = [[view.kind for view in c] for c in chains] == [["transpose"]]
             return _to_reduced if is_one_transpose else None
+        if role is Role.PRODUCT:
+            is_liftable = is_one_transpose or _are_gates(node, demand)
+            return _to_factors if is_liftable and self.products_fuse else None
         if refusal := self.refusal(node, demand):
             self.rewriter.decisions.append(
                 refusal.decision((node.name,), 2 * node.output.type.nbytes)
@@ -203,6 +223,10 @@ class _Lifter:
             elif self.roles[node] is Role.REDUCTION:
                 order = wanted[seen][0].attributes["axes"]
                 attributes = {"axes": sorted(order.index(axis) for axis in attributes["axes"])}
+            elif self.roles[node] is Role.PRODUCT and wanted[seen][0].kind == "transpose":
+                letters, order = letters_of(node), wanted[seen][0].attributes["axes"]
+                result = "".join(letters.result[axis] for axis in order)
+                attributes = {"subscripts": str(letters._replace(result=result))}
             copy = rewriter.emit(node.kind, *operands, name=node.name, **attributes)
             if len(wanted) == 1:
                 copy = rewriter.take_name(copy, node.name)
@@ -235,6 +259,29 @@ def _to_operands(node: Node, chain: Chain) -> list[Request]:
 
 def _to_reduced(node: Node, chain: Chain) -> list[Request]:
     return [(node.inputs[0], chain)]
+
+
+def _are_gates(node: Node, demand: Demand) -> bool:
+    """A few slices of one shape, as the four gates of an LSTM. They can share one epilogue."""
+    are_slices = all([view.kind for view in chain] == ["slice"] for chain in demand.views.values())
+    shapes = [seen.type.shape for seen in demand.views]
+    is_no_more_work = sum(map(math.prod, shapes)) <= node.output.type.size
+    return are_slices and is_no_more_work and len(set(shapes)) == 1 and len(shapes) <= MAX_GATES
+
+
+def _to_factors(node: Node, chain: Chain) -> list[Request]:
+    """Some columns of `x @ w` need those columns of `w`. A transpose only changes the letters."""
+    (view,), letters = chain, letters_of(node)
+    if view.kind == "transpose":
+        return [(operand, ()) for operand in node.inputs]
+    parts = zip(*(view.attributes[key] for key in ("start", "shape", "step")), strict=True)
+    cut = dict(zip(letters.result, parts, strict=True))
+    requests: list[Request] = []
+    for operand, own in zip(node.inputs, letters, strict=False):
+        sizes = zip(own, operand.type.shape, strict=True)
+        axes = [cut[x] if x in cut and size != 1 else (0, size, 1) for x, size in sizes]
+        requests.append((operand, (slicing(*zip(*axes, strict=True)),) if axes else ()))
+    return requests
 
 
 def _to_pieces(node: Node, chain: Chain) -> list[Request]:

@@ -7,17 +7,21 @@ from collections.abc import Iterable
 
 from minifuser.ir import Graph, Value
 from minifuser.ir.dataflow import backward_slice
+from minifuser.ops.products import multiplications
 from minifuser.ops.table import base_of, lookup
 from minifuser.parts import part
 from minifuser.passes.costs import FREE_ADDITIONS, NEGLIGIBLE_MEMORY, CallCounts, worth_recomputing
 from minifuser.passes.decisions import Refusal, format_bytes
 from minifuser.passes.groups import Candidate, Group, Grouping
 from minifuser.passes.options import Target
+from minifuser.passes.product_profit import times_computed, why_slower_product
 
 # Build time grows faster than length: PoCL needs 4 s for 1,000 vector statements, 40 s for 5,000.
 MAX_STATEMENTS = 500
 # A store is a few statements, and may bring a loop of its own.
 STATEMENTS_PER_STORE = 4
+# A product is unrolled.
+STATEMENTS_PER_PRODUCT = 40
 
 
 def why_unprofitable(
@@ -26,9 +30,11 @@ def why_unprofitable(
     refusal = _too_long(candidate.merged) or _nothing_shared(candidate)
     if refusal or target.is_general:  # The other rules weigh sizes, which may then be anything.
         return refusal
-    return _recomputes_too_much(candidate) or _raises_peak_memory(
-        grouping.graph, candidate, calls_before
-    )
+    refusal = _recomputes_too_much(candidate)
+    if not refusal and candidate.merged.products:
+        saved = grouping.bytes_saved(candidate)
+        refusal = why_slower_product(grouping.graph, candidate.merged, saved, target)
+    return refusal or _raises_peak_memory(grouping.graph, candidate, calls_before)
 
 
 def _too_long(group: Group) -> Refusal | None:
@@ -36,7 +42,8 @@ def _too_long(group: Group) -> Refusal | None:
     for concat in group.concats:
         stores[concat.output] = sum(stores[piece] for piece in concat.inputs)
     # Each pass over the reduction axis computes the elements again: softmax makes three.
-    statements = len(group.nodes) * (1 + _reduction_depth(group))
+    statements = len(group.nodes) * (1 + group.reduction_depth)
+    statements += STATEMENTS_PER_PRODUCT * len(group.products)
     statements += STATEMENTS_PER_STORE * sum(stores[value] for value in group.outputs)
     if statements <= MAX_STATEMENTS:
         return None
@@ -46,19 +53,14 @@ def _too_long(group: Group) -> Refusal | None:
     )
 
 
-def _reduction_depth(group: Group) -> int:
-    """The longest chain of reductions in which each needs the one before. Softmax has 2."""
-    depth: dict[Value, int] = defaultdict(int)
-    for node in group.nodes if group.reductions else ():
-        before = max((depth[value] for value in node.inputs), default=0)
-        depth[node.output] = before + (node in group.reductions)
-    return max(depth.values(), default=0)
-
-
 def _nothing_shared(candidate: Candidate) -> Refusal | None:
     """Horizontal fusion gains by loading an element once for both ops. That needs one loop."""
     first, second = candidate.first, candidate.second
-    if not set(first.outputs).isdisjoint(second.inputs) or _loops(first) & _loops(second):
+    if not set(first.outputs).isdisjoint(second.inputs):
+        return None
+    if candidate.merged.products:
+        return Refusal("nothing_shared", "A product loads its operands in loops of its own.")
+    if _loops(first) & _loops(second):
         return None
     return Refusal(
         "nothing_shared",
@@ -76,7 +78,7 @@ def _recomputes_too_much(candidate: Candidate) -> Refusal | None:
     for value in candidate.first.outputs:
         if value not in candidate.second.inputs or _is_hoisted(value, candidate.merged):
             continue
-        size, elements = value.type.size, _widest_use(value, candidate.second)
+        size, elements = value.type.size, _widest_use(value, candidate)
         if size >= elements:
             continue
         work = _work_behind(value, candidate.first)
@@ -96,13 +98,17 @@ def is_cheaper_stored(size: int, uses: int, work: int, itemsize: int) -> bool:
     return not worth_recomputing(additions, bytes_saved=2 * size * itemsize)
 
 
-def _widest_use(value: Value, group: Group) -> int:
+def _widest_use(value: Value, candidate: Candidate) -> int:
     """The size of the largest loop that needs it. Each piece of a concatenation has its own."""
-    reached = {value}
+    group, uses = candidate.second, {value: value.type.size}
     for node in group.nodes:
-        if node not in group.concats and not reached.isdisjoint(node.inputs):
-            reached.add(node.output)
-    return max(each.type.size for each in reached)
+        for operand in (each for each in node.inputs if each in uses):
+            if node in group.products:
+                times = times_computed(operand, node, candidate.merged.space)
+                uses[value] = max(uses[value], times)
+            elif node not in group.concats:
+                uses[node.output] = node.output.type.size
+    return max(uses.values())
 
 
 def _is_hoisted(value: Value, group: Group) -> bool:
@@ -117,7 +123,12 @@ def _is_hoisted(value: Value, group: Group) -> bool:
 def _work_behind(value: Value, group: Group) -> int:
     """The cost of one element. Scalars are computed before the loop, so they add nothing."""
     in_loop = [node for node in group.nodes if node.output.type.size > 1]
-    return sum(lookup(node.kind).cost for node in backward_slice(in_loop, [value]))
+    return sum(
+        multiplications(node) // node.output.type.size
+        if node in group.products
+        else lookup(node.kind).cost
+        for node in backward_slice(in_loop, [value])
+    )
 
 
 def _raises_peak_memory(
@@ -130,7 +141,7 @@ def _raises_peak_memory(
         calls_before[first.nodes[0 if joins_forward else -1]],
         calls_before[second.nodes[-1]],
     )
-    if early >= late:
+    if late - early <= len(candidate.merged.products):  # Its own do not run between the two.
         return None
 
     def freed_by(group: Group, calls: int) -> int:
@@ -156,8 +167,8 @@ def _raises_peak_memory(
         return None
     return Refusal(
         "peak_memory",
-        f"A library call runs between them, and one kernel would hold {format_bytes(extra)} "
-        "more during that call than NumPy does.",
+        f"A product or a library call runs between them, and one kernel would hold "
+        f"{format_bytes(extra)} more meanwhile than NumPy does.",
     )
 
 

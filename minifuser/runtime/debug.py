@@ -96,7 +96,7 @@ def _as_one_group(graph: Graph, target: Target) -> Graph:
                 break
         else:
             raise MinifuserError(f"the graph cannot be one kernel: {refusal and refusal.sentence}")
-    return grouped_graph(grouping, target)
+    return grouped_graph(grouping, nodes)
 
 
 def _writing_to(group: Node, arrays: dict[Value, Array]) -> Node:
