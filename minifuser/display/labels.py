@@ -19,6 +19,8 @@ def settings_of(node: Node) -> str:
             node.inputs[0].type.shape,
         )
         return f"[{', '.join(map(_python_slice, *axes))}]"
+    if "subscripts" in attributes:
+        return f"[{attributes['subscripts']}]"
     if node.kind == "count":
         return f"[{attributes['value']:g}]"
     return str(list(attributes["axes"])) if "axes" in attributes else ""

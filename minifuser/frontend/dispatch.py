@@ -145,7 +145,9 @@ def _ufunc(ufunc: np.ufunc, inputs: Sequence[Any], options: dict[str, Any], out:
         refuse("where= without out= leaves elements unset", "Pass out= too, or use np.where")
     casting = pinned(options.get("casting", "same_kind"), "casting=")
     result = NotImplemented
-    if options.keys() <= {"dtype", "casting"}:
+    if ufunc.signature:  # It works on whole rows, as `np.matmul` does.
+        result = apply_rule(ufunc, tuple(inputs), options)
+    elif options.keys() <= {"dtype", "casting"}:
         result = record_ufunc(ufunc, inputs, options.get("dtype"), casting)
     if result is NotImplemented:
         result = _library(ufunc, inputs, options)

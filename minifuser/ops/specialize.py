@@ -11,8 +11,10 @@ from minifuser.errors import LintError, MinifuserError
 from minifuser.ir import Graph, Node, TensorType, Value
 from minifuser.ir.symbol import CONSTANT, FUSED_CONCAT, FUSION_GROUP
 from minifuser.ir.types import DTYPE_NAMES, PLAIN_ARRAYS, PYTHON_SCALARS
+from minifuser.ops.contractions import emit_product
 from minifuser.ops.emitter import Emitter, renamed
 from minifuser.ops.lint import node_error
+from minifuser.ops.products import letters_of, read_letters
 from minifuser.ops.promotion import Operand, apply_elementwise, convert, promotion_kind
 from minifuser.ops.record import Role
 from minifuser.ops.table import lookup
@@ -61,6 +63,12 @@ def emit_typed(
         return emitter.concatenate([emitter.cast(v, dtype) for v in values], **attributes)
     if kind == "reshape":
         return emitter.reshape(values[0], tuple(attributes["shape"]))
+    if kind == "matmul":
+        a, b = values
+        assert op.infer is not None
+        layout = op.infer(a.type, b.type, **attributes)
+        letters = read_letters(a.type.rank, b.type.rank, **attributes)
+        return emit_product(emitter, a, b, letters, layout)
     return emitter.emit(kind, *values, **attributes)
 
 
@@ -96,6 +104,10 @@ def replay_node(emitter: Emitter, node: Node, operands: list[Operand]) -> list[O
         source = as_value(emitter, operands[0])
         if source.type.brief() == layout.brief():
             return [emitter.copy(source, layout)]
+    if node.kind == "matmul" and (layout := node.output.known_type):  # Keep einsum's layout.
+        a, b = (as_value(emitter, each) for each in operands)
+        if (a.type, b.type) == tuple(value.known_type for value in node.inputs):
+            return [emit_product(emitter, a, b, letters_of(node), layout)]
     kind = "concatenate" if node.kind is FUSED_CONCAT else node.kind
     return [emit_typed(emitter, kind, operands, node.attributes.as_dict())]
 

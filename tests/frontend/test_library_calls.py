@@ -21,9 +21,8 @@ A, B, INDEX = noise(4, 4), noise(4, 4, seed=1), np.array([1, 0, 3, 1])
 
 FAMILIES = {
     "products": lambda a, b, i: [
-        *(a @ b, a[0] @ b, a @ b[0], a[0] @ b[0], a[None] @ b.T, a @ [1, 2, 3, 4], a.dot(b)),
-        *(np.einsum("ij,kj->ik", a, b, optimize=True), np.tensordot(a, b, 1), np.kron(a, b)),
-        *(np.vecdot(a, b), np.subtract.outer(a[0], b[0]), np.linalg.multi_dot([a, b, a])),
+        *(np.kron(a, b), np.subtract.outer(a[0], b[0]), np.linalg.multi_dot([a, b, a])),
+        np.einsum("ii,ij", a, b),
     ],
     "order": lambda a, b, i: [
         *(np.sort(a, axis=0), a.argsort(), np.partition(a, 1), np.median(a, 1), np.unique(i)),

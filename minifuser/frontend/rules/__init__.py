@@ -5,6 +5,7 @@ from minifuser.frontend.rules import (  # noqa: F401
     elementwise,
     indexing,
     joining,
+    products,
     reductions,
     views,
 )

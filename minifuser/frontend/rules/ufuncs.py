@@ -25,9 +25,6 @@ def elementwise(kind: str, *operands: Any) -> Any:
 
 def record_ufunc(ufunc: np.ufunc, inputs: Sequence[Any], dtype: Any, casting: Any) -> Any:
     """The result, or `NotImplemented` if only NumPy can compute it."""
-    if ufunc is np.matmul and dtype is None:
-        product = current_trace().emit("matmul", *(as_tracer(each).value for each in inputs))
-        return Tracer.new(product, is_scalar=not product.type.rank)
     if ufunc not in _OP_NAMES and ufunc not in _COMPOSED:
         return NotImplemented
     is_plain = dtype is None and casting == "same_kind"
