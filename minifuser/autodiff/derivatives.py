@@ -15,7 +15,7 @@ import numpy as np
 
 from minifuser.ir.types import Shape
 from minifuser.ops.builder import Var
-from minifuser.ops.layouts import broadcast_shape
+from minifuser.ops.products import Letters, read_letters
 from minifuser.parts import part
 
 Rule = Callable[..., Any]
@@ -106,27 +106,30 @@ def _pieces(g: Var, y: Var, *pieces: Var, axis: int) -> tuple[Var, ...]:
     return tuple(gradients)
 
 
-def matmul_rule(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
-    """Make both operands matrices. If only `a` is a batch, that is one tall matrix."""
-    right = b.reshape(shape=(*b.shape, 1)) if len(b.shape) == 1 else b
-    is_tall = len(a.shape) == 1 or len(right.shape) == 2
-    left = a.reshape(shape=(math.prod(a.shape[:-1]), a.shape[-1])) if is_tall else a
-    batch = broadcast_shape(left.shape[:-2], right.shape[:-2])
-    g = g.reshape(shape=(*batch, left.shape[-2], right.shape[-1]))
-    d_left, d_right = _product_like(left, g, _turned(right)), _product_like(right, _turned(left), g)
-    return d_left.reshape(shape=a.shape), d_right.reshape(shape=b.shape)
+def matmul_rule(g: Var, y: Var, a: Var, b: Var, subscripts: str | None = None) -> tuple[Var, Var]:
+    """Put `g` in an operand's place: for `ik,kj->ij`, the gradient of `a` is `ij,kj->ik`."""
+    left, right, result = read_letters(a.ndim, b.ndim, subscripts)
+    d_a = _product_like(a, g, b, Letters(result, right, left))
+    return d_a, _product_like(b, a, g, Letters(left, result, right))
 
 
-def _product_like(operand: Var, first: Var, second: Var) -> Var:
-    """`first @ second`, lying in memory as the operand does, which spares `x @ w.T` a copy."""
-    rows, columns = operand.value.type.strides[-2:]
-    product = _turned(_turned(second) @ _turned(first)) if 0 < rows < columns else first @ second
-    return undo_broadcast(product, operand.shape)
-
-
-def _turned(matrices: Var) -> Var:
-    *batch, rows, columns = range(len(matrices.shape))
-    return matrices.transpose(axes=(*batch, columns, rows))
+def _product_like(operand: Var, a: Var, b: Var, letters: Letters) -> Var:
+    """A product with the shape of `operand`, whose axes are `letters.result`."""
+    left, right, own = letters
+    sizes = letters.sizes(a.shape, b.shape)
+    # Where the operand was broadcast, sum. Where `a` and `b` have no such axis, repeat at the end.
+    kept = [x for x, size in zip(own, operand.shape, strict=True) if sizes.get(x) == size]
+    shape = [sizes[x] if x in kept else 1 for x in own]
+    # The axes of the second factor come last in memory. Choosing it to suit the operand spares the
+    # gradient of `x @ w.T` a copy.
+    steps = dict(zip(own, operand.value.type.strides, strict=True))
+    innermost = min((x for x in kept if steps[x]), key=lambda x: abs(steps[x]), default=None)
+    if innermost and innermost not in right:
+        a, b, left, right = b, a, right, left
+    order = "".join(sorted(kept, key=lambda x: (x not in left, x not in right)))
+    product = a.matmul(b, subscripts=str(Letters(left, right, order)))
+    turned = product.transpose(axes=[*map(order.index, kept)])
+    return turned.reshape(shape=shape).broadcast(shape=operand.shape)
 
 
 DERIVATIVES: dict[str, Rule] = {

@@ -1,4 +1,4 @@
-"""The derivatives of library calls: `dot`, and all that only picks or places elements.
+"""The derivatives of library calls that only pick or place elements.
 
 Indexing, `take` and their kin need no rule each. Run the same call on an array of positions, and
 it says where each element of its result came from. The gradient goes back there:
@@ -8,7 +8,6 @@ it says where each element of its result came from. The gradient goes back there
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ import numpy as np
 from minifuser.autodiff.derivatives import matmul_rule
 from minifuser.ir import Attributes, Node, TensorType
 from minifuser.ops.builder import Var
+from minifuser.ops.contractions import dot_letters
 from minifuser.ops.library import read_arguments, write_arguments
 
 Pairs = list[tuple[Var, Var]]  # An operand, and a gradient for it.
@@ -35,26 +35,15 @@ def library_gradients(node: Node, g: Var, y: Var, operands: Sequence[Var]) -> Pa
     """An operand that is left out has no rule."""
     args, kwargs = read_arguments(node.attributes["arguments"], operands)
     match node.kind, args:
-        case "numpy::dot", [Var() as a, Var() as b]:
-            return list(zip(args, _dot(g, y, a, b), strict=True))
+        case "numpy::dot", [Var() as a, Var() as b]:  # Only a graph from an old file has this.
+            subscripts = str(dot_letters(a.ndim, b.ndim))
+            return list(zip(args, matmul_rule(g, y, a, b, subscripts), strict=True))
         case "numpy::bincount", [places, *rest] if weights := (rest or [kwargs.get("weights")])[0]:
             picked = _call(g, "numpy::take", [g, places], {}, g.dtype, weights.shape)
             return [(weights, picked)] if isinstance(weights, Var) else []
         case kind, _ if kind in _MOVERS and len(args) > _MOVERS[kind][-1]:
             return _moved_back(node, g, args, kwargs)
     return []
-
-
-def _dot(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
-    """It sums over the last axis of `a`, and the last but one of `b`."""
-    if not a.shape or not b.shape:
-        return g * b, g * a
-    summed = max(len(b.shape) - 2, 0)
-    order = [summed, *(axis for axis in range(len(b.shape)) if axis != summed)]
-    turned = b.transpose(axes=order)
-    matrix = turned.reshape(shape=(a.shape[-1], math.prod(turned.shape[1:])))
-    d_a, d_matrix = matmul_rule(g, y, a, matrix)
-    return d_a, d_matrix.reshape(shape=turned.shape).transpose(axes=np.argsort(order).tolist())
 
 
 def _moved_back(node: Node, g: Var, args: list[Any], kwargs: dict[str, Any]) -> Pairs:

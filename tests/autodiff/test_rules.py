@@ -1,11 +1,13 @@
 """Each derivative rule against central differences, to the second order."""
 
+import re
+
 import numpy as np
 import pytest
 
 import minifuser as mf
 from autodiff.differences import check_gradient, in_numpy
-from compare import assert_same, noise
+from compare import assert_same, kinds, noise
 from minifuser.autodiff.derivatives import DERIVATIVES, FLAT, UNREACHED
 from minifuser.ops.table import OPS
 
@@ -60,6 +62,10 @@ EXPRESSIONS = """
     np.repeat(v, 2) ** 2; np.tile(x * v, 2); np.diagonal(x * x); (x - 0.5) ** v[0].round(0)
     x @ v; v @ x.T; v @ v; x @ x.T; x.T @ x; c @ v; c @ x.T; x @ c.mT; v @ c.mT; c @ c[:1].mT
     c[:, None] @ c.mT; x.dot(v); np.dot(c, x.T); np.dot(c, c.mT); np.dot(v, c.mT); np.dot(v[0], x)
+    np.einsum("abk,ik->iba", c, x); np.einsum("ij,jk", x[:, :1], x.T); np.einsum("ij,k->i", x, v)
+    np.einsum("ij,ij->j", x, x[:1]); np.einsum("ik,jk,k", x, x, v); np.einsum("abk->ka", c * c)
+    np.einsum("i,j", v, v); np.tensordot(c, c, ([0, 2], [1, 2])); np.inner(c, x); np.vecdot(c, v)
+    np.vdot(x, x); np.broadcast_to(x, (2, 3, 4)) @ c.mT; x[:, :0] @ x.T[:0] + v[0]
 """
 
 
@@ -68,6 +74,22 @@ EXPRESSIONS = """
 )
 def test_an_expression(text):
     check_gradient(eval(f"lambda x, v, c: {text}"), numbers(3, 4), numbers(4), numbers(2, 2, 4))
+
+
+@pytest.mark.parametrize("text", ["x @ w.T", "x @ w", "x.T @ w", "np.einsum('ik,jk', x, w)"])
+def test_the_gradient_of_a_product_lies_as_its_operand_does_and_needs_no_copy(text):
+    gradient = mf.grad(eval(f"lambda x, w: np.tanh({text}).sum()"), (0, 1))
+    graph = mf.explain(gradient, numbers(4, 4), numbers(4, 4)).steps[-1].graph
+    assert kinds(graph).count("matmul") == 3 and "copy" not in kinds(graph)
+
+
+def test_a_dot_that_an_old_file_holds_as_a_library_call_keeps_its_gradient():
+    a, b = numbers(3, 4), numbers(2, 4, 5)
+    text = str(mf.explain(mf.grad(lambda a, b: np.dot(a, b).sum()), a, b).steps[0].graph)
+    old, count = re.subn(r"matmul\[.*?\]", 'numpy::dot[arguments="_0, _1"]', text)
+    assert count
+    expected = np.broadcast_to(b.sum((0, 2)), a.shape)
+    np.testing.assert_allclose(mf.interpret(mf.parse(old), a, b), expected)
 
 
 def test_a_product_with_zeros_in_it():
