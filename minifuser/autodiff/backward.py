@@ -85,7 +85,7 @@ class _Writer(GraphBuilder):
         inputs = [self._operand(operand) for operand in operands]
         if lookup(kind).role is Role.VIEW:
             view = View(kind, {key: tuple(numbers) for key, numbers in attributes.items()})
-            return Var(self, self.emitter.view(operands[0].value, view))
+            return Var(self, self.emitter.view(as_value(self.emitter, inputs[0]), view))
         if kind == "sum" and operands[0].dtype == np.float16:  # Like NumPy, add up in float32.
             inputs = [operands[0].cast(dtype="f32").value]
         return Var(self, emit_typed(self.emitter, kind, inputs, attributes))

@@ -106,6 +106,34 @@ def _pieces(g: Var, y: Var, *pieces: Var, axis: int) -> tuple[Var, ...]:
     return tuple(gradients)
 
 
+def _windows(g: Var, y: Var, a: Var, axes: Shape, sizes: Shape) -> Var:
+    for axis in reversed(axes):
+        g = _overlap_and_add(g, axis)
+    return g
+
+
+def _overlap_and_add(g: Var, axis: int) -> Var:
+    """Undo one window: element `i` gets the sum of all `g[place, k]` with `place + k == i`.
+
+    Pad each row with zeros, and read it all again in rows that are one shorter. That moves row `k`
+    to the right by `k`, so what belongs together is in one column:
+
+        a b c 0 0    ->    a b c 0
+        d e f 0 0          0 d e f
+    """
+    *others, last = range(g.ndim)
+    pair = sorted((axis, last), key=g.shape.__getitem__)  # With fewer rows, there are fewer zeros.
+    g = g.transpose(axes=(*others[:axis], *pair, *others[axis + 1 :]))
+    before, (rows, columns), after = g.shape[:axis], g.shape[axis : axis + 2], g.shape[axis + 2 :]
+    size, zero = rows + columns - 1, np.zeros((), g.dtype)
+    zeros = g.builder.append("broadcast", zero, shape=(*before, rows, rows, *after))
+    padded = g.concatenate(zeros, axis=axis + 1).reshape(shape=(*before, rows * (size + 1), *after))
+    shape = (*before, rows * size, *after)
+    shorter = padded.slice(start=(0,) * len(shape), shape=shape, step=(1,) * len(shape))
+    total = shorter.reshape(shape=(*before, rows, size, *after)).sum(axes=[axis])
+    return total.reshape(shape=(*before, size, *after))
+
+
 def matmul_rule(g: Var, y: Var, a: Var, b: Var, subscripts: str | None = None) -> tuple[Var, Var]:
     """Put `g` in an operand's place: for `ik,kj->ij`, the gradient of `a` is `ij,kj->ik`."""
     left, right, result = read_letters(a.ndim, b.ndim, subscripts)
@@ -195,6 +223,7 @@ DERIVATIVES: dict[str, Rule] = {
     "reshape": lambda g, y, a, shape: g.reshape(shape=a.shape),
     "transpose": lambda g, y, a, axes: g.transpose(axes=np.argsort(axes).tolist()),
     "slice": lambda g, y, a, start, shape, step: Patch(start, step, g),
+    "window": _windows,
     "concatenate": _pieces,
     "matmul": matmul_rule,
 }

@@ -19,6 +19,8 @@ def settings_of(node: Node) -> str:
             node.inputs[0].type.shape,
         )
         return f"[{', '.join(map(_python_slice, *axes))}]"
+    if node.kind == "window":
+        return f"[{'x'.join(map(str, attributes['sizes']))} along {list(attributes['axes'])}]"
     if "subscripts" in attributes:
         return f"[{attributes['subscripts']}]"
     if node.kind == "count":

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from minifuser.frontend.trace import Trace, current_trace, refuse
 from minifuser.ir import Attributes, Node, TensorType, Value
 from minifuser.ops.splicing import splice, with_item
-from minifuser.ops.views import View
+from minifuser.ops.views import READ_ONLY_VIEWS, View
 
 
 @dataclass(eq=False)
@@ -65,8 +65,10 @@ def write(storage: Storage, views: Sequence[AnyView], new: Value) -> None:
         new = _undo(trace, view, source, new)
     # Later results take their layout from this value, as NumPy's would from the real array.
     layout, storage.is_written = storage.layout.packed(), True
-    is_alike = new.type.packed() == layout and new.type.nbytes == layout.nbytes  # No broadcast.
-    storage.value = new if is_alike else trace.copy(new, layout)
+    repeats_nothing = new.type.nbytes == layout.nbytes
+    storage.value = (
+        new if new.type.packed() == layout and repeats_nothing else trace.copy(new, layout)
+    )
 
 
 def _undo_library_view(trace: Trace, view: LibraryView, source: Value, new: Value) -> Value:
@@ -90,7 +92,7 @@ def _undo(trace: Trace, view: AnyView, source: Value, new: Value) -> Value:
         return trace.transpose(new, sorted(range(len(axes)), key=axes.__getitem__))
     if view.kind == "reshape":
         return trace.reshape(new, source.type.shape)
-    if view.kind == "broadcast":
+    if view.kind in READ_ONLY_VIEWS:
         raise ValueError("assignment destination is read-only")
     if not new.type.size:
         return source

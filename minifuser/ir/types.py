@@ -70,9 +70,11 @@ class TensorType:
 
     @cached_property
     def nbytes(self) -> int:
-        """The bytes of its distinct elements: a broadcast axis counts once."""
+        """The bytes of its distinct elements: a broadcast or a window adds none."""
         sizes = [size for size, step in zip(self.shape, self.strides, strict=True) if step]
-        return math.prod(sizes) * self.dtype.itemsize
+        steps = [abs(step) for step in self.strides if step]
+        span = 1 + sum(max(size - 1, 0) * step for size, step in zip(sizes, steps, strict=True))
+        return min(math.prod(sizes), span) * self.dtype.itemsize
 
     @cached_property
     def axis_order(self) -> Shape:

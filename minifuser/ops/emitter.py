@@ -14,7 +14,7 @@ from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import DTYPE_NAMES, DType, Shape, padded
 from minifuser.ops.layouts import reshaped_type
 from minifuser.ops.table import base_of, lookup
-from minifuser.ops.views import View
+from minifuser.ops.views import READ_ONLY_VIEWS, View
 
 # A longer concatenation becomes a tree of them, so that any one node fits the 1,024 bytes of
 # kernel arguments that every OpenCL device offers.
@@ -120,6 +120,9 @@ class Emitter:
             value = self.copy(value, TensorType.make(value.type.dtype, value.type.shape))
         return self.emit("reshape", value, shape=shape)
 
+    def window(self, value: Value, axes: Shape, sizes: Shape) -> Value:
+        return self.emit("window", value, axes=axes, sizes=sizes) if axes else value
+
     def view(self, value: Value, view: View) -> Value:
         """Call the method above that is named after this kind of view."""
         method: Callable[..., Value] = getattr(self, view.kind)
@@ -136,10 +139,16 @@ class Emitter:
         base = base_of(value, self.producers)
         is_new = base in self.producers and self.producers[base].kind is not CONSTANT
         fills_base = value.type == layout and base.type.size == layout.size
-        if not is_new or not fills_base or base in claimed:
+        if not is_new or not fills_base or base in claimed or self._is_read_only(value, base):
             base = value = self.copy(value, layout)
         claimed.add(base)
         return value
+
+    def _is_read_only(self, view: Value, base: Value) -> bool:
+        """Every second window of 2 shows each element once, but NumPy still forbids a write."""
+        while view is not base and self.producers[view].kind not in READ_ONLY_VIEWS:
+            view = self.producers[view].inputs[0]
+        return view is not base
 
     def graph(self, inputs: Iterable[Value], outputs: Iterable[Value]) -> Graph:
         return Graph(tuple(inputs), tuple(self.nodes), tuple(outputs))

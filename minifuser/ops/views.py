@@ -1,4 +1,4 @@
-"""The four views. Every other (squeeze, flip, split, indexing, ...) is made of these."""
+"""The five views. Every other (squeeze, flip, split, indexing, ...) is made of these."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from minifuser.ir.attributes import AttributeKind
 from minifuser.ir.types import Array, Shape, TensorType, padded
@@ -52,6 +53,29 @@ def _reshape_type(x: TensorType, shape: Shape) -> TensorType:
     return result
 
 
+def _window_type(x: TensorType, axes: Shape, sizes: Shape) -> TensorType:
+    """Each window is a new last axis, with the stride of the axis that it slides along.
+
+    So [a, b, c, d] with a window of 3 is [[a, b, c], [b, c, d]], whose strides are [1, 1].
+    """
+    if len(axes) != len(sizes):
+        raise ValueError(f"each of the axes {list(axes)} needs one size, not {list(sizes)}")
+    shape, strides = [*x.shape], [*x.strides]
+    for axis, size in zip(axes, sizes, strict=True):
+        if not 0 <= axis < len(shape) or not 0 <= size <= shape[axis]:
+            raise ValueError(f"a window of {size} does not fit axis {axis} of {x.brief()}")
+        shape[axis] -= size - 1
+        shape.append(size)
+        strides.append(strides[axis])
+    return TensorType.make(x.dtype, shape, strides)
+
+
+def _window(x: Array, axes: Shape, sizes: Shape) -> Array:
+    for axis, size in zip(axes, sizes, strict=True):
+        x = sliding_window_view(x, size, axis)
+    return x
+
+
 def _view(name: str, infer: Any, numpy: Any, *attributes: str) -> Op:
     return Op(
         name, Role.VIEW, 1, infer, numpy, dict.fromkeys(attributes, AttributeKind.INTS), cost=0
@@ -63,7 +87,9 @@ VIEWS = (
     _view("slice", _slice_type, _slice, "start", "shape", "step"),
     _view("broadcast", _broadcast_type, np.broadcast_to, "shape"),
     _view("reshape", _reshape_type, lambda x, shape: x.reshape(shape), "shape"),
+    _view("window", _window_type, _window, "axes", "sizes"),
 )
+READ_ONLY_VIEWS = ("broadcast", "window")  # They may show one element in several places.
 _BY_NAME = {op.name: op for op in VIEWS}
 
 
@@ -94,6 +120,8 @@ class View(NamedTuple):
             axes = range(len(a["start"]))
             start = tuple(a["start"][i] + b["start"][i] * a["step"][i] for i in axes)
             return slicing(start, b["shape"], tuple(a["step"][i] * b["step"][i] for i in axes))
+        if self.kind == "window":
+            return windowing(a["axes"] + b["axes"], a["sizes"] + b["sizes"])
         return second
 
 
@@ -111,6 +139,10 @@ def reshaping(shape: Shape) -> View:
 
 def broadcasting(shape: Shape) -> View:
     return View("broadcast", {"shape": shape})
+
+
+def windowing(axes: Shape, sizes: Shape) -> View:
+    return View("window", {"axes": axes, "sizes": sizes})
 
 
 def only_unit_axes_differ(first: Shape, second: Shape) -> bool:

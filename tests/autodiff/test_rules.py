@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view as windows  # noqa: F401 (used in text)
 
 import minifuser as mf
 from autodiff.differences import check_gradient, in_numpy
@@ -66,6 +67,9 @@ EXPRESSIONS = """
     np.einsum("ij,ij->j", x, x[:1]); np.einsum("ik,jk,k", x, x, v); np.einsum("abk->ka", c * c)
     np.einsum("i,j", v, v); np.tensordot(c, c, ([0, 2], [1, 2])); np.inner(c, x); np.vecdot(c, v)
     np.vdot(x, x); np.broadcast_to(x, (2, 3, 4)) @ c.mT; x[:, :0] @ x.T[:0] + v[0]
+    windows(v, 2) ** 2; windows(x, (2, 3)) ** 2; windows(c, (3, 2), (2, 2)); windows(x, 3, 0) ** 2
+    windows(windows(v * v, 3), 2, 1); windows(x, 1, 1) ** 2; windows(c, 2, -1)[..., ::2, :] @ v[:2]
+    windows(x, (2, 2)).reshape(6, 4) @ v
 """
 
 

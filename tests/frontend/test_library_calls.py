@@ -43,7 +43,7 @@ FAMILIES = {
         *((a + 1j * b).conj().imag, np.exp(1j * a).real, (a * 1j).sum(0), np.emath.sqrt(a)),
     ],
     "views": lambda a, b, i: [
-        *(a.view(np.int32), a.diagonal(), np.rot90(a), sliding_window_view(a, 2, axis=0)),
+        *(a.view(np.int32), a.diagonal(), np.rot90(a), sliding_window_view(a, (), ())),
         *(np.einsum("ij->ji", a), np.tile(a[:0], 2), a.ravel("K"), np.trim_zeros(i[1:])),
     ],
     "everyday": lambda a, b, i: [

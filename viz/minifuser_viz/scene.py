@@ -181,7 +181,7 @@ def _box(node: Node, kernel: int | None = None) -> Box:
     if node.kind is CONSTANT:
         constant = np.asarray(node.attributes["value"])
         title, detail = format_number(constant[()]) if not constant.ndim else "constant", ""
-    elif node.kind in ("slice", "transpose"):
+    elif node.kind in ("slice", "transpose", "window"):
         detail = f"{detail} {settings_of(node)}".lstrip()
     elif (arguments := arguments_of(node, "·" * len(node.inputs))).strip("·, "):
         detail = f"{detail} ({arguments})".lstrip()

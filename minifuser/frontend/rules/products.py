@@ -101,8 +101,10 @@ def vecdot(
 ) -> Any:
     if a.dtype.kind == "c":
         return NotImplemented
-    trial = np.vecdot(*_probes(a, b), axis=axis, dtype=dtype, casting=casting)
+    options: Any = {"axis": axis, "dtype": dtype, "casting": casting}
+    trial = np.vecdot(*_probes(a, b), **options)
     letters = Letters(*_spelled_out("...k,...k->...", [a.ndim, b.ndim]))
+    # Move `k` from the end to `axis`.
     left, right = (x[: axis % len(x)] + "k" + x[axis % len(x) : -1] for x in letters[:2])
     return _product(a, b, Letters(left, right, letters.result), trial)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from minifuser.frontend.operands import as_tracer, dummy
 from minifuser.frontend.rules.registry import Data, rule
@@ -14,7 +15,7 @@ from minifuser.frontend.trace import current_trace
 from minifuser.frontend.tracer import Tracer
 from minifuser.ir.types import Shape
 from minifuser.ops.layouts import broadcast_shape, reshaped_type
-from minifuser.ops.views import broadcasting, reshaping, transposing
+from minifuser.ops.views import broadcasting, reshaping, transposing, windowing
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:
@@ -106,6 +107,18 @@ def broadcast_arrays(*args: Data) -> Any:
     arrays = [current_trace().call(np.asarray, as_tracer(each)) for each in args]
     shape = broadcast_shape(*(array.shape for array in arrays))
     return tuple(each if each.shape == shape else broadcast_to(each, shape) for each in arrays)
+
+
+@rule(sliding_window_view)
+def window(
+    x: Tracer, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
+) -> Any:
+    if writeable or not x.ndim:
+        return NotImplemented
+    sizes = sliding_window_view(dummy(x), window_shape, axis).shape[x.ndim :]
+    given = range(x.ndim) if axis is None else axis
+    axes = normalize_axis_tuple(given, x.ndim, allow_duplicate=True)
+    return x.viewed(windowing(axes, sizes)) if axes else NotImplemented
 
 
 @rule(np.array_split)

@@ -54,6 +54,15 @@ def test_nothing_visits_the_host_between_kernels(crossings):
     assert crossings == ([], [])
 
 
+def test_windows_are_read_and_returned_where_they_lie(crossings):
+    def function(x):
+        windows = np.lib.stride_tricks.sliding_window_view(x[1:], 3, 1)
+        return windows.max(-1), windows[:, ::2]
+
+    run(function, whole(5, 7), kernels=1)
+    assert crossings == ([], [])
+
+
 def test_a_gpu_is_sent_numpys_arrays_once_and_gives_back_only_results(crossings):
     x, device = whole(5, 7), resident_device()
     assert_same(mf.jit(three_kernels, device=device, strict=True)(x), three_kernels(x))
