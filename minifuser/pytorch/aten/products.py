@@ -1,4 +1,4 @@
-"""Matrix products. They stay library calls, and what is added to them can be fused."""
+"""Matrix products. Each becomes the op `matmul`, and elementwise ops around it."""
 
 from __future__ import annotations
 
@@ -12,10 +12,14 @@ from minifuser.pytorch.aten.table import op
 from minifuser.pytorch.aten.tensors import converted
 
 
-@op()
-def matmul(input: Any, other: Any) -> Any:
+def check_same_dtype(input: Any, other: Any) -> None:
     if input.dtype != other.dtype:
         raise TypeError(f"both must have one dtype, but they have {input.dtype} and {other.dtype}")
+
+
+@op()
+def matmul(input: Any, other: Any) -> Any:
+    check_same_dtype(input, other)
     if not (input.ndim and other.ndim) or input.shape[-1] != other.shape[-min(other.ndim, 2)]:
         raise ValueError(f"the shapes {input.shape} and {other.shape} cannot be multiplied")
     return input @ other

@@ -1,7 +1,7 @@
 """Convolution and pooling.
 
 Each element of a sliding window is one strided slice of the whole input. Pooling combines those
-slices elementwise. A convolution stacks them, and is then one matrix product.
+slices elementwise. A convolution is one product, which reads the windows where they lie.
 """
 
 from __future__ import annotations
@@ -9,15 +9,25 @@ from __future__ import annotations
 import math
 from functools import reduce
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from minifuser.pytorch.aten.products import matmul
+from minifuser.pytorch.aten.products import check_same_dtype
 from minifuser.pytorch.aten.table import op
 from minifuser.pytorch.aten.tensors import floating, in_float32, per_channel, sizes_of
 
 LARGEST_WINDOW = 10_000
+
+
+class _Slide(NamedTuple):
+    """Along one axis, a window shows every `gap`th of `span` elements, at every `step`th place."""
+
+    span: int
+    gap: int
+    places: int
+    step: int
 
 
 def _for_each_axis(given: Any, count: int) -> tuple[int, ...]:
@@ -27,25 +37,34 @@ def _for_each_axis(given: Any, count: int) -> tuple[int, ...]:
     return sizes * count if len(sizes) == 1 else sizes
 
 
-def _window_slices(
+def _padded(
     input: Any, window: tuple[int, ...], stride: Any, padding: Any, dilation: Any, fill: float = 0
-) -> list[Any]:
+) -> tuple[Any, list[_Slide]]:
     """The window slides along the last axes. With no stride, it moves by its own size."""
     count = len(window)
     strides, margins, gaps = (
         _for_each_axis(each, count) for each in (stride or window, padding, dilation)
     )
-    if math.prod(window) > LARGEST_WINDOW:
-        raise ValueError(f"a window may have at most {LARGEST_WINDOW:,} elements")
     if any(margins):
         widths = [(0, 0)] * (input.ndim - count) + [(margin, margin) for margin in margins]
         input = np.pad(input, widths, constant_values=fill)
-    along_axes = []
+    slides = []
     for length, size, step, gap in zip(input.shape[-count:], window, strides, gaps, strict=True):
-        room = length - gap * (size - 1)
-        if room < 1:
+        span = gap * (size - 1) + 1
+        if span > length:
             raise ValueError(f"a window of {window} does not fit the shape {input.shape}")
-        along_axes.append([slice(at * gap, at * gap + room, step) for at in range(size)])
+        slides.append(_Slide(span, gap, length - span + 1, step))
+    return input, slides
+
+
+def _window_slices(input: Any, window: tuple[int, ...], *settings: Any) -> list[Any]:
+    if math.prod(window) > LARGEST_WINDOW:
+        raise ValueError(f"a window may have at most {LARGEST_WINDOW:,} elements")
+    input, slides = _padded(input, window, *settings)
+    along_axes = [
+        [slice(at, at + each.places, each.step) for at in range(0, each.span, each.gap)]
+        for each in slides
+    ]
     return [input[(..., *key)] for key in product(*along_axes)]
 
 
@@ -61,11 +80,21 @@ def convolve(
 ) -> Any:
     if input.ndim == weight.ndim - 1:  # One sample, with no axis for the batch.
         return convolve(input[None], weight, bias, stride, padding, dilation, groups)[0]
-    slices = _window_slices(input, weight.shape[2:], stride, padding, dilation)
-    places = slices[0].shape[2:]
-    patches = np.stack(slices, 2).reshape(len(input), groups, -1, math.prod(places))
-    filters = weight.reshape(groups, len(weight) // groups, -1)
-    result = matmul(filters, patches).reshape(len(input), len(weight), *places)
+    check_same_dtype(input, weight)
+    if input.ndim != weight.ndim or input.shape[1] != weight.shape[1] * groups:
+        raise ValueError(f"filters of shape {weight.shape} do not fit the shape {input.shape}")
+    input, slides = _padded(input, weight.shape[2:], stride, padding, dilation)
+    steps = [*(each.step for each in slides), *(each.gap for each in slides)]
+    spans, axes = [each.span for each in slides], tuple(range(2, input.ndim))
+    windows: Any = sliding_window_view(input, spans, axes)
+    windows = windows[(..., *(slice(None, None, step) for step in steps))]
+    places, offsets, g = "xyz"[: len(slides)], "ijk"[: len(slides)], "g" * (groups > 1)
+    shape = (len(input), len(weight), *windows.shape[2 : input.ndim])
+    if groups > 1:  # Each group of filters sees only its own channels.
+        windows = windows.reshape(len(input), groups, weight.shape[1], *windows.shape[2:])
+        weight = weight.reshape(groups, len(weight) // groups, *weight.shape[1:])
+    subscripts = f"{g}oc{offsets},n{g}c{places}{offsets}->n{g}o{places}"
+    result = np.einsum(subscripts, weight, windows, optimize=True, order="C").reshape(shape)
     return result if bias is None else result + per_channel(bias, result)
 
 
