@@ -15,9 +15,11 @@ import numpy as np
 
 from minifuser.ir import Graph, Node, Value
 from minifuser.ops.layouts import broadcast_shape
+from minifuser.ops.products import PRODUCT
 from minifuser.ops.record import Role
 from minifuser.ops.table import is_literal, lookup
 from minifuser.passes.decisions import PassResult
+from minifuser.passes.patches import read_patches_in_place
 from minifuser.passes.rewriter import Rewriter, rewrite, view_of
 
 # For each op: the constant that changes nothing, and which operands it may be.
@@ -122,4 +124,5 @@ _RULES = {
     Role.ELEMENTWISE: (_neutral_operand, _undone, _needless_copy, _read_sources),
     Role.VIEW: (_merged_views, _reshaped_iota),
     Role.CONCAT: (_fewer_pieces,),
+    PRODUCT.role: (read_patches_in_place,),
 }
