@@ -25,6 +25,14 @@ ALL_ARRAYS_ARE_LARGE = Tuning(
     shortest_column_part=5,
     enough_groups=8,
     shortest_worker_part=1,
+    panel_bytes=8192,
+    fewest_panel_rows=7,
+    most_panel_rows=20,
+    online_block=12,
+    fewest_vector_results=16,
+    short_product_row=20,
+    shared_depth=8,
+    plain_results=24,
 )
 
 

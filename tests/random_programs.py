@@ -70,6 +70,18 @@ REDUCTIONS = [
     *("{a}.argmax({axis})", "{a}.argmin()", "np.count_nonzero({a}, {over})"),
     *("{a} - ({a}.max({axis}, keepdims=True) + 0)", "{a} * whole({a}).sum(0)"),
 ]
+PRODUCTS = [
+    *(
+        "whole({a}) @ whole({b}) + 0",
+        "whole({a}) @ whole({b}).mT + 0",
+        "whole({a}).T @ whole({b}) + 0",
+    ),
+    *(
+        "np.tensordot(whole({a}), whole({b}), ({axis}, {axis})) + 0",
+        "np.inner(whole({a}), whole({b})) + 0",
+    ),
+    "np.einsum('...i,...i->...', whole({a}), whole({b})) + 0",
+]
 LIBRARY_CALLS = ["np.sort({a} + 0, {axis})", "{a}[[0, -1]]", "np.cumsum({a}, {axis})"]
 UPDATES = [
     *(
@@ -81,7 +93,7 @@ UPDATES = [
     *("{a}[{key}] -= 1", "{a}[{a} > 1] = 0", "{a}[{a} < 1] *= 2", "np.add({b}, {c}, out={a})"),
 ]
 ENDINGS = ["np.tanh({a})", "np.exp({a})", "mf.sigmoid({a})", "{a}.mean({over})", "{a}.var({over})"]
-FAMILIES = [*[ELEMENTWISE] * 4, *[VIEWS, REDUCTIONS, UPDATES] * 2, JOINS, LIBRARY_CALLS]
+FAMILIES = [*[ELEMENTWISE] * 4, *[VIEWS, REDUCTIONS, UPDATES] * 2, JOINS, PRODUCTS, LIBRARY_CALLS]
 INDICES = [":", ":", "1:", ":-1", "::2", "::-1", "1:3", "-2::-3", "0", "-1"]
 
 

@@ -103,4 +103,4 @@ def _why_not_run(step: ScheduleStep, trial: Trial, device: Device | None) -> str
 
 def _elements(nest: Nest) -> int:
     """A sum of nothing still has its zeros to store."""
-    return max(nest.size(*nest.kept), 1) * max(nest.size(*nest.reduced), 1)
+    return max(nest.elements, nest.size(*nest.kept), 1)

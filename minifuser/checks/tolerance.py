@@ -113,6 +113,8 @@ def _nudging(nudges: dict[Node, int], seed: int, sign: int) -> NodeRunner:
         reach = (1 if result.dtype == np.float16 else nudges[node]) * last_place(result)
         if node.kind == "sum":
             reach = reach + _error_of_sum(operands[0], node.attributes["axes"], result)
+        if node.kind == "matmul":
+            reach = reach + _error_of_product(node, operands, result)
         factor = random.uniform(-0.4, 0.4, result.shape)
         factor = sign * (factor + np.copysign(0.6, factor))
         return np.where(np.isfinite(result), result + factor * reach, result).astype(result.dtype)
@@ -133,3 +135,9 @@ def _error_of_sum(terms: Array, axes: tuple[int, ...], total: Array) -> Any:
     precise = terms.sum(axes, np.promote_types(terms.dtype, np.longdouble), keepdims=True)
     magnitude = abs(terms).sum(axes, np.float64, keepdims=True)
     return np.finfo(total.dtype).eps * magnitude + 2 * abs(total - precise)
+
+
+def _error_of_product(node: Node, operands: Sequence[Array], total: Array) -> Any:
+    """As for a sum, it grows with the terms."""
+    (magnitude,) = run_node(node, [abs(each) for each in operands])
+    return np.finfo(total.dtype).eps * np.where(np.isfinite(magnitude), magnitude, 0)

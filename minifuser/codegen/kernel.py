@@ -77,7 +77,10 @@ class Kernel:
     def line_values(self) -> tuple[str | None, ...]:
         """For each line of the source, the name of the graph's value that it is about, if any."""
         names = {ours: value.name for table in self._names for value, ours in table.items()}
-        return tuple(names.get(subject or "") for subject in self._source.subjects)
+        # A schedule may copy a value, as `exp_3` to `exp_3_early`.
+        subjects = ("_".join((subject or "").split("_")[:-1]) for subject in self._source.subjects)
+        pairs = zip(self._source.subjects, subjects, strict=True)
+        return tuple(names.get(whole or "") or names.get(stem) for whole, stem in pairs)
 
     @cached_property
     def loops(self) -> str:

@@ -12,6 +12,7 @@ log-sum-exp, or a product with the values. It is the *online* form (Milakov and 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def divide_last(nest: Nest) -> Nest:
     if nest.online or nest.cached or any(axis.passes for axis in nest.axes):
         raise call.error("it changes the passes, so it comes before any step that relies on them")
     for total in nest.reductions:
-        if path := _path(nest, total, lambda each: _scale_position(nest, each) is not None, True):
+        if path := _path(nest, total, lambda each: _scale_position(nest, each) is not None):
             scaling = nest.by_name[path[-1][0].inputs[path[-1][1]]]
             terms = scaling.inputs[1 - (position := _scale_position(nest, scaling) or 0)]
             copies = _copied(nest, [each for each, _ in path[::-1]], {scaling.name: terms}, "early")
@@ -63,7 +64,7 @@ def online(nest: Nest, axis: str) -> Nest:
     call, waits = Call("online", nest, axis), passes_needed(nest.operations)
     if not call.serial_axis(axis).is_reduced or nest.online:
         raise call.error("it takes a reduced axis, and is used once")
-    depths = [max(waits[name] for name in each.wanted) for each in nest.passes]
+    depths = [*accumulate((max(waits[x] for x in each.wanted) for each in nest.passes), max)]
     second = nest.joined(range(depths.count(0), depths.count(0) + depths.count(1)))
     sentence = f"The passes take turns on each step of {axis}."
     for maximum in nest.passes[0].reductions:
@@ -110,9 +111,7 @@ def skip_blocks(nest: Nest) -> Nest:
 # Which sums are proportional to which values?
 
 
-def _path(
-    nest: Nest, total: Operation, is_end: Callable[[Operation], bool], any_factor: bool = False
-) -> Path:
+def _path(nest: Nest, total: Operation, is_end: Callable[[Operation], bool]) -> Path:
     """Empty unless each term is such a value, times factors that wait for no pass."""
     waits = passes_needed(nest.operations)
 
@@ -122,7 +121,7 @@ def _path(
                 nest.by_name[each.inputs[at]],
                 each.inputs[:at] + each.inputs[at + 1 :],
             )
-            if waits[operand.name] and (any_factor or not any(map(waits.__getitem__, others))):
+            if waits[operand.name] and not any(map(waits.__getitem__, others)):
                 if is_end(operand):
                     return [(each, at)]
                 if rest := search(operand):

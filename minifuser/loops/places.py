@@ -105,7 +105,7 @@ class Place:
     def position_in(self, tile: Tile) -> Any:
         indices = [self.indices[axis.name] - self._start(axis) for axis in tile.ranges]
         for axis, index in zip(tile.ranges, indices, strict=True):
-            _check_room(tile.name, axis, index)
+            _check_room(tile.name, axis, index // self.nest.value(axis.step))
         return sum(index * stride for index, stride in zip(indices, tile.strides, strict=True))
 
     def slot(self, buffer: Buffer) -> Shape:

@@ -249,6 +249,8 @@ def prefetch(
     access, name = call.access(array, (*nest.loads, *nest.stores)), call.axis(axis).dimension.name
     call.one_of(f"a dimension of {array}", name, access.dimensions)
     number = None if in_pass is None else call.pass_number(in_pass)
+    if number is not None and set(access.dimensions) & {*nest.contracted, *nest.free}:
+        raise call.error(f"{array} has an axis that only a product has, and a pass has not")
     hint = Prefetch(access.name, name, call.whole("the distance", distance), number)
     return call.recorded(  # It changes no result, so no rule can object.
         f"Memory starts to fetch {array} {distance:,} steps of {name} before it is needed.",

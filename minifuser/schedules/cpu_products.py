@@ -102,9 +102,10 @@ def panels(nest: Nest, column: str) -> Nest:
     nest, row = with_row_axis(dividing_last(nest), column)
     tile = register_tile(nest, nest.size(column), nest.size(row) if row else 1)
     nest = _tasks(nest, row, column, tile)
-    nest = _vectorise(nest, row, column, tile)
+    block = nest.axes[nest.axes.index(nest.axis(row or column)) - 1].name
+    nest = _vectorise(nest, column, tile)
     nest = _unroll(nest, row, column, tile)
-    nest = _stage(nest, row, column)
+    nest = _stage(nest, row, column, block, _panel_width(nest, column, tile))
     nest = _prefetch(nest, column)
     return _compute_once(nest)
 
@@ -174,7 +175,7 @@ def _block_height(
     return round_up(ceiling_divide(size, blocks), tile.rows), most
 
 
-def _vectorise(nest: Nest, row: str | None, column: str, tile: RegisterTile) -> Nest:
+def _vectorise(nest: Nest, column: str, tile: RegisterTile) -> Nest:
     width = tile.vectors * LANES
     cut = nest if nest.axis(column).most_length == width else split(nest, column, width)
     cut = vectorised(cut, column)
@@ -199,22 +200,19 @@ def _unroll(nest: Nest, row: str | None, column: str, tile: RegisterTile) -> Nes
     return as_one_step(nest, cut, "unroll", why)
 
 
-def _stage(nest: Nest, row: str | None, column: str) -> Nest:
-    blocks = next(
-        a for a in nest.axes[::-1] if a.role == "task" or _is_panel_axis(nest, a.name, column)
-    )
-    inside = nest.axes[nest.axes.index(blocks) + 1].name
+def _stage(nest: Nest, row: str | None, column: str, block: str, width: int) -> Nest:
     panels = [name for name in operands(nest) if column in nest.varies_along[name]]
-    width = nest.value(blocks.step)
     why = (
         f"Copy a panel of {' and '.join(array_name(nest, name) for name in panels[:2])} to local "
         "memory, in the order that the tile reads it. All the task's rows then use the copy."
     )
     if _is_one_slab(nest, width):
-        cut = staged(bounded(nest, nest.contracted), panels, blocks.name)
+        cut = staged(bounded(nest, nest.contracted), panels, block)
     else:
         depth = min(_panel_depth(nest, width), MOST_PLAIN_PRODUCTS)
-        cut, places = in_slabs(nest, depth, before=inside)
+        cut, places = in_slabs(
+            nest, depth, before=nest.axes[nest.axes.index(nest.axis(block)) + 1].name
+        )
         for name in panels:
             cut = staged(cut, [name], places[name])
         why += f" A long sum takes a panel for each {depth} terms or so."
@@ -222,7 +220,9 @@ def _stage(nest: Nest, row: str | None, column: str) -> Nest:
     computed = [x for x in operands(nest) if x not in panels and x not in nest.load_of]
     computed = [x for x in computed if nest.varies_along[x] & {*nest.contracted}]
     for name in computed:
-        cut = staged(cut, [name], _around(cut, row) if row else cut.staged[0].inside)
+        cut = staged(
+            cut, [name], _around(cut, row) if row else cut.staged[0].inside if cut.staged else block
+        )
     return as_one_step(nest, cut, "stage", why)
 
 
@@ -236,14 +236,6 @@ def _is_one_slab(nest: Nest, width: int) -> bool:
     lengths = [math.prod(limit_for(nest.size(x)) for x in each.contracts) for each in sources(nest)]
     depth = _panel_depth(nest, width)
     return max(lengths) <= min(depth, MOST_PLAIN_PRODUCTS) and sum(lengths) <= 1.5 * depth
-
-
-def _is_panel_axis(nest: Nest, axis: str, column: str) -> bool:
-    """The innermost of the column's axes that stands outside the rows."""
-    own = nest.axis(axis)
-    blocks = [a for a in nest.axes if a.dimension.name == column]
-    skipped = 1 if isinstance(blocks[0].step, str) else 0
-    return own == blocks[skipped]
 
 
 def _prefetch(nest: Nest, column: str) -> Nest:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 
 from minifuser.errors import ScheduleError
+from minifuser.loops.legality import MOST_PRIVATE_BYTES
 from minifuser.loops.nest import Nest
 from minifuser.loops.transformations import as_one_step, bind, specialise, split
 from minifuser.schedules.blocks import in_order, outermost
@@ -91,7 +93,9 @@ def row_per_worker(nest: Nest, row: str) -> Nest:
     """As in `softmax(x @ w)`, and in attention."""
     tuning = nest.target.tuning
     nest, along = merged(nest, [name for name in nest.reduced if name != row])
-    workers = min(workers_for(nest), 2 * tuning.warp if nest.size(*nest.free) <= 256 else 16)
+    workers = min(workers_for(nest), 2 * tuning.warp)
+    while workers > 1 and workers * _bytes_of_results(nest) > MOST_PRIVATE_BYTES // 2:
+        workers //= 2
     tasks = [*(name for name in nest.kept if name != row), f"{row}1"]
     cut = all_tasks(outermost(split(nest, row, workers), *tasks), *tasks)
     why = f"Each block of {workers} rows is a work group, and each worker takes one row."
@@ -119,3 +123,9 @@ def row_per_worker(nest: Nest, row: str) -> Nest:
                 cut = staged(cut, [name], f"{along}1")
     why = "They share a copy of each block of the second product's other operand too."
     return as_one_step(nest, cut, "stage", why)
+
+
+def _bytes_of_results(nest: Nest) -> int:
+    """What one worker holds for its row. A sum may have two accumulators."""
+    results = math.prod(nest.axis(name).most_length or 1 for name in nest.free)
+    return sum(2 * results * each.dtype.itemsize for each in nest.reductions if each.inputs[1:])

@@ -4,7 +4,6 @@ For a longer run: FUZZ_PROGRAMS=1000 FUZZ_SEED=1 pytest tests/fuzz/test_random_s
 """
 
 import os
-from contextlib import suppress
 from dataclasses import replace
 from random import Random
 
@@ -13,10 +12,8 @@ import pytest
 
 import minifuser as mf
 from compare import ALL_ARRAYS_ARE_LARGE, check
-from minifuser import loops
-from minifuser.schedules.choice import tuned
-from minifuser.schedules.plain import plain_gpu
 from nests import assert_steps_are_right, scheduled, whole
+from random_schedules import random_steps
 
 COUNT, SEED = int(os.environ.get("FUZZ_PROGRAMS", "60")), os.environ.get("FUZZ_SEED", "0")
 
@@ -72,51 +69,8 @@ def random_case(seed):
     y_shape = [size if random.random() < 0.7 else 1 for size in shape]
     y = whole(*np.take(y_shape, order), dtype=dtype, seed=1).transpose(np.argsort(order))
     arguments = whole(*shape, dtype=dtype), y, axis
-    options = scheduled(lambda nest: random_steps(nest, seed))
+    options = scheduled(lambda nest: random_steps(nest, f"{SEED} {seed}"))
     return program, arguments, replace(options, _tuning=ALL_ARRAYS_ARE_LARGE)
-
-
-def random_steps(nest, seed):
-    """Half start from somewhere in a recipe, since chance alone seldom gets that far."""
-    random = Random(f"{SEED} {seed} {nest.kept}")
-    if random.random() < 0.5 and nest.size(*nest.reduced):
-        chosen = tuned(nest, random.choice(["cpu", "cpu", "gpu"]))
-        nest = random.choice((chosen[0] if chosen else plain_gpu(nest)).history)
-    elif random.random() < 0.5:  # Barriers inside loops are where drivers go wrong.
-        axis = random.choice(nest.reduced or nest.kept)
-        with suppress(loops.ScheduleError):
-            nest = loops.bind(loops.split(nest, axis, random.choice([2, 4, 8])), axis, "worker")
-    for _ in range(random.choice([6, 15, 40])):
-        with suppress(loops.ScheduleError):
-            nest = random_step(nest, random)
-    return nest
-
-
-def random_step(nest, random):
-    names = [axis.name for axis in nest.axes]
-    axis, tail = random.choice(names), random.choice(["shorten", "step back"])
-    array = random.choice([each.name for each in (*nest.loads, *nest.stores)])
-    factor, at = random.choice([1, 2, 2, 3, 4, 8, 16, 17, 32]), random.randrange(len(names))
-    serial = [each.name for each in nest.axes if each.role != "task"] or names
-    steps = [
-        lambda: loops.split(nest, axis, factor, tail=tail),
-        lambda: loops.split(nest, axis, factor, passes=random.choice([None, [0], [1], [0, 2]])),
-        lambda: loops.split(nest, axis, factor, fixed=False, at_most=random.choice([None, 32])),
-        lambda: loops.reorder(nest, *random.sample(names, random.randint(1, len(names)))),
-        lambda: loops.reorder(nest, *random.sample(names, min(2, len(names)))),
-        lambda: loops.merge(nest, *names[at : at + 2]),
-        lambda: loops.bind(nest, serial[0], "task"),
-        lambda: loops.bind(nest, axis, random.choice(["worker", "worker", "lanes", "unrolled"])),
-        lambda: loops.vectorise(nest, axis, tail=tail),
-        lambda: loops.flatten(nest, *names[at:]),
-        lambda: loops.specialise(nest, axis, size=random.random() < 0.5),
-        lambda: loops.bound(nest, axis, 40),
-        lambda: loops.stage(nest, array, axis),
-        lambda: loops.cache(nest, random.choice(nest.operations).name),
-        lambda: loops.prefetch(nest, array, axis, factor, in_pass=random.choice([None, 0, 1])),
-        lambda: loops.stream(nest, array),
-    ]
-    return random.choice(steps)()
 
 
 @pytest.mark.parametrize("seed", range(COUNT))
