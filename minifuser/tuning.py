@@ -45,6 +45,8 @@ class Tuning:
     memory_streams: int = 4
     # For a row's cached values. More would push the row itself out of the second-level cache.
     cached_bytes: int = 128 << 10
+    # A row of this size has left the second-level cache by the time that a second pass wants it.
+    online_row_bytes: int = 1 << 20
     # Far enough ahead to cover the wait for memory, and near enough to stay in the first cache.
     prefetch_bytes: int = 1024
     # To copy this many rows of a tile takes about as long as memory needs to answer.

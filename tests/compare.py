@@ -29,6 +29,7 @@ ALL_ARRAYS_ARE_LARGE = Tuning(
     fewest_panel_rows=7,
     most_panel_rows=20,
     online_block=12,
+    online_row_bytes=256,
     fewest_vector_results=16,
     short_product_row=20,
     shared_depth=8,

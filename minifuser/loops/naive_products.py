@@ -128,4 +128,6 @@ def _reduces_innermost(space: Space, loads: Sequence[_Operand]) -> bool:
         return bool(space.reductions)
     largest = max(along_rows, key=lambda each: each.value.type.nbytes)
     moving = [at for at in dimensions(largest.labels) if largest.stride(at)]
-    return min(moving, key=lambda at: abs(largest.stride(at)), default=None) in space.reduced
+    # In a window, two axes have one stride. The longer fills more lanes.
+    moving.sort(key=lambda at: (abs(largest.stride(at)), -space.sizes[at], at))
+    return bool(moving) and moving[0] in space.reduced

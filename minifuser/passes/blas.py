@@ -13,6 +13,7 @@ from minifuser.ops.products import letters_of, multiplications, sizes_of
 from minifuser.ops.table import base_of
 from minifuser.passes.groups import Group
 from minifuser.passes.options import Target
+from minifuser.passes.view_chains import chain_to
 
 # BLAS does a product of this many multiplications on one core, in the time that a launch takes.
 SMALL_PRODUCT = 1 << 18
@@ -49,7 +50,7 @@ def why_blas_alone(
 
 def why_kernel_alone(product: Node, graph: Graph) -> str | None:
     """What makes BLAS slow."""
-    if any(v.type.nbytes > base_of(v, graph.producers).type.nbytes for v in product.inputs):
+    if any(view.kind == "window" for v in product.inputs for view in chain_to(graph, v)[1]):
         return "BLAS would need a copy of every window."
     letters, sizes = letters_of(product), sizes_of(product)
     batch = letters.result[:-2] if not product.attributes else {*letters.left} & {*letters.right}

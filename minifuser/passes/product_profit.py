@@ -23,6 +23,7 @@ COPY = 4  # To copy one element to a panel.
 TURN = 16  # To move one element between a row of an array and a lane of a vector.
 LANES = 16
 FEW_TASKS = 8
+MANY_ROWS = 256
 # A second product keeps all its results for a block of rows. More than this leave the cache.
 WIDEST_CHAIN = 512
 
@@ -103,8 +104,8 @@ def _rows_too_long(graph: Graph, group: Group, saved: int, target: Target) -> Re
     is_one_pass = group.reduction_depth + _is_stored_again(group) <= 1
     if ends == {Role.PRODUCT} or not rows * length:
         return None  # This may become attention, which the other rules judge.
-    if is_one_pass and not ends:
-        return None  # Tasks can take parts of rows, and the product is never stored.
+    if not ends and (is_one_pass or rows >= MANY_ROWS):
+        return None  # The product is never stored, and there are tasks enough.
     together = rows / FEW_TASKS
     if ends and not is_one_pass:
         itemsize = next(iter(space.sources)).output.type.dtype.itemsize

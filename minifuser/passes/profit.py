@@ -32,7 +32,8 @@ def why_unprofitable(
         return refusal
     refusal = _recomputes_too_much(candidate)
     if not refusal and candidate.merged.products:
-        saved = grouping.bytes_saved(candidate)
+        passed_on = set(candidate.first.outputs).intersection(candidate.second.inputs)
+        saved = min(grouping.bytes_saved(candidate), 2 * _bytes(passed_on))
         refusal = why_slower_product(grouping.graph, candidate.merged, saved, target)
     return refusal or _raises_peak_memory(grouping.graph, candidate, calls_before)
 

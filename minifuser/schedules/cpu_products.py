@@ -14,6 +14,7 @@ from typing import NamedTuple
 from minifuser.errors import ScheduleError
 from minifuser.loops.buffers import MOST_PLAIN_PRODUCTS
 from minifuser.loops.nest import LANES, Nest, ceiling_divide, limit_for, round_up
+from minifuser.loops.online_form import online
 from minifuser.loops.transformations import (
     as_one_step,
     bind,
@@ -161,7 +162,7 @@ def _block_height(
     """More rows use each panel more often, but make fewer tasks. Also gives the limit."""
     tuning, size = nest.target.tuning, nest.size(row)
     row_length = width * (1 if _is_one_slab(nest, width) else len(sources(nest)))
-    if len(nest.passes) > 1 and any(each.stores for each in nest.passes) and row in nest.kept:
+    if row in nest.kept and not _is_one_turn(nest):
         whole = len(_from_products(nest)) * round_up(limit_for(nest.size(*nest.reduced)), width)
         row_length = max(row_length, whole)
     most = max(tuning.cached_bytes // (row_length * _itemsize(nest)) // tile.rows, 1) * tile.rows
@@ -254,14 +255,18 @@ def _from_products(nest: Nest) -> list[str]:
     return expensive_values(nest, PRODUCT_COST)
 
 
+def _is_one_turn(nest: Nest) -> bool:
+    """Whether one visit to each block of a row is enough for all the passes."""
+    return len(nest.passes) < 2 or len(online(nest, nest.inner_axes[0].name).turns) == 1
+
+
 def _compute_once(nest: Nest) -> Nest:
     """With several passes over the results, either they take turns, or whole rows are kept."""
     if len(nest.passes) < 2:
         return nest
     with suppress(ScheduleError):
-        turns = taking_turns(nest, nest, nest.inner_axes[0].name)
-        if len(turns.turns) == 1:
-            nest = turns
+        if _is_one_turn(nest):
+            nest = taking_turns(nest, nest, nest.inner_axes[0].name)
     with suppress(ScheduleError):  # If the rows do not fit, each pass computes them again.
         cached = nest if nest.online else bounded(nest, nest.reduced)
         for name in _from_products(nest):

@@ -23,6 +23,7 @@ from minifuser.schedules.cache import (
     stream_large_outputs,
 )
 from minifuser.schedules.plain import shares_rows, sum_in_blocks, task_per_row
+from minifuser.schedules.products import taking_turns
 from minifuser.schedules.variant import Choice, Variant
 
 
@@ -50,6 +51,8 @@ def choose(nest: Nest) -> Choice:
 def rows(nest: Nest, along: str) -> Nest:
     """As in softmax."""
     nest = blocks_of_memory(nest, nest.kept, along, inside=nest.size(*nest.reduced))
+    if turns := _in_one_pass(nest, along):
+        return turns
     nest = full_vectors(nest, along)
     nest = _sum_plainly(nest, along) or sum_in_blocks(nest)
     nest = cache_expensive_values(nest)
@@ -57,6 +60,20 @@ def rows(nest: Nest, along: str) -> Nest:
     if len(nest.passes) > 1 and nest.size(*nest.kept) > 1:
         return prefetch_rows(nest, nest.kept[-1], 1, in_pass=1)
     return prefetch_ahead(nest)
+
+
+def _in_one_pass(nest: Nest, along: str) -> Nest | None:
+    """As in log-sum-exp. A row that is too long for the cache would come from memory twice."""
+    bytes = nest.size(along) * max(each.dtype.itemsize for each in nest.reductions)
+    if (
+        nest.reduced != [along]
+        or not nest.passes[1:]
+        or bytes < nest.target.tuning.online_row_bytes
+    ):
+        return None
+    blocks = split(nest, along, nest.target.tuning.sum_block * LANES)
+    turns = taking_turns(nest, blocks, f"{along}1")
+    return prefetch_ahead(full_vectors(turns, along)) if len(turns.turns) == 1 else None
 
 
 def _sum_plainly(nest: Nest, along: str) -> Nest | None:
