@@ -6,6 +6,7 @@ from minifuser_tui.programs import Request
 
 # Kernels, library calls, and the reasons, other than a library call, why there is more than one.
 EXPECTED = dict.fromkeys(example_names(), (1, 0, set())) | {
+    "gpt2": (16, 14, {"cycle", "reduction_axes", "reduction_shape", "view"}),
     "kmeans_step": (4, 1, {"reduction_axes", "reduction_shape"}),
     "script_gru": (1, 2, set()),
     "training_step": (5, 5, {"cycle"}),

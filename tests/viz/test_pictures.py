@@ -47,7 +47,8 @@ def test_the_lifetimes_show_each_buffer_and_the_bytes_saved():
 def test_every_example_draws_with_its_totals_and_every_reason(name):
     compilation = explained(name)
     shown = texts(draw(compilation))
-    assert {f"Kernel {n}" for n in range(len(compilation.kernels))} <= {t[:8] for t in shown}
+    numbers = {int(found[1]) for text in shown if (found := re.match(r"Kernel (\d+)", text))}
+    assert numbers == set(range(len(compilation.kernels)))
     assert sum("moved" in text for text in shown) == 2
     assert {each.reason for each in compilation.decisions if each.is_refusal} <= set(shown)
 

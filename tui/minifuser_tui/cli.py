@@ -140,6 +140,28 @@ def doctor() -> None:
     examine()
 
 
+@app.command(
+    epilog="\b\nExamples:\n  minifuser generate 'Once upon a time'\n"
+    "  minifuser generate 'Once upon a time' --model ./my-gpt2 --tokens 50\n\n"
+    "It needs: pip install 'minifuser[gpt2]'. To see how it is compiled: minifuser explore gpt2"
+)
+def generate(
+    prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The text to continue.")],
+    model: Annotated[
+        str, typer.Option(metavar="NAME", help="A GPT-2 on Hugging Face, or a folder.")
+    ] = "distilbert/distilgpt2",
+    tokens: Annotated[int, typer.Option(metavar="N", min=1, help="How many tokens to add.")] = 20,
+    numpy: Annotated[bool, typer.Option("--numpy", help="Run it without compiling.")] = False,
+    device: Device = None,
+) -> None:
+    """Continue a text with GPT-2, written in NumPy and compiled."""
+    from minifuser_tui.commands.generate import continue_prompt
+    from minifuser_tui.output import reporting_errors
+
+    with reporting_errors():
+        continue_prompt(prompt, model, tokens, numpy, device)
+
+
 @_command("run lstm_cell", "run model.py:forward 'f32[64,128]' weights.npy 0.5 -o results.npz")
 def run(
     program: Program,
