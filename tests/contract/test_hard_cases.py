@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
+import hard_cases
 import minifuser as mf
+import product_cases
 from compare import assert_same, counting, fallbacks_allowed, sharing
-from hard_cases import CASES
 
 pytestmark = pytest.mark.kernel
 
+CASES = hard_cases.CASES | product_cases.CASES
 # How many of each case's calls fall back. Every other call must run a kernel.
 FALLBACKS = {
     "cache__branch_on_data": 3,
@@ -23,6 +25,8 @@ ULPS = {
     "subnormal__not_flushed": 4,
     "reduce__float32_sum_accuracy": 4,
     "reduce__variance_with_large_mean": 4,
+    "attention__causal_with_unequal_lengths": 16,
+    "attention__rows_that_see_nothing_or_only_the_end": 16,
 }
 
 
@@ -41,6 +45,8 @@ def test_it_does_what_numpy_does(name):
         expected = [function(*args) for args in theirs]
 
     assert total.fallbacks == FALLBACKS.get(name, 0)
-    assert_same((results, ours), (expected, theirs), ulps=ULPS.get(name, 0))
+    # Attention averages values of about 1, which may cancel, so its error is measured against 1.
+    scale = 1 if name.startswith("attention") else None
+    assert_same((results, ours), (expected, theirs), ulps=ULPS.get(name, 0), scale=scale)
     if name != "limit__many_kernel_arguments":  # Too many pairs, and nothing to learn from them.
         assert sharing((results, ours)) == sharing((expected, theirs))
