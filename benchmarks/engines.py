@@ -45,7 +45,8 @@ def check_results(results, function, arguments, as_stored):
     """Returns the bytes that must be moved. With `as_stored`, axes come in their memory order."""
     expected = as_tuple(function(np, *arguments))
     # NumPy adds columns up one by one, and less accurately than the others.
-    precise = as_tuple(function(np, *(each.astype(np.float64) for each in arguments)))
+    widened = (x.astype(np.float64) if x.dtype.kind == "f" else x for x in arguments)
+    precise = as_tuple(function(np, *widened))
     for got, like, values in zip(map(np.asarray, results), expected, precise, strict=True):
         seen = got.transpose(np.argsort(memory_order(like))) if as_stored else got
         assert (seen.dtype, seen.shape) == (like.dtype, like.shape)
@@ -64,6 +65,17 @@ def torch(name, function, arguments):
     torch.compiler.reset()  # Or a function that two workloads share would get dynamic shapes.
     tensors = [torch.from_numpy(each).clone() for each in arguments]  # A clone keeps the strides.
     return partial(torch.compile(partial(function, torch), fullgraph=True), *tensors)
+
+
+def torch_attention(name, function, arguments):
+    """PyTorch's hand-written kernel. It is used only if there is an axis for the batch."""
+    if name not in ("attention", "causal_attention"):
+        return None
+    import torch
+
+    attend = torch.nn.functional.scaled_dot_product_attention
+    q, k, v = (torch.from_numpy(each).clone()[None] for each in arguments)
+    return lambda: attend(q, k, v, is_causal=name == "causal_attention")[0]
 
 
 def numexpr(name, function, arguments):
@@ -88,6 +100,7 @@ ENGINES = {
     "NumPy": numpy,
     "JAX": jax,
     "torch.compile": torch,
+    "SDPA": torch_attention,
     "numexpr": numexpr,
     "Numba": numba,
 }

@@ -1,10 +1,11 @@
 """The results of versus_peers.py, as a table and a chart."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from statistics import geometric_mean
 
 from engines import OURS, RIVALS
-from workloads import WORKLOADS
+from groups import GROUPS
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,16 @@ def table(rows, bandwidth):
     ours = [engine for engine in OURS if rows[0].speed_up(engine)]
     headings = ["workload", *engines, *(f"{engine}, x" for engine in ours), "of bandwidth"]
     lines = [headings, ["---", *["--:"] * (len(headings) - 1)]]
-    for group in _groups(rows):
+    for name, group in _groups(rows).items():
         for row in group:
             times = [f"{1000 * row.seconds[e]:.2f}" if e in row.seconds else "" for e in engines]
             ratios = [f"{row.speed_up(engine):.2f}" for engine in ours]
-            share = row.bytes / row.seconds[engines[0]] / bandwidth
-            lines.append([f"`{row.name}`", *times, *ratios, f"{share:.0%}"])
+            first = row.seconds.get(engines[0])
+            share = f"{row.bytes / first / bandwidth:.0%}" if first else ""
+            lines.append([f"`{row.name}`", *times, *ratios, share])
         means = [geometric_mean(row.speed_up(engine) for row in group) for engine in ours]
-        lines.append(
-            ["**geometric mean**", *[""] * len(engines), *map("**{:.2f}**".format, means), ""]
-        )
+        cells = [*[""] * len(engines), *map("**{:.2f}**".format, means), ""]
+        lines.append([f"**geometric mean, {name}**", *cells])
     text = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
     return (
         f"{text}\nTimes are in ms. The last column is for {engines[0]}, "
@@ -46,8 +47,8 @@ def table(rows, bandwidth):
 
 
 def _groups(rows):
-    standard = [row for row in rows if row.name in WORKLOADS]
-    return [group for group in (standard, [row for row in rows if row not in standard]) if group]
+    groups = {name: [row for row in rows if row.name in group] for name, group in GROUPS.items()}
+    return {name: group for name, group in groups.items() if group}
 
 
 def chart(rows, path):
@@ -61,7 +62,8 @@ def chart(rows, path):
             ratios = [row.speed_up(engine) for row in rows]
             axes.scatter(ratios, [row.name for row in rows], 28, colour, marker, label=engine)
     axes.axvline(1, color="black", linewidth=1)
-    axes.axhline(len(_groups(rows)[0]) - 0.5, color="grey", linewidth=0.7)
+    for end in accumulate(map(len, _groups(rows).values())):
+        axes.axhline(end - 0.5, color="grey", linewidth=0.7)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.set_ylim(len(rows) - 0.4, -0.6)

@@ -13,13 +13,12 @@ from unittest import mock
 
 import numpy as np
 
-from awkward_workloads import AWKWARD
 from engines import ENGINES, OURS, as_tuple, check_results
 from gradient_workloads import GRADIENTS
+from groups import BY_NAME, GROUPS
 from results import Row, chart, table
-from workloads import WORKLOADS
 
-ALL_WORKLOADS = WORKLOADS | AWKWARD
+ALL_WORKLOADS = GROUPS["standard"] | GROUPS["awkward"]  # What the other scripts measure.
 ALLOCATORS = {
     "keeping": {
         "MALLOC_MMAP_MAX_": "0",
@@ -29,7 +28,7 @@ ALLOCATORS = {
     "default": {},
 }
 CALLS = 5  # In each round, after one more that warms the caches and wakes the threads.
-PAUSE = 0.03  # Seconds. An engine's threads spin for a while, and would slow the next engine.
+PAUSE = 0.25  # Seconds. BLAS's threads spin for 0.1 s after a call, and would slow the next engine.
 
 
 # These three run in an engine's own process.
@@ -40,7 +39,7 @@ _call = None
 def prepare(engine, name):
     """Compile, and check the result. Returns the bytes that must be moved, or None."""
     global _call
-    function, make_arguments = (ALL_WORKLOADS | GRADIENTS)[name]
+    function, make_arguments = (BY_NAME | GRADIENTS)[name]
     arguments = make_arguments()
     _call = ENGINES[engine](name, function, arguments)
     if _call is None:
@@ -80,12 +79,13 @@ def measure(processes, name, rounds):
     moved = {
         engine: each.submit(prepare, engine, name).result() for engine, each in processes.items()
     }
+    time.sleep(PAUSE)  # Checking the results called BLAS too.
     times = {engine: [] for engine in processes if moved[engine]}
     for _ in range(rounds):  # The engines take turns, so that drift in the machine hits them all.
         for engine, samples in times.items():
             samples += processes[engine].submit(one_round).result()
     medians = {engine: statistics.median(samples) for engine, samples in times.items()}
-    return Row(name, max(filter(None, moved.values())), medians)
+    return Row(name, max(filter(None, moved.values()), default=0), medians)
 
 
 def run(allocator, options):
@@ -93,7 +93,7 @@ def run(allocator, options):
         start = partial(start_process, ALLOCATORS[allocator])
         processes = {engine: stack.enter_context(start()) for engine in options.engines}
         bandwidths, rows = [memory_bandwidth()], []
-        for name in options.workloads or ALL_WORKLOADS:
+        for name in options.workloads:
             rows.append(measure(processes, name, options.rounds))
             print(rows[-1], flush=True)
         bandwidths.append(memory_bandwidth())
@@ -103,13 +103,16 @@ def run(allocator, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help="the default is all of them")
+    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=[], help="whole groups")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--allocators", nargs="+", choices=ALLOCATORS, default=list(ALLOCATORS))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--output", type=Path, default=Path("build"), help="a folder")
     options = parser.parse_args()
-    if unknown := set(options.workloads) - set(ALL_WORKLOADS):
-        parser.error(f"no workload {', '.join(unknown)}; they are {', '.join(ALL_WORKLOADS)}")
+    if unknown := set(options.workloads) - set(BY_NAME):
+        parser.error(f"no workload {', '.join(unknown)}; they are {', '.join(BY_NAME)}")
+    chosen = {*options.workloads, *(name for group in options.groups for name in GROUPS[group])}
+    options.workloads = [name for name in BY_NAME if name in chosen or not chosen]
 
     options.output.mkdir(parents=True, exist_ok=True)
     for allocator in options.allocators:

@@ -1,6 +1,7 @@
 """The benchmarks reach into private names, so a rename can break them. Nothing here is timed."""
 
 import importlib
+import re
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,15 @@ def test_a_benchmark_imports_and_says_what_it_is(name):
     if name in EXTRAS:
         pytest.importorskip(EXTRAS[name])
     assert importlib.import_module(name).__doc__
+
+
+def test_no_two_workloads_share_a_name_and_each_group_gets_its_own_mean():
+    groups, results = map(importlib.import_module, ("groups", "results"))
+    assert len(groups.BY_NAME) == sum(map(len, groups.GROUPS.values()))
+    times = {"attention": 2, "classifier": 8, "diffusion": 1}
+    rows = [results.Row(name, 1, {"Intel": 1, "NumPy": times[name], "SDPA": 0.1}) for name in times]
+    means = re.findall(r"mean, (\w+)\*\*[ |]*\*\*([\d.]+)", results.table(rows, 1e9))
+    assert means == [("products", "4.00"), ("others", "1.00")]
 
 
 @pytest.mark.slow
