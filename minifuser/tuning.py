@@ -68,7 +68,7 @@ class Tuning:
     prefetch_panel_rows: int = 16
     # Where a product's rows are reduced, rows up to this long get one lane each.
     short_product_row: int = 128
-    # The elements of a row that the online form takes at once. Two such blocks fill the first cache.
+    # The elements of a row that the online form takes at once. It suits the first-level cache.
     online_block: int = 96
     # A matrix times a vector with fewer results than this has too few to share among the cores.
     fewest_vector_results: int = 256

@@ -1,7 +1,7 @@
 """Random chains of products, with work before, between and after them, and masked softmaxes.
 
 Sizes are drawn from a few, so that unrelated axes are often of one length. A program is Python
-source. Until a softmax comes, its numbers are small and whole, so any order of sums gives one answer.
+source. Until a softmax comes, its numbers are small and whole, so they add up in any order.
 """
 
 from random import Random

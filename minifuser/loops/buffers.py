@@ -140,7 +140,7 @@ def tile_for(nest: Nest, stage: Stage, may_pack: bool = True) -> Tile:
 
 
 def _tile_name(nest: Nest, stage: Stage) -> str:
-    """A tile inside a product's own loop ends with that product, so the next can reuse its memory."""
+    """A tile inside a product's own loop ends with that product, so the next can reuse it."""
     sources = [each for each in nest.operations if each.contracts]
     sides = {at for each in sources for at, name in enumerate(each.inputs) if name == stage.value}
     is_brief = nest.axis(stage.inside).dimension.kind == "contracted"

@@ -137,7 +137,7 @@ def _products(nest: Nest) -> Iterator[str]:
         if axis.passes is not None:
             yield f"with products, all passes have the same axes, but only some have {axis.name}"
     if nest.split_axis and nest.free:
-        yield f"a row has a result for each {nest.free[0]}, so {nest.split_axis.name} cannot be tasks"
+        yield f"a row has many results, so {nest.split_axis.name} cannot be tasks"
     if len(nest.bound_to("lanes")) > 1 or nest.streamed:
         yield "a kernel with products can be neither flattened nor streamed"
 
@@ -147,7 +147,7 @@ def _online(nest: Nest) -> Iterator[str]:
         return
     blocks = nest.axis(nest.online.axis)
     if nest.split_axis or blocks != nest.inner_axes[0] or blocks.role != "serial":
-        yield f"the passes take turns inside {blocks.name}, the outermost reduced axis. It is serial"
+        yield f"to take turns on it, {blocks.name} must be serial, and the outermost reduced axis"
     if any(axis.passes is not None for axis in nest.axes):
         yield "passes that take turns must all have the same axes"
     if nest.online.skip and nest.workers > 1:
@@ -218,7 +218,8 @@ def _staged(nest: Nest) -> Iterator[str]:
             if any(part.name in stage.dimensions for part in axis.dimension.parts):
                 yield f"{axis.name} was merged after {tile.name} was staged. Merge first"
         if not tile.ranges:
-            yield f"{tile.name.removesuffix('_tile')} does not change inside {stage.inside}, so it has no tile"
+            name = tile.name.removesuffix("_tile")
+            yield f"{name} does not change inside {stage.inside}, so it has no tile"
 
 
 def _cached(nest: Nest) -> Iterator[str]:

@@ -92,7 +92,7 @@ class Axis(NamedTuple):
 
     @property
     def repeats(self) -> bool:
-        """A tile at an edge has spare steps. They repeat a real one, which is cheaper than an `if`."""
+        """A tile at an edge has spare steps. To repeat a real one is cheaper than an `if`."""
         return self.in_tile and self.outer is not None and self.fixed_length is None
 
     @property
@@ -228,7 +228,7 @@ class Stage(NamedTuple):
 
 
 class Rescaling(NamedTuple):
-    """A maximum, the sums of `exp(x - maximum)` that follow it, and the values that rescale them."""
+    """A maximum, the sums of `exp(x - maximum)` that follow it, and what rescales them."""
 
     maximum: str
     sums: tuple[str, ...]
@@ -416,7 +416,7 @@ class Nest:
         )
 
     def is_written_out(self, axis: Axis) -> bool:
-        """Outside a product, its tile's rows are a loop: 24 copies of an epilogue are slow to build."""
+        """After a product, its tile's rows are a loop, since 24 epilogues are slow to build."""
         is_of_vectors = any(axis.dimension == each.dimension for each in self.bound_to("lanes"))
         is_of_product = axis.in_tile or axis.dimension.kind == "contracted"
         return is_of_product or is_of_vectors or not self.tiled_products

@@ -1,4 +1,4 @@
-"""Sort a row's reductions and stores into passes. Each pass waits for the results of those before."""
+"""Sort a row's reductions and stores into passes. Each waits for the results of those before."""
 
 from __future__ import annotations
 

@@ -46,7 +46,7 @@ class Op:
 
     # Elementwise: from the operands' dtypes to those that it computes in, and last the result's.
     promote: Callable[..., tuple[DType, ...]] | None = None
-    # Reduction or product: the elementwise op that combines two elements, and the value to start from.
+    # Reduction or product: the elementwise op that combines two terms, and the first value.
     combiner: str = ""
     identity: Callable[[DType], Any] | None = None
 

@@ -183,7 +183,7 @@ def _vectorise(nest: Nest, column: str, tile: RegisterTile) -> Nest:
     cut = in_order(cut, *nest.contracted, _around(cut, column), column)
     why = (
         "The sum moves outside the columns, so the loads run along a row. One instruction then "
-        f"multiplies one element of the left by {LANES} of the right, and adds them to {LANES} sums."
+        f"multiplies one element of a row by those of {LANES} columns, and adds to {LANES} sums."
     )
     return as_one_step(nest, cut, "reorder and vectorise", why)
 
@@ -195,8 +195,8 @@ def _unroll(nest: Nest, row: str | None, column: str, tile: RegisterTile) -> Nes
         others = [a.name for a in cut.axes[cut.axes.index(cut.axis(row)) + 1 : -2]]
         cut = bind(in_order(cut, *others, row), row, "unrolled")
     why = (
-        f"A tile of {tile.rows} by {tile.vectors} vectors of sums stays in registers, and fills this "
-        f"device's. Each load now serves several multiplications, and none waits for another."
+        f"A tile of {tile.rows} by {tile.vectors} vectors of sums stays in the registers. Each "
+        "load now serves several multiplications, and none of those waits for another."
     )
     return as_one_step(nest, cut, "unroll", why)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import minifuser as mf
-from minifuser.loops import bind, interpret, reorder, split, stage, tiles, vectorise
+from minifuser.loops import bind, interpret, lowering, reorder, split, stage, vectorise
 from minifuser.loops.nest import linked
 from minifuser.loops.tree import Comment
 from nests import naive_nest, whole
@@ -75,7 +75,7 @@ def test_a_tile_without_its_barrier_is_a_race(monkeypatch):
     tiled = reorder(split(split(transposing(4, 4), "i", 2), "j", 2), "i1", "j1", "i", "j")
     nest = stage(bind(bind(tiled, "i", "worker"), "j", "worker"), "in_1", "j1")
     assert len(written(nest, "in_1_tile")) == 16
-    monkeypatch.setattr(tiles, "Barrier", lambda: Comment("No barrier."))
+    monkeypatch.setattr(lowering, "Barrier", lambda: Comment("No barrier."))
     with pytest.raises(mf.MinifuserError, match="race on in_1_tile"):
         list(interpret(nest))
 
