@@ -42,7 +42,7 @@ def column_axis(nest: Nest) -> str | None:
 
 
 def with_row_axis(nest: Nest, column: str) -> tuple[Nest, str | None]:
-    """One axis for all the rows that use the same columns, as all the pixels of a convolution do."""
+    """One axis for all the rows that use the same columns, as the pixels of a convolution do."""
     panels = [x for each in sources(nest) for x in each.inputs if column in nest.varies_along[x]]
     others = [name for name in (*nest.kept, *nest.reduced) if nest.size(name) > 1]
     rows = [x for x in others if x != column and all(x not in nest.varies_along[p] for p in panels)]
