@@ -21,7 +21,7 @@ from minifuser.loops.sections import Section, Store, split_into_sections
 from minifuser.memory.lifetimes import last_readers, memory_shown
 from minifuser.ops.table import base_of
 from minifuser.passes.spaces import is_product
-from minifuser.passes.view_chains import Window, chain_to, window
+from minifuser.passes.view_chains import Footprint, chain_to, footprint
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _plan_group(
         for base in [arguments[output], *dying] if output in arguments else dying:
             if (base.type.dtype, base.type.size) != (output.type.dtype, output.type.size):
                 continue
-            reads = _windows_on(graph, base, group.inputs)
+            reads = _footprints_on(graph, base, group.inputs)
             moving = [store for store in stores if reads.get(store.value) != _target(store)]
             if moving and not any(_races(section, reads, moving) for section in sections):
                 plan.overwrites[output] = base
@@ -88,22 +88,22 @@ def _plan_group(
     return plan
 
 
-def _windows_on(graph: Graph, base: Value, values: tuple[Value, ...]) -> dict[Value, Window]:
+def _footprints_on(graph: Graph, base: Value, values: tuple[Value, ...]) -> dict[Value, Footprint]:
     """Which elements of `base` each of the values shows, for those that are views of it."""
     chains = {value: chain_to(graph, value) for value in values}
     return {
-        value: window(base.type, chain)
+        value: footprint(base.type, chain)
         for value, (source, chain) in chains.items()
         if source is base
     }
 
 
-def _target(store: Store) -> Window:
+def _target(store: Store) -> Footprint:
     piece, whole = store.value.type, store.output.type
-    return Window(store.offset, TensorType.make(whole.dtype, piece.shape, whole.strides))
+    return Footprint(store.offset, TensorType.make(whole.dtype, piece.shape, whole.strides))
 
 
-def _races(section: Section, reads: dict[Value, Window], stores: list[Store]) -> bool:
+def _races(section: Section, reads: dict[Value, Footprint], stores: list[Store]) -> bool:
     """Whether this section may load an element after some work item has overwritten it."""
     row_shapes = {node.output.type.shape for node in section.reductions}
     # A product reads each element of its operands for many results.

@@ -28,11 +28,11 @@ from minifuser.passes.decisions import PassResult, Refusal
 from minifuser.passes.rewriter import Rewriter, view_of
 from minifuser.passes.view_chains import (
     Chain,
-    Window,
+    Footprint,
+    footprint,
     joined,
     through_concatenation,
     through_elementwise,
-    window,
 )
 
 # Each view of an op is a copy of the op, and each link of a chain a node. These bound the growth.
@@ -50,9 +50,9 @@ Request = tuple[Value, Chain]
 class Demand:
     """What the users of a value want of it."""
 
-    views: dict[Window, Chain] = field(default_factory=dict)  # The empty chain is the whole.
+    views: dict[Footprint, Chain] = field(default_factory=dict)  # The empty chain is the whole.
     in_memory: bool = False  # Some user is no kernel, so it needs a real array.
-    computed_with: set[Window] = field(default_factory=set)  # These are not merely copied.
+    computed_with: set[Footprint] = field(default_factory=set)  # These are not merely copied.
 
 
 def lift_views(graph: Graph, products_fuse: bool = True) -> PassResult:
@@ -69,8 +69,8 @@ class _Lifter:
         self.roles = {node: role_of(node) for node in graph.nodes}
         self.demands: dict[Value, Demand] = defaultdict(Demand)
         # For a lifted node: for each view of it that is wanted, what that needs of the operands.
-        self.lifted: dict[Node, dict[Window, list[Request]]] = {}
-        self.made: dict[tuple[Value, Window], Value] = {}
+        self.lifted: dict[Node, dict[Footprint, list[Request]]] = {}
+        self.made: dict[tuple[Value, Footprint], Value] = {}
 
         self.views: dict[Value, Request] = {}  # Each view, as a chain on what is not a view.
         self.work: dict[Value, int] = defaultdict(int)  # Additions to recompute one element.
@@ -94,8 +94,8 @@ class _Lifter:
         base, before = self.views.get(value, (value, ()))
         chain = joined(before, chain)
         if chain:
-            seen = window(base.type, chain)
-            if seen == Window(0, base.type):
+            seen = footprint(base.type, chain)
+            if seen == Footprint(0, base.type):
                 return base, ()
             if base.type.rank == 0:
                 return base, (broadcasting(seen.type.shape),)
@@ -136,7 +136,7 @@ class _Lifter:
 
     def want(self, value: Value, chain: Chain, in_memory: bool, computes: bool = False) -> None:
         base, chain = self.resolve(value, chain)
-        demand, seen = self.demands[base], window(base.type, chain)
+        demand, seen = self.demands[base], footprint(base.type, chain)
         demand.views.setdefault(seen, chain)
         demand.in_memory |= in_memory
         if computes:
@@ -240,7 +240,7 @@ class _Lifter:
     def fetch(self, value: Value, chain: Chain) -> Value:
         """The new graph's value for this view of an old one."""
         base, whole_chain = self.resolve(value, chain)
-        key = (base, window(base.type, whole_chain))
+        key = (base, footprint(base.type, whole_chain))
         if key not in self.made:
             is_as_before = whole_chain and not chain
             new = self.rewriter.new
@@ -298,12 +298,12 @@ def _only_parts_are_read(node: Node, demand: Demand) -> bool:
             return False
         try:
             requests = _to_pieces(node, chain)
-            windows = [window(piece.type, wanted) for piece, wanted in requests]
+            footprints = [footprint(piece.type, wanted) for piece, wanted in requests]
         except ValueError:
             return False
         # A view of several pieces is a new concatenation, and no op can share a kernel with that.
-        if not windows or (len(windows) > 1 and view in demand.computed_with):
+        if not footprints or (len(footprints) > 1 and view in demand.computed_with):
             return False
-        if len(windows) > 1:
-            copied += sum(seen.type.size for seen in windows)
+        if len(footprints) > 1:
+            copied += sum(seen.type.size for seen in footprints)
     return len(demand.views) <= MAX_VIEWS and copied <= node.output.type.size

@@ -23,14 +23,14 @@ from minifuser.passes.rewriter import view_of
 Chain = tuple[View, ...]
 
 
-class Window(NamedTuple):
-    """Which elements of an array a chain shows. Chains with equal windows are the same view."""
+class Footprint(NamedTuple):
+    """Which elements of an array a chain shows. Chains with equal footprints are the same view."""
 
     offset: int
     type: TensorType
 
 
-def window(source: TensorType, chain: Chain) -> Window:
+def footprint(source: TensorType, chain: Chain) -> Footprint:
     """Raises ValueError if the chain holds a reshape that the strides cannot express."""
     offset = 0
     for view in chain:
@@ -39,7 +39,7 @@ def window(source: TensorType, chain: Chain) -> Window:
                 a * b for a, b in zip(view.attributes["start"], source.strides, strict=True)
             )
         source = view.type_from(source)
-    return Window(offset, source)
+    return Footprint(offset, source)
 
 
 def chain_to(graph: Graph, value: Value) -> tuple[Value, Chain]:

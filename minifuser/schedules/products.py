@@ -28,7 +28,7 @@ def operands(nest: Nest) -> list[str]:
 
 
 def one_sided(nest: Nest, product: Operation) -> list[str]:
-    """The dimensions that one operand has: in `a @ b`, the rows of `a` and the columns of `b`."""
+    """The dimensions that only one operand has, as the rows and the columns of `a @ b`."""
     left, right = (nest.varies_along[name] for name in product.inputs)
     return [name for name in (*nest.kept, *nest.reduced) if (name in left) != (name in right)]
 

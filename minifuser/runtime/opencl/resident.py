@@ -24,7 +24,7 @@ from minifuser.ops.table import role_of
 from minifuser.ops.views import View
 from minifuser.passes.fuse import fusion_group
 from minifuser.passes.options import Target
-from minifuser.passes.view_chains import chain_to, window
+from minifuser.passes.view_chains import chain_to, footprint
 from minifuser.runtime.opencl.device_arrays import (
     Place,
     device_array,
@@ -51,7 +51,7 @@ class ResidentPlan(Plan):
         self.device, self._target = device, target
         self.chains = {value: chain_to(graph, value) for value in (*graph.inputs, *graph.producers)}
         self.offsets = {
-            value: window(base.type, chain).offset * base.type.dtype.itemsize
+            value: footprint(base.type, chain).offset * base.type.dtype.itemsize
             for value, (base, chain) in self.chains.items()
         }
 
@@ -105,7 +105,7 @@ class ResidentPlan(Plan):
     def view(self, view: View, array: Any) -> Any:
         if not is_device_array(array):
             return view.of_array(array)
-        offset, type = window(TensorType.of(array), (view,))
+        offset, type = footprint(TensorType.of(array), (view,))
         return device_array(
             array, Place(array.base_data, array.offset + offset * array.dtype.itemsize), type
         )
