@@ -8,8 +8,9 @@ from minifuser.codegen import flat, hints
 from minifuser.codegen.context import Context, Line
 from minifuser.codegen.indices import has_done_lanes, position, tile_position, vector_address
 from minifuser.codegen.spelling import scalar_type
+from minifuser.loops.axes import LANES
 from minifuser.loops.buffers import Tile
-from minifuser.loops.nest import LANES, Access
+from minifuser.loops.nest import Access
 from minifuser.loops.tree import Put, PutTransposed, Spread
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from minifuser.codegen.spelling import memory_type, scalar_type, vector_type
 from minifuser.ir.types import DType
-from minifuser.loops.nest import LANES, Access, Axis, Nest, Number
+from minifuser.loops.axes import LANES, Axis, Number
+from minifuser.loops.nest import Access, Nest
 
 
 class Line(NamedTuple):

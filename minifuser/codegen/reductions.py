@@ -7,8 +7,9 @@ from minifuser.codegen.expressions import applied
 from minifuser.codegen.indices import has_done_lanes, slot
 from minifuser.codegen.spelling import literal
 from minifuser.codegen.template import CodeTemplate
+from minifuser.loops.axes import LANES
 from minifuser.loops.buffers import Buffer
-from minifuser.loops.nest import LANES, Operation
+from minifuser.loops.nest import Operation
 from minifuser.loops.tree import Accumulate, Combine, Declare
 from minifuser.ops.table import lookup
 

@@ -20,9 +20,10 @@ from minifuser.codegen.spelling import memory_type
 from minifuser.codegen.template import CodeTemplate
 from minifuser.ir.types import DType
 from minifuser.loops.accumulators import ended_together
+from minifuser.loops.axes import LANES
 from minifuser.loops.buffers import partial_results
 from minifuser.loops.lowering import lower
-from minifuser.loops.nest import LANES, Nest
+from minifuser.loops.nest import Nest
 from minifuser.parts import cached_unless_replaced
 
 _PRAGMAS = """\

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from minifuser.loops.axes import Axis, Dimension
 from minifuser.loops.buffers import Buffer, partial_results
-from minifuser.loops.nest import Axis, Dimension, Nest, Operation
+from minifuser.loops.nest import Nest, Operation
 from minifuser.loops.tree import (
     Accumulate,
     Barrier,

@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from minifuser.ir.types import DType
-from minifuser.loops.nest import LANES, Axis, Nest, Operation, Stage, ceiling_divide, round_up
+from minifuser.loops.axes import LANES, Axis, ceiling_divide, round_up
+from minifuser.loops.nest import Nest, Operation, Stage
 
 # One worker has private memory, a task's workers share local memory, and all tasks share scratch.
 Space = Literal["private", "local", "scratch"]

@@ -18,10 +18,11 @@ from minifuser.errors import MinifuserError
 from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import Array, Shape
 from minifuser.loops import tree
+from minifuser.loops.axes import LANES
 from minifuser.loops.buffers import Buffer, Tile
 from minifuser.loops.checked_memory import Cell, CheckedMemory, Thread, Touch
 from minifuser.loops.lowering import lower
-from minifuser.loops.nest import LANES, Access, Nest, Operation
+from minifuser.loops.nest import Access, Nest, Operation
 from minifuser.loops.places import Place
 from minifuser.ops.table import lookup
 

@@ -9,8 +9,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from minifuser.loops.axes import LANES, Axis
 from minifuser.loops.buffers import arrays_of, register_bytes, tile_for
-from minifuser.loops.nest import LANES, Axis, Nest
+from minifuser.loops.nest import Nest
 from minifuser.passes.decisions import format_bytes
 
 MOST_UNROLLED = 256  # Copies of the body. A driver takes seconds to build more.

@@ -24,8 +24,9 @@ from minifuser.loops.accumulators import (
     lost_bits,
     to_parts,
 )
+from minifuser.loops.axes import Axis, Role
 from minifuser.loops.buffers import Buffer, accumulator, cache_for, summation, tile_for, total_of
-from minifuser.loops.nest import Access, Axis, Nest, Pass, Role
+from minifuser.loops.nest import Access, Nest, Pass
 from minifuser.loops.scope import Scope, needed
 from minifuser.loops.tiles import fill
 from minifuser.loops.tree import (

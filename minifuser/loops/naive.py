@@ -19,7 +19,8 @@ import numpy as np
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import Shape, padded
-from minifuser.loops.nest import Access, Axis, Dimension, Kind, Nest, Number, Operation, Pass
+from minifuser.loops.axes import Axis, Dimension, Kind, Number
+from minifuser.loops.nest import Access, Nest, Operation, Pass
 from minifuser.loops.row_passes import in_passes
 from minifuser.loops.sections import Section, Store
 from minifuser.parts import part

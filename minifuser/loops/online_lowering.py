@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from minifuser.loops.accumulators import combined, each_result, lost_bits
+from minifuser.loops.axes import Axis
 from minifuser.loops.buffers import Buffer, summation, tile_for, total_of
-from minifuser.loops.nest import Axis, Nest, Pass, Rescaling
+from minifuser.loops.nest import Nest, Pass, Rescaling
 from minifuser.loops.scope import Loops, Scope
 from minifuser.loops.tiles import covering, with_inner_axes
 from minifuser.loops.tree import (

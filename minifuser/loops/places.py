@@ -10,9 +10,10 @@ import numpy as np
 
 from minifuser.errors import MinifuserError
 from minifuser.ir.types import Shape
+from minifuser.loops.axes import LANES, Axis, ceiling_divide
 from minifuser.loops.buffers import Buffer, Tile
 from minifuser.loops.checked_memory import Thread
-from minifuser.loops.nest import LANES, Access, Axis, Nest, ceiling_divide
+from minifuser.loops.nest import Access, Nest
 from minifuser.loops.tree import Loop
 
 

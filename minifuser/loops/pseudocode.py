@@ -17,9 +17,10 @@ from typing import NamedTuple
 from minifuser.ir.printer import format_number
 from minifuser.ir.symbol import CONSTANT
 from minifuser.loops import tree
+from minifuser.loops.axes import Axis
 from minifuser.loops.buffers import Buffer, Tile
 from minifuser.loops.lowering import lower
-from minifuser.loops.nest import Access, Axis, Nest, Operation
+from minifuser.loops.nest import Access, Nest, Operation
 
 LONGEST_EXPRESSION = 44  # A longer one gets a line of its own.
 MOST_LINES_IN_A_ROW = 9  # Of a longer body, only the ends are shown.

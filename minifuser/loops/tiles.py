@@ -12,8 +12,9 @@ from __future__ import annotations
 
 from typing import cast
 
+from minifuser.loops.axes import LANES, Axis, Role
 from minifuser.loops.buffers import Buffer, Tile
-from minifuser.loops.nest import LANES, Axis, Nest, Pass, Role
+from minifuser.loops.nest import Nest, Pass
 from minifuser.loops.scope import Loops, Scope
 from minifuser.loops.tree import Block, Declare, Put, PutTransposed, Save, Within
 

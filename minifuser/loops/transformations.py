@@ -17,20 +17,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from minifuser.errors import ScheduleError
+from minifuser.loops.axes import LANES, Axis, Dimension, Role, ceiling_divide, linked
 from minifuser.loops.legality import MOST_FLATTENED, why_illegal
-from minifuser.loops.nest import (
-    LANES,
-    Access,
-    Axis,
-    Dimension,
-    Nest,
-    Prefetch,
-    Role,
-    Stage,
-    Step,
-    ceiling_divide,
-    linked,
-)
+from minifuser.loops.nest import Access, Nest, Prefetch, Stage, Step
 
 Tail = Literal["shorten", "step back"]
 

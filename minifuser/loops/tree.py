@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from minifuser.loops.axes import Axis
 from minifuser.loops.buffers import Buffer, Tile
-from minifuser.loops.nest import Access, Axis, Nest, Operation
+from minifuser.loops.nest import Access, Nest, Operation
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from minifuser.codegen.kernel import Kernel
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import FUSION_GROUP
-from minifuser.loops.nest import ceiling_divide
+from minifuser.loops.axes import ceiling_divide
 from minifuser.memory.lifetimes import last_readers, memory_shown
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, role_of

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from minifuser.loops.nest import LANES, Nest, ceiling_divide
+from minifuser.loops.axes import LANES, ceiling_divide
+from minifuser.loops.nest import Nest
 from minifuser.loops.transformations import (
     as_one_step,
     bind,

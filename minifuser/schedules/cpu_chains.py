@@ -9,8 +9,9 @@ from __future__ import annotations
 from contextlib import suppress
 
 from minifuser.errors import ScheduleError
+from minifuser.loops.axes import LANES, limit_for
 from minifuser.loops.buffers import MOST_PLAIN_PRODUCTS
-from minifuser.loops.nest import LANES, Nest, Operation, limit_for
+from minifuser.loops.nest import Nest, Operation
 from minifuser.loops.online_form import skip_blocks
 from minifuser.loops.transformations import as_one_step, bind, bound, cache, split
 from minifuser.schedules.blocks import in_order, outermost

@@ -5,7 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 
 from minifuser.errors import ScheduleError
-from minifuser.loops.nest import LANES, Access, Nest, ceiling_divide
+from minifuser.loops.axes import LANES, ceiling_divide
+from minifuser.loops.nest import Access, Nest
 from minifuser.loops.transformations import as_one_step, flatten, stage
 from minifuser.schedules.blocks import (
     blocks_of_memory,

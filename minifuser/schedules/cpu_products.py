@@ -12,8 +12,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from minifuser.errors import ScheduleError
+from minifuser.loops.axes import LANES, ceiling_divide, limit_for, round_up
 from minifuser.loops.buffers import MOST_PLAIN_PRODUCTS
-from minifuser.loops.nest import LANES, Nest, ceiling_divide, limit_for, round_up
+from minifuser.loops.nest import Nest
 from minifuser.loops.online_form import online
 from minifuser.loops.transformations import (
     as_one_step,

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from minifuser.ir.dataflow import backward_slice
+from minifuser.loops.axes import LANES, ceiling_divide
 from minifuser.loops.buffers import register_bytes
-from minifuser.loops.nest import LANES, Nest, ceiling_divide
+from minifuser.loops.nest import Nest
 from minifuser.loops.transformations import as_one_step, bound, specialise, split
 from minifuser.schedules.blocks import (
     blocks_of_memory,

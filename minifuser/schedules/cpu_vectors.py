@@ -6,8 +6,9 @@ A core reads fastest from several long stretches at once. So both recipes take a
 
 from __future__ import annotations
 
+from minifuser.loops.axes import LANES, ceiling_divide
 from minifuser.loops.buffers import MOST_PLAIN_PRODUCTS
-from minifuser.loops.nest import LANES, Nest, ceiling_divide
+from minifuser.loops.nest import Nest
 from minifuser.loops.transformations import as_one_step, bind, bound, split
 from minifuser.schedules.blocks import (
     blocks_of_memory,

@@ -9,8 +9,9 @@ neighbouring elements. The hardware *coalesces* their loads into a few wide ones
 
 from __future__ import annotations
 
+from minifuser.loops.axes import LANES
 from minifuser.loops.buffers import MOST_PLAIN_PRODUCTS, summation
-from minifuser.loops.nest import LANES, Nest
+from minifuser.loops.nest import Nest
 from minifuser.loops.transformations import as_one_step, bind, merge, reorder, split, vectorise
 
 

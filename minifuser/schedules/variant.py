@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from minifuser.loops.nest import LANES, Access, Nest
+from minifuser.loops.axes import LANES
+from minifuser.loops.nest import Access, Nest
 
 
 @dataclass(frozen=True)

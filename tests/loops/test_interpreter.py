@@ -5,7 +5,7 @@ import pytest
 
 import minifuser as mf
 from minifuser.loops import bind, interpret, lowering, reorder, split, stage, vectorise
-from minifuser.loops.nest import linked
+from minifuser.loops.axes import linked
 from minifuser.loops.tree import Comment
 from nests import naive_nest, whole
 
