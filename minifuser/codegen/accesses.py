@@ -10,7 +10,7 @@ from minifuser.codegen.indices import has_done_lanes, position, tile_position, v
 from minifuser.codegen.spelling import scalar_type
 from minifuser.loops.axes import LANES
 from minifuser.loops.buffers import Tile
-from minifuser.loops.nest import Access
+from minifuser.loops.operations import Access
 from minifuser.loops.tree import Put, PutTransposed, Spread
 
 

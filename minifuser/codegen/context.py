@@ -9,7 +9,8 @@ from typing import NamedTuple
 from minifuser.codegen.spelling import memory_type, scalar_type, vector_type
 from minifuser.ir.types import DType
 from minifuser.loops.axes import LANES, Axis, Number
-from minifuser.loops.nest import Access, Nest
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access
 
 
 class Line(NamedTuple):

@@ -10,7 +10,7 @@ from minifuser.codegen.spelling import literal, scalar_type, type_names
 from minifuser.codegen.template import CodeTemplate
 from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import DType
-from minifuser.loops.nest import Operation
+from minifuser.loops.operations import Operation
 from minifuser.ops.table import lookup
 
 # `x ** 3` as a product rounds twice, which is within the error of the far slower `pow`.

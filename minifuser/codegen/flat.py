@@ -15,7 +15,7 @@ import math
 from minifuser.codegen.context import Context, Line, braced
 from minifuser.codegen.indices import first_row, for_loop, position
 from minifuser.loops.axes import LANES
-from minifuser.loops.nest import Access
+from minifuser.loops.operations import Access
 
 
 def each_vector(context: Context, body: list[Line]) -> list[Line]:

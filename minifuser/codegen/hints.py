@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from minifuser.codegen.context import Context, Line
 from minifuser.codegen.indices import position, vector_address
-from minifuser.loops.nest import Access
+from minifuser.loops.operations import Access
 from minifuser.loops.tree import CheckStream, Fetch
 
 

@@ -8,7 +8,7 @@ from minifuser.codegen.context import Context, Line, braced
 from minifuser.codegen.template import CodeTemplate
 from minifuser.loops.axes import LANES, Axis
 from minifuser.loops.buffers import Buffer, Tile
-from minifuser.loops.nest import Access
+from minifuser.loops.operations import Access
 from minifuser.loops.tree import Loop
 from minifuser.parts import part
 

@@ -9,7 +9,7 @@ from minifuser.codegen.spelling import literal
 from minifuser.codegen.template import CodeTemplate
 from minifuser.loops.axes import LANES
 from minifuser.loops.buffers import Buffer
-from minifuser.loops.nest import Operation
+from minifuser.loops.operations import Operation
 from minifuser.loops.tree import Accumulate, Combine, Declare
 from minifuser.ops.table import lookup
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from minifuser.loops.axes import Axis, Dimension
 from minifuser.loops.buffers import Buffer, partial_results
-from minifuser.loops.nest import Nest, Operation
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Operation
 from minifuser.loops.tree import (
     Accumulate,
     Barrier,

@@ -10,7 +10,8 @@ import numpy as np
 
 from minifuser.ir.types import DType
 from minifuser.loops.axes import LANES, Axis, ceiling_divide, round_up
-from minifuser.loops.nest import Nest, Operation, Stage
+from minifuser.loops.nest import Nest, Stage
+from minifuser.loops.operations import Operation
 
 # One worker has private memory, a task's workers share local memory, and all tasks share scratch.
 Space = Literal["private", "local", "scratch"]

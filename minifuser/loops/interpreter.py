@@ -22,7 +22,8 @@ from minifuser.loops.axes import LANES
 from minifuser.loops.buffers import Buffer, Tile
 from minifuser.loops.checked_memory import Cell, CheckedMemory, Thread, Touch
 from minifuser.loops.lowering import lower
-from minifuser.loops.nest import Access, Nest, Operation
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access, Operation
 from minifuser.loops.places import Place
 from minifuser.ops.table import lookup
 

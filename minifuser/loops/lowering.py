@@ -26,7 +26,8 @@ from minifuser.loops.accumulators import (
 )
 from minifuser.loops.axes import Axis, Role
 from minifuser.loops.buffers import Buffer, accumulator, cache_for, summation, tile_for, total_of
-from minifuser.loops.nest import Access, Nest, Pass
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access, Pass
 from minifuser.loops.scope import Scope, needed
 from minifuser.loops.tiles import fill
 from minifuser.loops.tree import (

@@ -20,7 +20,8 @@ from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import Shape, padded
 from minifuser.loops.axes import Axis, Dimension, Kind, Number
-from minifuser.loops.nest import Access, Nest, Operation, Pass
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access, Operation, Pass
 from minifuser.loops.row_passes import in_passes
 from minifuser.loops.sections import Section, Store
 from minifuser.parts import part

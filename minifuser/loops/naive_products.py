@@ -16,7 +16,8 @@ from typing import NamedTuple
 from minifuser.ir import Node, Value
 from minifuser.loops.axes import Axis, Dimension, Kind, limit_for
 from minifuser.loops.naive import Names, access_along, collapse, letters, operation_of
-from minifuser.loops.nest import Access, Nest, Operation
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access, Operation
 from minifuser.loops.row_passes import in_passes
 from minifuser.loops.sections import Section
 from minifuser.passes.options import Target

@@ -16,91 +16,12 @@ from itertools import dropwhile, takewhile
 from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
-import numpy as np
-
 from minifuser.errors import ScheduleError
 from minifuser.ir import TensorType
 from minifuser.ir.dataflow import backward_slice
-from minifuser.ir.types import DType
 from minifuser.loops.axes import Axis, Kind, Number, Role, linked
-from minifuser.ops.table import OPS, lookup
+from minifuser.loops.operations import Access, Operation, Pass
 from minifuser.passes.options import Target
-
-_REDUCTIONS = {op.name for op in OPS.values() if op.combiner}
-
-
-class Operation(NamedTuple):
-    """A node of the group, or the load of an input. It is named after its op, as in `exp_3`."""
-
-    name: str
-    kind: str
-    dtype: DType
-    inputs: tuple[str, ...] = ()
-    constant: bytes = b""  # As bytes, so that 0.0 and -0.0 differ, and a NaN equals itself.
-    contracts: tuple[str, ...] = ()  # The dimensions that only this product sums over.
-
-    @property
-    def outputs(self) -> tuple[str]:
-        return (self.name,)
-
-    @property
-    def value(self) -> Any:
-        """That of a constant."""
-        return np.frombuffer(self.constant, self.dtype)[0]
-
-    @property
-    def identity(self) -> Any:
-        """What a reduction starts from, such as 0 for a sum."""
-        identity = lookup(self.kind).identity
-        assert identity is not None
-        return identity(self.dtype)
-
-    @property
-    def is_float_sum(self) -> bool:
-        return self.kind in ("sum", "matmul") and self.dtype.kind == "f"
-
-    @property
-    def is_reduction(self) -> bool:
-        return self.kind in _REDUCTIONS
-
-    @property
-    def reduces_row(self) -> bool:
-        return self.kind in _REDUCTIONS and not self.contracts
-
-    def combines(self, axis: Axis) -> bool:
-        """Whether the steps of an axis are terms of this reduction, and not other results."""
-        return axis.dimension.name in self.contracts if self.contracts else axis.is_reduced
-
-
-class Access(NamedTuple):
-    """Where a value is loaded from or stored to: at `start`, plus each index times its stride."""
-
-    name: str  # Its array's, or `piece_0` and so on for the pieces of a concatenation.
-    array: str  # Empty for an `iota`, whose value is the position itself.
-    value: str
-    start: Number
-    strides: tuple[tuple[str, Number], ...]  # By dimension. It is broadcast along any other.
-
-    @property
-    def dimensions(self) -> tuple[str, ...]:
-        return tuple(name for name, _ in self.strides)
-
-    def stride(self, dimension: str) -> Number:
-        return dict(self.strides).get(dimension, 0)
-
-
-class Pass(NamedTuple):
-    """One pass over the elements of a row. Softmax has three: maximum, sum and store."""
-
-    reductions: tuple[Operation, ...]
-    stores: tuple[Access, ...]
-    others: tuple[str, ...] = ()  # Values that lowering wants for itself, as to fill a tile.
-
-    @property
-    def wanted(self) -> list[str]:
-        """The values that it computes for each element."""
-        terms = (name for each in self.reductions for name in each.inputs)
-        return [*terms, *(each.value for each in self.stores), *self.others]
 
 
 class Stage(NamedTuple):

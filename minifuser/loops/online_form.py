@@ -19,7 +19,8 @@ import numpy as np
 
 from minifuser.ir.dataflow import backward_slice
 from minifuser.ir.symbol import CONSTANT
-from minifuser.loops.nest import Nest, Online, Operation, Rescaling, Skip
+from minifuser.loops.nest import Nest, Online, Rescaling, Skip
+from minifuser.loops.operations import Operation
 from minifuser.loops.row_passes import in_passes, passes_needed
 from minifuser.loops.transformations import Call, staging
 

@@ -11,7 +11,8 @@ from dataclasses import replace
 from minifuser.loops.accumulators import combined, each_result, lost_bits
 from minifuser.loops.axes import Axis
 from minifuser.loops.buffers import Buffer, summation, tile_for, total_of
-from minifuser.loops.nest import Nest, Pass, Rescaling
+from minifuser.loops.nest import Nest, Rescaling
+from minifuser.loops.operations import Pass
 from minifuser.loops.scope import Loops, Scope
 from minifuser.loops.tiles import covering, with_inner_axes
 from minifuser.loops.tree import (

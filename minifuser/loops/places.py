@@ -13,7 +13,8 @@ from minifuser.ir.types import Shape
 from minifuser.loops.axes import LANES, Axis, ceiling_divide
 from minifuser.loops.buffers import Buffer, Tile
 from minifuser.loops.checked_memory import Thread
-from minifuser.loops.nest import Access, Nest
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access
 from minifuser.loops.tree import Loop
 
 

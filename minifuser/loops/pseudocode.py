@@ -20,7 +20,8 @@ from minifuser.loops import tree
 from minifuser.loops.axes import Axis
 from minifuser.loops.buffers import Buffer, Tile
 from minifuser.loops.lowering import lower
-from minifuser.loops.nest import Access, Nest, Operation
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access, Operation
 
 LONGEST_EXPRESSION = 44  # A longer one gets a line of its own.
 MOST_LINES_IN_A_ROW = 9  # Of a longer body, only the ends are shown.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 
-from minifuser.loops.nest import Access, Operation, Pass
+from minifuser.loops.operations import Access, Operation, Pass
 
 
 def passes_needed(operations: Sequence[Operation]) -> dict[str, int]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from minifuser.ir.dataflow import backward_slice
 from minifuser.loops.axes import Axis
 from minifuser.loops.buffers import Buffer, Tile
-from minifuser.loops.nest import Nest, Operation, Pass
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Operation, Pass
 from minifuser.loops.tree import Block, Spread
 
 

@@ -14,7 +14,8 @@ from typing import cast
 
 from minifuser.loops.axes import LANES, Axis, Role
 from minifuser.loops.buffers import Buffer, Tile
-from minifuser.loops.nest import Nest, Pass
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Pass
 from minifuser.loops.scope import Loops, Scope
 from minifuser.loops.tree import Block, Declare, Put, PutTransposed, Save, Within
 

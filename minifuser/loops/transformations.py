@@ -19,7 +19,8 @@ import numpy as np
 from minifuser.errors import ScheduleError
 from minifuser.loops.axes import LANES, Axis, Dimension, Role, ceiling_divide, linked
 from minifuser.loops.legality import MOST_FLATTENED, why_illegal
-from minifuser.loops.nest import Access, Nest, Prefetch, Stage, Step
+from minifuser.loops.nest import Nest, Prefetch, Stage, Step
+from minifuser.loops.operations import Access
 
 Tail = Literal["shorten", "step back"]
 

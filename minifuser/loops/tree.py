@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 from minifuser.loops.axes import Axis
 from minifuser.loops.buffers import Buffer, Tile
-from minifuser.loops.nest import Access, Nest, Operation
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access, Operation
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from minifuser.loops.axes import LANES
 from minifuser.loops.buffers import register_bytes
-from minifuser.loops.nest import Access, Nest
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access
 from minifuser.loops.transformations import as_one_step, bound, cache, prefetch, stream
 from minifuser.ops.elementwise import DIVISION
 from minifuser.ops.table import lookup

@@ -11,8 +11,9 @@ from contextlib import suppress
 from minifuser.errors import ScheduleError
 from minifuser.loops.axes import LANES, limit_for
 from minifuser.loops.buffers import MOST_PLAIN_PRODUCTS
-from minifuser.loops.nest import Nest, Operation
+from minifuser.loops.nest import Nest
 from minifuser.loops.online_form import skip_blocks
+from minifuser.loops.operations import Operation
 from minifuser.loops.transformations import as_one_step, bind, bound, cache, split
 from minifuser.schedules.blocks import in_order, outermost
 from minifuser.schedules.cache import WORTH_CACHING, expensive_values

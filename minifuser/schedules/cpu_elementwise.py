@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from minifuser.errors import ScheduleError
 from minifuser.loops.axes import LANES, ceiling_divide
-from minifuser.loops.nest import Access, Nest
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access
 from minifuser.loops.transformations import as_one_step, flatten, stage
 from minifuser.schedules.blocks import (
     blocks_of_memory,

@@ -5,7 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 
 from minifuser.errors import ScheduleError
-from minifuser.loops.nest import Access, Nest
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access
 from minifuser.loops.transformations import as_one_step, bind, split, stage
 from minifuser.schedules.blocks import in_order, outermost, part_of_row, split_reduction
 from minifuser.schedules.plain import (

@@ -8,8 +8,9 @@ from contextlib import suppress
 from minifuser.errors import ScheduleError
 from minifuser.loops.axes import LANES, ceiling_divide, limit_for, round_up
 from minifuser.loops.buffers import MOST_PLAIN_PRODUCTS
-from minifuser.loops.nest import Nest, Operation
+from minifuser.loops.nest import Nest
 from minifuser.loops.online_form import divide_last, online
+from minifuser.loops.operations import Operation
 from minifuser.loops.transformations import as_one_step, bound, merge, split, stage, vectorise
 from minifuser.schedules.blocks import in_order
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from minifuser.loops.axes import LANES
-from minifuser.loops.nest import Access, Nest
+from minifuser.loops.nest import Nest
+from minifuser.loops.operations import Access
 
 
 @dataclass(frozen=True)
