@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.frontend import rules  # noqa: F401 (fills the table of rules)
+from minifuser.frontend import rules
 from minifuser.frontend.library_calls import record_library_call
 from minifuser.frontend.operands import (
     as_tracer,
@@ -39,7 +39,7 @@ _IN_PLACE: dict[Function, Function] = {
     getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__") for name in ARITHMETIC
 }
 # These go to their rules even with no traced argument, so that `np.zeros(n)` takes no memory.
-_ALWAYS_RECORDED = (np.zeros, np.ones, np.empty, np.full, np.arange, np.broadcast_to)
+_ALWAYS_RECORDED = (np.zeros, np.ones, np.empty, np.full, np.arange, np.tri, np.broadcast_to)
 
 
 def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -29,6 +29,14 @@ def test_fills_take_their_shape_dtype_and_order_as_numpys_do():
     check(function, X, 2, library_calls=0)
 
 
+def test_a_large_triangle_is_computed_in_the_kernel_and_not_stored():
+    def function(x):
+        return x * np.tri(300, 400, -2, x.dtype), np.tri(300, dtype=bool)
+
+    graph = check(function, np.ones(400, "f4"), library_calls=0).steps[0].graph
+    assert max(node.output.type.size for node in graph.nodes if node.kind == "Constant") <= 400
+
+
 def test_fills_follow_another_array():
     def function(x):
         zeros = np.zeros_like(x)

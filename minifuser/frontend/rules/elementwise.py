@@ -27,6 +27,8 @@ def _one_op(function: Any) -> None:
 for _function in (functions.sigmoid, functions.relu, functions.erf, functions.rsqrt):
     _one_op(_function)
 
+LARGEST_STORED_TRIANGLE = 256  # Rows or columns. A smaller one is a constant, and needs no kernel.
+
 
 @rule(np.where)
 def where(condition: Tracer, x: Data, y: Data, /) -> Any:
@@ -110,16 +112,27 @@ def outer(a: Tracer, b: Tracer) -> Any:
     return a.ravel()[:, None] * b.ravel()[None, :]
 
 
+@rule(np.tri)
+def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Any:
+    """A large one is computed where it is used, so that a causal mask takes no memory."""
+    shape = (N, N if M is None else M)
+    if any(type(each) is not int for each in (*shape, k)) or min(shape) <= LARGEST_STORED_TRIANGLE:
+        return NotImplemented
+    return _at_or_below(shape, k).astype(dtype)
+
+
 @rule(np.tril)
 def tril(m: Tracer, k: int = 0) -> Any:
-    return np.where(_at_or_below(m, k), m, m.dtype.type()) if m.ndim >= 2 else NotImplemented
+    return np.where(_at_or_below(m.shape, k), m, m.dtype.type()) if m.ndim >= 2 else NotImplemented
 
 
 @rule(np.triu)
 def triu(m: Tracer, k: int = 0) -> Any:
-    return np.where(_at_or_below(m, k - 1), m.dtype.type(), m) if m.ndim >= 2 else NotImplemented
+    return (
+        np.where(_at_or_below(m.shape, k - 1), m.dtype.type(), m) if m.ndim >= 2 else NotImplemented
+    )
 
 
-def _at_or_below(m: Tracer, diagonal: int) -> Any:
-    rows, columns = (np.arange(size, dtype=np.int32) for size in m.shape[-2:])
+def _at_or_below(shape: tuple[int, ...], diagonal: int) -> Any:
+    rows, columns = (np.arange(size, dtype=np.int32) for size in shape[-2:])
     return np.greater_equal(as_tracer(rows[:, None] + diagonal), as_tracer(columns))
