@@ -54,7 +54,7 @@ OTHERS = [
 ]
 ENDINGS = ["{h}"] * 5 + ["{h}.sum(-1)", "{h}.sum()", "{h}.max(-2)", "{h}.min(-1)", "{h}.mT.copy()"]
 SCORES = [
-    *("{h} / 4", "{h} * 0.5 + {mn}", "np.tanh({h} / 8) * 8", "{h} * 9"),
+    *("{h} / 4", "{h} * 0.5 + {mn}", "np.tanh({h} / 8) * 8", "{h} * 9", "{h} / np.sqrt(9)"),
     *["np.where(causal({h}, {lag}), {h} / 2, {filler})"] * 3,
     *(
         "np.where(~causal({h}, {lag}), {filler}, {h}) / 2 + {n}",

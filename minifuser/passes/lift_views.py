@@ -131,8 +131,8 @@ class _Lifter:
     def stays_before_product(self, operand: Value) -> bool:
         """In `(x @ w + b).T @ y`, the first product's kernel is the cheaper place for the `+`."""
         base = self.resolve(operand, ())[0]
-        is_joined = base in self.graph.producers and self.work[base] >= MAX_REPEATED_WORK
-        return not self.products_fuse or base in self.epilogues or is_joined
+        is_expensive = self.work[base] >= MAX_REPEATED_WORK  # As a concatenation counts too.
+        return not self.products_fuse or base in self.epilogues or is_expensive
 
     def want(self, value: Value, chain: Chain, in_memory: bool, computes: bool = False) -> None:
         base, chain = self.resolve(value, chain)
@@ -150,7 +150,8 @@ class _Lifter:
             return None
         if role is Role.CONCAT:
             return _to_pieces if _only_parts_are_read(node, demand) else None
-        if demand.in_memory:
+        # Above a window of 3 by 3, an op would compute each element 9 times.
+        if demand.in_memory or any(view.kind == "window" for chain in chains for view in chain):
             return None
         is_one_transpose = [[view.kind for view in c] for c in chains] == [["transpose"]]
         if role is Role.REDUCTION:

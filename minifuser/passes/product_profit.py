@@ -16,14 +16,14 @@ from minifuser.passes.costs import worth_recomputing
 from minifuser.passes.decisions import Refusal
 from minifuser.passes.groups import Group
 from minifuser.passes.options import Target
-from minifuser.passes.spaces import Space, dimensions, is_thin
+from minifuser.passes.spaces import Space, dimensions, is_product, is_thin
 
 PANEL_WIDTH = 64  # A product takes about this many columns at once, and reads its rows for each.
 COPY = 4  # To copy one element to a panel.
 TURN = 16  # To move one element between a row of an array and a lane of a vector.
 LANES = 16
-FEW_TASKS = 8
-MANY_ROWS = 256
+FEW_TASKS = 8  # A laptop has about this many cores to keep busy.
+MANY_ROWS = 256  # Enough for a few tasks that each use a panel often.
 # A second product keeps all its results for a block of rows. More than this leave the cache.
 WIDEST_CHAIN = 512
 
@@ -60,15 +60,20 @@ def _copies_for_one_use(space: Space, saved: int) -> Refusal | None:
     return None
 
 
+def _second_product(space: Space) -> Node:
+    return next(x for x in space.reductions if dimensions(space.results[x.output]) & space.free)
+
+
 def _too_few_rows(space: Space, saved: int) -> Refusal | None:
     """With two products in a kernel, each lane takes a row."""
-    second = next(node for node in space.reductions if len(node.inputs) == 2)
-    shared_by_rows = min(
-        (dimensions(each) for each in space.operands[second]), key=space.kept.__and__
-    )
-    rows = max((space.sizes[each] for each in space.kept - shared_by_rows), default=1)
-    work = sum(map(multiplications, (second, *space.sources))) // 4
-    if 2 * rows >= LANES or worth_recomputing(work * (LANES - rows) // max(rows, 1), saved):
+    second = _second_product(space)
+    # The rows that can go together use the same second operand, as queries use the same values.
+    operands = map(dimensions, space.operands[second])
+    shared = next(each for each in operands if each & space.free)
+    rows = max((space.sizes[each] for each in space.kept - shared), default=1)
+    idle = sum(map(multiplications, (second, *space.sources))) * (LANES - rows) // max(rows, 1)
+    # Apart, such thin products would wait for memory, and take about four times as long.
+    if 2 * rows >= LANES or worth_recomputing(idle // 4, saved):
         return None
     return Refusal(
         "few_rows",
@@ -79,15 +84,15 @@ def _too_few_rows(space: Space, saved: int) -> Refusal | None:
 
 def _turns_too_much(space: Space, saved: int) -> Refusal | None:
     """Each lane takes a row, so each element that comes in or goes out is moved singly."""
-    plain = [node for node in space.reductions if len(node.inputs) == 1]
-    second = next(node for node in space.reductions if node not in plain)
+    plain = [node for node in space.reductions if not is_product(node)]
+    second = _second_product(space)
     width_in = sum(map(space.size, space.sources.values())) or space.size(space.reduced)
     width_out, length = space.size(space.free), space.size(space.reduced)
     # With reductions between the products, two more passes over memory are spared.
-    is_sandwich = plain and space.sources and width_out <= WIDEST_CHAIN
+    is_worth_more = plain and space.sources and max(width_in // 2, width_out) <= WIDEST_CHAIN
     is_narrow = width_in + width_out <= min(WIDEST_CHAIN // 2, length)
     extra = space.size(space.kept) * (width_in + width_out) * TURN
-    if is_sandwich or is_narrow or worth_recomputing(extra, 0):
+    if is_worth_more or is_narrow or worth_recomputing(extra, 0):
         return None
     return Refusal(
         "wide_rows",
@@ -102,7 +107,7 @@ def _rows_too_long(graph: Graph, group: Group, saved: int, target: Target) -> Re
     rows, length = space.size(space.kept), space.size(space.reduced)
     ends = _where_rows_end(graph, group)
     is_one_pass = group.reduction_depth + _is_stored_again(group) <= 1
-    if ends == {Role.PRODUCT} or not rows * length:
+    if ends == {"product"} or not rows * length:
         return None  # This may become attention, which the other rules judge.
     if not ends and (is_one_pass or rows >= MANY_ROWS):
         return None  # The product is never stored, and there are tasks enough.
@@ -130,21 +135,21 @@ def _is_stored_again(group: Group) -> bool:
     )
 
 
-def _where_rows_end(graph: Graph, group: Group) -> set[Role]:
-    """Follow its elements onwards: to a narrow product, or into memory, which counts as a view."""
+def _where_rows_end(graph: Graph, group: Group) -> set[str]:
+    """Follow its elements onwards. They end in a narrow product, in memory, or only in sums."""
     space = group.space
     pending = [v for v in group.outputs if dimensions(space.results[v]) & space.reduced]
     seen, ends = set(pending), set()
     while pending:
         value = pending.pop()
-        ends |= {Role.VIEW} if value in graph.outputs else set()
+        ends |= {"memory"} if value in graph.outputs else set()
         for user in graph.users[value]:
             role = role_of(user)
             if role is Role.ELEMENTWISE and user.output not in seen:
                 seen.add(user.output)
                 pending.append(user.output)
             elif role is Role.PRODUCT and multiplications(user) <= value.type.size * WIDEST_CHAIN:
-                ends.add(role)
+                ends.add("product")
             elif role not in (Role.ELEMENTWISE, Role.REDUCTION):
-                ends.add(Role.VIEW)
+                ends.add("memory")
     return ends

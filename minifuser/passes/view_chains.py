@@ -64,8 +64,6 @@ def joined(first: Chain, second: Chain) -> Chain:
 
 def through_elementwise(chain: Chain, result: TensorType, operand: TensorType) -> Chain:
     """The chain on an operand, which may be smaller than the result and broadcast to it."""
-    if any(view.kind == "window" for view in chain):
-        raise ValueError("above a window of 3 by 3, an op would compute each element 9 times")
     if operand.rank == 0 and result.rank > 0:
         return ()
     pushed: list[View] = []

@@ -53,6 +53,8 @@ ONE_KERNEL = {
     "a chain": (lambda x, w, u: np.tanh(x @ w) @ u, (5000, 50), (50, 300), (300, 80)),
     "attention": (lambda q, k, v: softmax(q @ k.mT / 7) @ v, *QKV),
     "causal attention": (causal, *QKV),
+    "a triangle": (lambda q, k, v: softmax(q @ k.mT - 1e9 * (1 - np.tri(300, 1000))) @ v, *QKV),
+    "float64 by accident": (lambda q, k, v: softmax(q @ k.mT / np.sqrt(50)) @ v, *QKV),
     "wide heads": (causal, *[(2, 300, 300)] * 3),
     "shared keys": (causal, (2, 4, 300, 64), (2, 1, 300, 64), (2, 1, 300, 64)),
     "a cap and a bias": (
