@@ -51,7 +51,8 @@ PLAIN_PATH = {
     "conversions",
     "passes": "options dead_code rewriter fold_constants simplify common_subexpressions fuse "
     "groups legality costs profit",
-    "loops": "nest sections naive transformations legality lowering",
+    "loops": "axes operations nest sections naive transformations legality scope lowering "
+    "accumulators",
     "schedules": "choice plain",
     "codegen": "kernel source printer context indices accesses expressions helpers spelling "
     "template",

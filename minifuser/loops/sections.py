@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.types import Shape
 from minifuser.ops.record import Role
-from minifuser.ops.table import lookup
-from minifuser.passes.spaces import Space, is_product, space_of
+from minifuser.ops.table import is_product, lookup
+from minifuser.passes.spaces import Space, space_of
 
 
 @dataclass(frozen=True)

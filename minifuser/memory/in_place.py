@@ -19,8 +19,7 @@ from minifuser.ir.memory import may_overlap
 from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
 from minifuser.loops.sections import Section, Store, split_into_sections
 from minifuser.memory.lifetimes import last_readers, memory_shown
-from minifuser.ops.table import base_of
-from minifuser.passes.spaces import is_product
+from minifuser.ops.table import base_of, is_product
 from minifuser.passes.view_chains import Footprint, chain_to, footprint
 
 

@@ -137,6 +137,10 @@ def called_function(graph: Graph) -> Any:
     return graph.nodes[0].attributes["function"] if is_one_call else None
 
 
+def is_product(node: Node) -> bool:
+    return node.kind == PRODUCT.name
+
+
 def is_literal(node: Node | None) -> bool:
     """Whether it is a single number that is known when compiling."""
     return node is not None and node.kind is CONSTANT and node.output.type.rank == 0

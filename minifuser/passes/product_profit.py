@@ -11,12 +11,12 @@ import math
 from minifuser.ir import Graph, Node, Value
 from minifuser.ops.products import multiplications
 from minifuser.ops.record import Role
-from minifuser.ops.table import role_of
+from minifuser.ops.table import is_product, role_of
 from minifuser.passes.costs import worth_recomputing
 from minifuser.passes.decisions import Refusal
 from minifuser.passes.groups import Group
 from minifuser.passes.options import Target
-from minifuser.passes.spaces import Space, dimensions, is_product, is_thin
+from minifuser.passes.spaces import Space, dimensions, is_thin
 
 PANEL_WIDTH = 64  # A product takes about this many columns at once, and reads its rows for each.
 COPY = 4  # To copy one element to a panel.

@@ -22,7 +22,7 @@ from itertools import count
 from minifuser.ir import Node, Value
 from minifuser.ops.products import letters_of, multiplications, sizes_of
 from minifuser.ops.record import Role
-from minifuser.ops.table import lookup
+from minifuser.ops.table import is_product, lookup
 
 Labels = tuple[int | None, ...]  # For each axis, the number of its dimension. None for a size of 1.
 Dimensions = frozenset[int]
@@ -49,10 +49,6 @@ class Space:
 
 def dimensions(*labels: Labels) -> Dimensions:
     return frozenset(label for each in labels for label in each if label is not None)
-
-
-def is_product(node: Node) -> bool:
-    return lookup(node.kind).role is Role.PRODUCT
 
 
 def is_thin(product: Node) -> bool:

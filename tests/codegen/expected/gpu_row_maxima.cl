@@ -14,7 +14,7 @@ void fused(
     __global float *out_0,
     __global const long *layout)  // Offsets, sizes and strides, in elements.
 {
-    __local float shared_float[128];
+    __local float shared_float[128] __attribute__((aligned(64)));
     in_0 += layout[0];
     out_0 += layout[1];
     const int worker = get_local_id(0);

@@ -19,7 +19,7 @@ void fused(
     __global float *out_0,
     __global const long *layout)  // Offsets, sizes and strides, in elements.
 {
-    __local float in_1_tile[1056];
+    __local float in_1_tile[1056] __attribute__((aligned(64)));
     in_0 += layout[0];
     in_1 += layout[1];
     out_0 += layout[2];
@@ -46,7 +46,8 @@ void fused(
                     const long i_stop = min(i0 + 32, i0_stop);
                     const long i = i0 + worker % 32;
                     if (i < i_stop) {
-                        in_1_tile[(j - j1) * 33 + (i - i1)] = in_1[i + j * in_1_stride_j];
+                        const float load_1 = in_1[i + j * in_1_stride_j];
+                        in_1_tile[(j - j1) * 33 + (i - i1)] = load_1;
                     }
                 }
             }

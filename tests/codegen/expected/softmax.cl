@@ -31,7 +31,7 @@ void fused(
     __global float *out_0,
     __global const long *layout)  // Offsets, sizes and strides, in elements.
 {
-    __local float16 exp_3_cached[2048];
+    __local float16 exp_3_cached[2048] __attribute__((aligned(64)));
     in_0 += layout[0];
     out_0 += layout[1];
 
