@@ -4,7 +4,7 @@ docs/map.md follows one function through every stage, and names the file for eac
 """
 
 # runtime/ goes first: it re-exports names from deploy/, whose modules import runtime/ in turn.
-from minifuser import runtime
+from minifuser import runtime  # noqa: F401
 from minifuser.autodiff.grad import grad, value_and_grad, vjp
 from minifuser.compile import Compilation
 from minifuser.deploy.exported.exporting import export

@@ -14,7 +14,7 @@ def syntax_tree(source: str | bytes, mode: str = "exec") -> Any:
     """
     while True:
         try:
-            return ast.parse(source, mode=mode)
+            return ast.parse(source, mode=mode)  # noqa: TID251
         except SystemError as error:
             if "recursion depth mismatch" not in str(error):
                 raise

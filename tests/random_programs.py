@@ -38,14 +38,14 @@ def whole(x):
     return np.clip(np.rint(x), -3, 3) if x.dtype.kind == "f" else x
 '''
 
-DTYPES = "f4 f4 f4 f8 f2 i4 i8 i1 i2 u1 u2 u4 u8 ?".split()
+DTYPES = "f4 f4 f4 f8 f2 i4 i8 i1 i2 u1 u2 u4 u8 ?".split()  # noqa: SIM905
 SIZES = (0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8, 16, 17, 35)
 WIDE_SIZES = (1, 2, 3, 3, 7, 16, 17, 20, 32, 35, 70, 131)  # Most fill a vector.
 MOST_ELEMENTS = 60_000
 
 # Where a zero that ties may have either sign, `+ 0` settles it.
 ELEMENTWISE = [
-    *(f"{{a}} {operator} {{b}}" for operator in "+ + - * * / // % < >= == & | ^ << >>".split()),
+    *(f"{{a}} {operator} {{b}}" for operator in "+ + - * * / // % < >= == & | ^ << >>".split()),  # noqa: SIM905
     *(f"{{a}} {operator} {{number}}" for operator in ("+", "-", "*", "/", ">")),
     *("{number} - {a}", "-{a}", "abs({a})", "~{a}", "{a} ** 2", "{a} * scale", "{a}.copy()"),
     *("np.sqrt({a})", "np.floor({a})", "np.sign({a})", "np.isnan({a})", "mf.relu({a}) + 0"),

@@ -18,7 +18,7 @@ from minifuser_viz import draw
 
 def careless_cell(cx, i, f, g, o):
     scale = np.sqrt(np.ones((), np.float32))
-    unused = np.exp(cx)
+    unused = np.exp(cx)  # noqa: F841
     cy = cx * mf.sigmoid(f) * scale + mf.sigmoid(i) * np.tanh(g)
     again = cx * mf.sigmoid(f) + mf.sigmoid(i) * np.tanh(g)
     return np.tanh(again) * mf.sigmoid(o), cy

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.frontend import rules
+from minifuser.frontend import rules  # noqa: F401 (fills the table of rules)
 from minifuser.frontend.library_calls import record_library_call
 from minifuser.frontend.operands import (
     as_tracer,

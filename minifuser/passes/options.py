@@ -64,7 +64,7 @@ class Target:
     cores: int = 4
     vector_bytes: int = 32  # Of one of a CPU's vector registers: 64 with AVX-512, 32 with AVX2.
     products: str | None = None  # As in the options.
-    tuning: Tuning = Tuning()
+    tuning: Tuning = Tuning()  # noqa: RUF009 (It is frozen.)
 
     @property
     def has_own_functions(self) -> bool:

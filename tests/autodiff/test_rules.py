@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view as windows
+from numpy.lib.stride_tricks import sliding_window_view as windows  # noqa: F401 (used in text)
 
 import minifuser as mf
 from autodiff.differences import check_gradient, in_numpy

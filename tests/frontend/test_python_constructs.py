@@ -177,7 +177,7 @@ def test_inheritance_and_operators_of_the_users_classes_are_followed():
         def __init__(self, data):
             super().__init__(data)
 
-    def function(x, given=Child(Y)):
+    def function(x, given=Child(Y)):  # noqa: B008
         product = Child(x) * given
         return product.data, isinstance(product, Base | int), product == product, product == given
 
@@ -261,7 +261,7 @@ def test_what_was_no_method_does_not_become_one():
         def of_class(cls, x):
             return cls.static(x)
 
-    def function(x, layer=Layer()):
+    def function(x, layer=Layer()):  # noqa: B008
         return layer.square(x), layer.static(x), layer.of_class(x)
 
     assert_same(function(X), (X * X,) * 3)

@@ -118,4 +118,4 @@ def test_dtype_casting_out_and_where_are_honoured():
 
 
 def test_a_ufunc_takes_lists_of_arrays_and_of_numbers():
-    check(lambda x, k: (np.negative([x, x]), x + [1, 2], np.sqrt(k), np.add(k, [k])), noise(2), 4.0)
+    check(lambda x, k: (np.negative([x, x]), x + [1, 2], np.sqrt(k), np.add(k, [k])), noise(2), 4.0)  # noqa: RUF005

@@ -188,7 +188,7 @@ def _restored(file: Any, name: str) -> Function:
             _program=contents.program,
         )
         if contents.program:
-            function._exported
+            function._exported  # noqa: B018 (making it checks it)
         if not contents.is_as_saved:  # Last, since any other message would say more.
             raise FileFormatError("it has been altered: its checksum does not match")
     except MinifuserError as error:

@@ -1,6 +1,6 @@
 """NumPy's functions in terms of the primitive ops. Importing a file registers its rules."""
 
-from minifuser.frontend.rules import (
+from minifuser.frontend.rules import (  # noqa: F401
     creation,
     elementwise,
     indexing,

@@ -1,6 +1,6 @@
 """PyTorch's operators, written in NumPy. ATen is PyTorch's name for its library of them."""
 
-from minifuser.pytorch.aten import (
+from minifuser.pytorch.aten import (  # noqa: F401 (they fill the table)
     activations,
     creation,
     indexing,

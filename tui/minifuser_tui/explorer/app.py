@@ -42,8 +42,8 @@ class Explorer(App[None]):
     TITLE = "minifuser"
     NOTIFICATION_TIMEOUT = 3
     CSS_PATH = "explorer.tcss"
-    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (WIDE, "wide")]
-    VERTICAL_BREAKPOINTS = [(0, "short"), (36, "tall")]
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (WIDE, "wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "short"), (36, "tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [*APP_KEYS]
 
     def __init__(
