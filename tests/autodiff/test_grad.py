@@ -197,7 +197,7 @@ def test_what_is_cheap_is_recomputed_and_stays_so():
     decided = {d.nodes[0]: (d.reason, d.bytes) for d in compilation.steps[1].decisions}
     assert decided["gate"] == ("recomputed", x.nbytes)
     assert decided["z"] == decided["hidden"] == ("saved", x.nbytes)
-    assert [value.name for value in compilation.kernels[0].group.outputs] == ["hidden"]
+    assert [value.name for value in compilation.kernels[0].group.outputs] == ["z", "hidden"]
     assert verification.first_divergence is None
 
 

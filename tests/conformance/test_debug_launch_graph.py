@@ -112,5 +112,7 @@ def test_a_graph_that_cannot_be_one_kernel_is_an_error_and_no_fallback():
     builder = GraphBuilder()
     x = builder.add_input("x")
     builder.add_output((x @ x).tanh())
-    with pytest.raises(mf.MinifuserError, match=r"cannot be one kernel: .*matmul"):
-        debug_launch_graph(builder.build(), [np.eye(2)])
+    eye = np.eye(2, dtype=np.float32)
+    assert_same(launch(builder.build(), [eye])[0], np.tanh(eye), ulps=4)
+    with pytest.raises(mf.MinifuserError, match=r"cannot be one kernel: there is none .*matmul"):
+        debug_launch_graph(builder.build(), [eye.astype(np.complex64)])

@@ -83,18 +83,24 @@ def test_operators_are_pytorchs():
     assert_same(value_of("a.add(b, alpha=2).sub(a, alpha=3)", a=a, b=b), a + b * 2 - a * 3)
 
 
+@pytest.mark.parametrize("products", [None, "blas"])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_a_classic_program_is_one_kernel_beside_its_products(name):
-    source, arguments, products = PROGRAMS[name]
+def test_a_classic_program_is_one_kernel_with_its_products_or_beside_them(name, products):
+    source, arguments, count = PROGRAMS[name]
     module = mf.script(source)
-    assert_same(run(module, *arguments), module.__wrapped__(*arguments), ulps=8, scale=1)
-    assert len(mf.explain(module, *arguments).library_calls) == products
+    jitted = mf.jit(module, options=mf.Options(products=products))
+    assert_same(run(jitted, *arguments), module.__wrapped__(*arguments), ulps=8, scale=1)
+    compilation = mf.explain(jitted, *arguments)
+    assert len(compilation.kernels) == 1
+    assert len(compilation.library_calls) == (count if products else 0)
 
 
-def test_the_lstm_is_one_kernel_in_every_order_of_its_gate_sum():
+@pytest.mark.parametrize(("products", "calls"), [(None, 0), ("blas", 2)])
+def test_the_lstm_is_one_kernel_in_every_order_of_its_gate_sum(products, calls):
     for terms in itertools.permutations(GATE_TERMS):
-        compilation = mf.explain(mf.script(lstm(terms)), *PROGRAMS["LSTM"][1])
-        assert (len(compilation.kernels), len(compilation.library_calls)) == (1, 2), terms
+        jitted = mf.jit(mf.script(lstm(terms)), options=mf.Options(products=products))
+        compilation = mf.explain(jitted, *PROGRAMS["LSTM"][1])
+        assert (len(compilation.kernels), len(compilation.library_calls)) == (1, calls), terms
 
 
 def test_printed_overloads_bools_dtypes_scopes_and_types():

@@ -11,13 +11,17 @@ from minifuser.ir import Node, Origin, Value
 
 # A gradient, as version 1 printed it: with `# file:line, backward`.
 VERSION_1 = (Path(__file__).parent / "version_1.ir").read_text()
-FUSION = [["hidden"], ["d_z"], ["d_w"]]
+# What each kernel stores. Version 1 left every product to BLAS, which stored `z`.
+FUSION = {"blas": [["hidden"], ["d_z"], ["d_w"]], None: [["z", "hidden"], ["d_z"], ["d_w"]]}
 w, x = np.ones((2, 512, 512), np.float32)
 
 
 def fusion_of(program):
-    kernels = mf.explain(program, w, x).kernels
-    return [[value.name for value in kernel.group.outputs] for kernel in kernels]
+    def stored(products):
+        kernels = mf.explain(mf.jit(program, options=mf.Options(products=products)), w, x).kernels
+        return [[value.name for value in kernel.group.outputs] for kernel in kernels]
+
+    return {products: stored(products) for products in FUSION}
 
 
 def marks(graph):
@@ -42,7 +46,8 @@ def test_version_1_text_inside_a_file_fuses_as_it_did():
 
 
 def test_the_mark_changes_the_fusion():
-    assert fusion_of(mf.parse(VERSION_1.replace(", backward", ""))) != FUSION
+    unmarked = fusion_of(mf.parse(VERSION_1.replace(", backward", "")))
+    assert all(unmarked[products] != FUSION[products] for products in FUSION)
 
 
 def test_comments_do_not():

@@ -104,18 +104,20 @@ def test_the_fusers_classic_programs(name):
 
 
 @pytest.mark.kernel
+@pytest.mark.parametrize("products", [None, "blas"])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_their_printed_graphs_run_as_one_kernel(name):
-    source, arguments, products = PROGRAMS[name]
+def test_their_printed_graphs_run_as_one_kernel(name, products):
+    source, arguments, count = PROGRAMS[name]
     with imported(source) as module:
         expected = module.f(*tensors(arguments))
         graphs = torch.jit.script(module.f), torch.jit.trace(module.f, tensors(arguments))
     for graph in graphs:
-        program = mf.from_torchscript(str(graph.graph))
+        options = mf.Options(products=products)
+        program = mf.jit(mf.from_torchscript(str(graph.graph)), options=options)
         with counting() as grown:
             assert_agree(program(*arguments), expected)
         assert (grown.launches, grown.fallbacks) == (1, 0)
-        assert len(mf.explain(program, *arguments).library_calls) == products
+        assert len(mf.explain(program, *arguments).library_calls) == (count if products else 0)
 
 
 @pytest.mark.kernel
