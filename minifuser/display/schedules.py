@@ -11,12 +11,11 @@ The last line is only indented further, which does not count as a change.
 
 from __future__ import annotations
 
-import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
 from minifuser.codegen.kernel import Kernel, ScheduleStep
@@ -25,6 +24,7 @@ from minifuser.ir.graph import printable
 SCHEDULE = "schedule"  # What the explorer calls these steps together. It comes after the kernels.
 MARKS_NOTE = "A line that a step adds is marked +, and one that it removes is marked -."
 NOISE = 1.05  # Two timings of one kernel often differ by this factor.
+FOLD_ABOVE = 36  # Lines. Longer loops do not fit a screen, and their changes would be out of sight.
 
 
 class MarkedLine(NamedTuple):
@@ -55,6 +55,10 @@ class Slide:
     def loops(self) -> list[MarkedLine]:
         return marked_lines(self.before.loops.splitlines(), self.step.loops.splitlines())
 
+    @property
+    def folded_loops(self) -> list[MarkedLine]:
+        return folded(self.loops) if len(self.loops) > FOLD_ABOVE else self.loops
+
     @cached_property
     def opencl(self) -> list[MarkedLine]:
         """The kernel's own function. A step rewrites much of it, so removed lines are left out."""
@@ -83,12 +87,43 @@ def marked_lines(before: Sequence[str], after: Sequence[str]) -> list[MarkedLine
     for kind, old_start, old_stop, start, stop in matcher.get_opcodes():
         if kind != "equal":
             # What is removed lines up with what takes its place, however deep that now is.
-            following = after[start] if start < len(after) else ""
-            margin = following.removesuffix(following.lstrip())
-            removed = textwrap.dedent("\n".join(before[old_start:old_stop]))
-            marked += [MarkedLine("-", margin + line) for line in removed.splitlines()]
+            # If nothing does, it moves as the line before it has.
+            back = int(kind == "delete" and 0 < start < len(after))
+            was, now = before[old_start - back :][:1], after[start - back :][:1]
+            shift = sum(map(_depth, now)) - sum(map(_depth, was))
+            removed = before[old_start:old_stop]
+            marked += [MarkedLine("-", " " * (_depth(x) + shift) + x.lstrip()) for x in removed]
         marked += [MarkedLine(" " if kind == "equal" else "+", line) for line in after[start:stop]]
     return [line._replace(text=printable(line.text)) for line in marked]
+
+
+def folded(lines: Sequence[MarkedLine]) -> list[MarkedLine]:
+    """Keep the changes, their neighbours, the loops around them, and the comments."""
+    changed = [at for at, line in enumerate(lines) if line.mark != " "]
+    kept = {at for at, line in enumerate(lines) if line.text.lstrip().startswith("#")}
+    for at in changed:
+        kept |= {at - 1, at, at + 1, *_loops_around(lines, at)}
+    shown: list[MarkedLine] = []
+    for is_kept, places in groupby(range(len(lines)), kept.__contains__):
+        run = [lines[at] for at in places]
+        if is_kept or len(run) < 3 or not changed:
+            shown += run
+        else:
+            margin = " " * _depth(run[0].text)
+            shown.append(MarkedLine(" ", f"{margin}...  # {len(run)} lines as before"))
+    return shown
+
+
+def _loops_around(lines: Sequence[MarkedLine], at: int) -> Iterator[int]:
+    depth = _depth(lines[at].text)
+    for above in range(at - 1, -1, -1):
+        if lines[above].mark != "-" and _depth(lines[above].text) < depth:
+            depth = _depth(lines[above].text)
+            yield above
+
+
+def _depth(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 class StepTime(NamedTuple):

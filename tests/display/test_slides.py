@@ -1,6 +1,6 @@
 import minifuser as mf
 from compare import noise
-from minifuser.display.schedules import marked_lines, slides_of, step_times
+from minifuser.display.schedules import folded, marked_lines, slides_of, step_times
 from minifuser.display.text import format_schedules
 from minifuser.loops import as_one_step, split
 
@@ -26,6 +26,28 @@ def test_a_removed_line_stays_in_place_and_lines_up_with_what_follows():
         "      b",
         "- end",
     ]
+
+
+def test_a_removed_line_with_nothing_in_its_place_stays_in_its_loop():
+    before = ["for i:", "  a", "  b", "end"]
+    assert marked(before, ["for j:", "  for i:", "    a", "  end"])[3] == "-     b"
+
+
+def test_folding_keeps_the_changes_their_loops_and_the_comments():
+    def loops(last):
+        return ["for i:", "  # One.", *["  a"] * 4, "  for r:", "    e", last]
+
+    assert [str(line) for line in folded(marked_lines(loops("    f"), loops("    g")))] == [
+        "  for i:",
+        "    # One.",
+        "    ...  # 4 lines as before",
+        "    for r:",
+        "      e",
+        "-     f",
+        "+     g",
+    ]
+    unchanged = marked_lines(loops("    f"), loops("    f"))
+    assert folded(unchanged) == unchanged
 
 
 def test_each_slide_holds_its_own_steps_lines_and_the_first_has_no_marks():

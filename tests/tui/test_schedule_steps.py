@@ -231,3 +231,11 @@ def test_the_loops_can_be_stepped_through_while_the_steps_are_built(monkeypatch)
             release.set()
 
     asyncio.run(run())
+
+
+@exploring(Request("attention", schedule="cpu"), step="schedule")
+async def test_long_loops_are_folded_around_their_changes_until_enter_is_pressed(user):
+    await user.click("divide last")
+    assert "lines as before" in user.screen and "Enter unfolds" in user.screen
+    screen = await user.press("enter")
+    assert "lines as before" not in screen and "Enter folds" in screen

@@ -15,6 +15,8 @@ from minifuser_tui.explorer.listings import marked_listing
 from minifuser_tui.explorer.loaded import LoadedSchedule
 from minifuser_tui.explorer.pane import Pane
 
+LOOPS = "loops: + added, - removed"
+
 
 class MarkedPane(Pane):
     """Its lines are linked to nothing, so the arrows scroll them and there is no cursor."""
@@ -65,7 +67,8 @@ class ScheduleViewer(Widget):
         super().__init__()
         self.schedule: LoadedSchedule | None = None  # None while it is closed.
         self.position = 0
-        self.loops = MarkedPane("loops: + added, - removed", "loops", "python")
+        self.is_folded = True
+        self.loops = MarkedPane(LOOPS, "loops", "python")
         self.opencl = MarkedPane("this step's OpenCL", "opencl", "c")
 
     def compose(self) -> ComposeResult:
@@ -81,9 +84,17 @@ class ScheduleViewer(Widget):
             return
         self.position = min(max(position, 0), len(self.schedule.slides) - 1)
         slide, is_lowered = self.schedule.slides[self.position], self.schedule.is_lowered
-        self.loops.show_marked(slide.loops if is_lowered else ())
+        whole, folded = (slide.loops, slide.folded_loops) if is_lowered else ([], [])
+        hint = f" · Enter {'unfolds' if self.is_folded else 'folds'}"
+        self.loops.subject = LOOPS + hint * (folded != whole)
+        self.loops.show_marked(folded if self.is_folded else whole)
         self.opencl.show_marked(slide.opencl if is_lowered else ())
         self.describe()
+
+    def on_pane_opened(self, message: Pane.Opened) -> None:
+        if message.pane is self.loops:
+            self.is_folded = not self.is_folded
+            self.go_to(self.position)
 
     def describe(self) -> None:
         if self.schedule is None:
