@@ -9,7 +9,8 @@ from types import ModuleType
 # From the simplest to the largest, and then those that each show one reason not to fuse.
 _ORDER = (
     *("relu_tanh", "lstm_cell", "gelu", "softmax", "layer_norm", "heat_stencil", "black_scholes"),
-    *("adam_step", "kmeans_step", "two_layer_network", "transformer_block", "gpt2"),
+    *("adam_step", "kmeans_step", "matmul", "two_layer_network", "attention"),
+    *("transformer_block", "gpt2"),
     *("script_gru", "printed_gate", "lstm_gradient", "training_step", "step_function"),
 )
 

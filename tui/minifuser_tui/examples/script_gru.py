@@ -1,4 +1,4 @@
-"""A GRU cell, as TorchScript source: two matrix products, and one kernel for all the rest."""
+"""A GRU cell, as TorchScript source: its matrix products and its gates are one kernel."""
 
 import numpy as np
 

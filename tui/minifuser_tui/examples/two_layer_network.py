@@ -1,4 +1,4 @@
-"""Matrix products are library calls. What follows each of them is one kernel."""
+"""Each matrix product shares a kernel with what follows it, even with a softmax."""
 
 import numpy as np
 

@@ -4,8 +4,8 @@ import numpy as np
 
 
 def unfused_cycle(x, w):
-    a = np.tanh(x)
-    b = a @ w
+    a = np.tanh(x * w)
+    b = np.sort(a)
     return a + b
 
 
