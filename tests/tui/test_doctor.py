@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 
@@ -11,11 +12,13 @@ DOCTOR = "from minifuser_tui.cli import app; app(['doctor'])"
 
 @pytest.mark.kernel
 def test_it_tries_every_device():
-    process = run_python(DOCTOR)
+    process = run_python(DOCTOR, MINIFUSER_VECTOR_WIDTH="8")
     assert process.returncode == 0
     for device in mf.devices():
         assert f"{device.index}: {device.name}" in process.stdout
     assert process.stdout.count("built and ran a kernel") == len(mf.devices())
+    widths = re.findall(r"vectors of \d+ floats, but MINIFUSER_VECTOR_WIDTH is 8", process.stdout)
+    assert len(widths) == sum(device.kind == "cpu" for device in mf.devices())
 
 
 def test_with_no_device_it_says_what_to_install(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from typing import Any
 
@@ -16,11 +17,18 @@ def _described(device: Device) -> dict[str, Any]:
     handle = device._handle
     float64 = "float64" if "cl_khr_fp64" in handle.extensions else "no float64"
     facts = f"{device.kind}, {handle.max_compute_units} compute units, {float64}"
+    if device.kind == "cpu":
+        facts += f", vectors of {_vector_width(handle)}"
     return {
         "index": device.index,
         "platform": f"{device.platform}, {' '.join(handle.platform.version.split()[:4])}",
         "description": f"{device.name} ({facts})",
     }
+
+
+def _vector_width(handle: Any) -> str:
+    own, wanted = handle.native_vector_width_float, os.environ.get("MINIFUSER_VECTOR_WIDTH")
+    return f"{own} floats" + (f", but MINIFUSER_VECTOR_WIDTH is {wanted}" if wanted else "")
 
 
 def _try(device: Device) -> None:
