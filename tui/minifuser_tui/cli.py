@@ -38,6 +38,11 @@ class Schedule(StrEnum):
     plain = "plain"
 
 
+class Products(StrEnum):
+    blas = "blas"
+    kernel = "kernel"
+
+
 def _complete_program(incomplete: str) -> list[str]:
     return [name for name in example_names() if name.startswith(incomplete)]
 
@@ -64,6 +69,12 @@ Seed = Annotated[int, typer.Option(metavar="N", min=0, help="The seed of made-up
 ScheduleOption = Annotated[
     Schedule | None,
     typer.Option("--schedule", help="Not the device's own. plain is untuned."),
+]
+ProductsOption = Annotated[
+    Products | None,
+    typer.Option(
+        "--products", help="Who computes every matrix product.  [default: chosen for each]"
+    ),
 ]
 Skip = Annotated[
     list[str] | None, typer.Option(metavar="PASS", help="Leave out a pass. May be repeated.")
@@ -174,6 +185,7 @@ def run(
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,
+    products: ProductsOption = None,
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
@@ -208,6 +220,7 @@ def explain(
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,
+    products: ProductsOption = None,
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
@@ -230,6 +243,7 @@ def bench(
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,
+    products: ProductsOption = None,
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
@@ -268,6 +282,7 @@ def draw(
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,
+    products: ProductsOption = None,
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
@@ -293,6 +308,7 @@ def report(
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,
+    products: ProductsOption = None,
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,
@@ -348,6 +364,7 @@ def explore(
     device: Device = None,
     seed: Seed = 0,
     schedule: ScheduleOption = None,
+    products: ProductsOption = None,
     skip: Skip = None,
     forbid: Forbid = None,
     replace: Replace = None,

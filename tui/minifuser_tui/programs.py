@@ -63,6 +63,7 @@ class Request:
     replace: Sequence[str] = ()
     wrong_pass: bool = False
     course: str | None = None
+    products: str | None = None
 
     @property
     def skipped(self) -> list[str]:
@@ -79,7 +80,7 @@ class Request:
     def words(self) -> list[str]:
         """The command line again."""
         flags = {"device": self.device, "seed": self.seed, "schedule": self.schedule}
-        flags["course"] = self.course
+        flags |= {"products": self.products, "course": self.course}
         words = [self.program, *self.inputs]
         words += [word for flag, item in flags.items() if item for word in (f"--{flag}", str(item))]
         for flag in ("skip", "forbid", "replace"):
@@ -124,6 +125,7 @@ class Request:
             (*options.skip, *self.skipped),
             (*options.forbid, *(_pair(each, ",", "--forbid A,B") for each in self.forbid)),
             {**options.replace, **passes, **({"simplify": fast_math} if self.wrong_pass else {})},
+            str(self.products) if self.products else options.products,
         )
 
 

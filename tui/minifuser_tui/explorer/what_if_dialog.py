@@ -1,4 +1,4 @@
-"""Change the passes, the schedule, the device or the inputs. The answer is the new request."""
+"""Change the passes, schedule, products, device or inputs. The answer is the new request."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ from minifuser_tui.explorer.dialogs import Dialog
 from minifuser_tui.explorer.loaded import in_thread
 from minifuser_tui.inputs import OWN, check_input, input_text
 from minifuser_tui.programs import Call, Request
+
+PRODUCTS = (("all in BLAS", "blas"), ("all in kernels", "kernel"))
 
 
 class Tick(Checkbox):
@@ -73,6 +75,7 @@ class WhatIfDialog(Dialog[Request]):
         )
         together = Tick("change equal inputs together", True, id="together", compact=True)
         schedules = [("as the program or the device has it", ""), *((s, s) for s in SCHEDULES)]
+        products = [("as the program or the compiler chooses", ""), *PRODUCTS]
         with VerticalScroll(can_focus=False):
             for number, name in enumerate(self.names):
                 yield _field(name or "input", _text_input(self.original[number], f"input-{number}"))
@@ -81,6 +84,7 @@ class WhatIfDialog(Dialog[Request]):
             yield _field("passes", Grid(*passes, id="passes"))
             yield _field("forbid", _text_input(" ".join(request.forbid), "forbid", "a,b c,d"))
             yield _field("schedule", _choice(schedules, request.schedule or "", "schedule"))
+            yield _field("products", _choice(products, request.products or "", "products"))
             yield _field("device", _choice(self._devices([]), request.device or "", "device"))
         hint = "An input is like f32[64,128].T, data.npy or 0.5. Blank removes it."
         yield Static(hint, classes="note", markup=False)
@@ -146,6 +150,7 @@ class WhatIfDialog(Dialog[Request]):
                 ),
                 forbid=tuple(self.query_one("#forbid", Input).value.split()),
                 schedule=str(self.query_one("#schedule", Select).value) or None,
+                products=str(self.query_one("#products", Select).value) or None,
                 device=str(self.query_one("#device", Select).value) or None,
             )
         )
