@@ -44,7 +44,7 @@ def buffer_name(buffer: Buffer) -> str:
 
 
 def step_labels(memory: WorkingMemory) -> list[str]:
-    """K for a kernel, @ for a matrix product, and L for another library call."""
+    """K for a kernel, @ for a product in BLAS, and L for another library call."""
     return [{FUSION_GROUP: "K", "matmul": "@"}.get(node.kind, "L") for node in memory.steps]
 
 
@@ -66,4 +66,4 @@ def format_memory(compilation: Compilation) -> str:
         lines.append(f"  {buffer_name(buffer)[:23]:<24}{sizes}{steps:>8}  {life}")
     if len(memory.buffers) > MOST_BUFFERS:
         lines.append(f"  ... and {len(memory.buffers) - MOST_BUFFERS:,} more")
-    return "\n".join([*lines, "  K is a kernel, @ a matrix product, and L another library call."])
+    return "\n".join([*lines, "  K is a kernel, @ a product in BLAS, and L another library call."])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from minifuser.compile import Compilation
 from minifuser.display.changes import Changes, changes_between
+from minifuser.display.products import in_blas, kernel_count, not_fused
 from minifuser.ir import Node
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.table import is_literal
@@ -46,11 +47,14 @@ class Stage:
         return self.step.decisions[self.decided - 1] if self.decided else None
 
     @property
-    def refusals(self) -> list[Decision]:
-        """Those of the fuser, so far."""
+    def taken(self) -> tuple[Decision, ...]:
+        """The fuser's decisions so far."""
         is_fused = self.name == KERNELS or self.decided is not None
-        taken = self.step.decisions[: self.decided] if is_fused else ()
-        return [decision for decision in taken if decision.is_refusal]
+        return self.step.decisions[: self.decided] if is_fused else ()
+
+    @property
+    def refusals(self) -> list[Decision]:
+        return not_fused(self.taken)
 
     def blocks(self) -> list[Block]:
         """The step's graph in order, with its groups as far as they have grown."""
@@ -84,14 +88,15 @@ def stages_of(compilation: Compilation) -> list[Stage]:
         stages.append(Stage(step.name, step, step.purpose, changes, *counts))
 
     places, start = _merge_order(last.decisions), earlier[-1]
-    merged = [decision.verdict is Verdict.MERGED for decision in last.decisions]
-    saved = (each.bytes * is_merge for each, is_merge in zip(last.decisions, merged, strict=True))
-    progress = zip(accumulate(merged, initial=0), accumulate(saved, initial=0), strict=True)
-    for decided, (merges, bytes_saved) in enumerate(progress):
-        counts = start.node_count, start.kernel_count - merges, start.bytes_moved - bytes_saved
+    saved = (each.bytes * (each.verdict is Verdict.MERGED) for each in last.decisions)
+    # A merge leaves one kernel fewer, and so does a product that goes to BLAS.
+    gone = (each.verdict is Verdict.MERGED or bool(in_blas([each])) for each in last.decisions)
+    progress = zip(accumulate(gone, initial=0), accumulate(saved, initial=0), strict=True)
+    for decided, (fewer, bytes_saved) in enumerate(progress):
+        counts = start.node_count, start.kernel_count - fewer, start.bytes_moved - bytes_saved
         stages.append(Stage(last.name, last, last.purpose, nothing, *counts, decided, places))
 
-    counts = last.node_count, last.kernel_count, last.bytes_moved
+    counts = last.node_count, kernel_count(last), last.bytes_moved
     purpose = "Write each group as OpenCL. NumPy runs whatever is outside a box."
     return [*stages, Stage(KERNELS, last, purpose, nothing, *counts, None, places)]
 

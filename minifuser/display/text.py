@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from minifuser.codegen.kernel import Kernel
 from minifuser.compile import Compilation
 from minifuser.display.memory import format_memory
+from minifuser.display.products import in_blas, is_placement, kernel_count, not_fused, placements
 from minifuser.display.schedules import MARKS_NOTE, Slide, slides_of
 from minifuser.errors import MinifuserError
 from minifuser.ir import Node, Origin, Value
@@ -24,7 +25,7 @@ MOST_LISTED = 24  # A report on a large program should still fit a few screens.
 def format_report(compilation: Compilation) -> str:
     if compilation.fallback:
         return f"{compilation.name} runs as plain NumPy.\n{compilation.fallback}"
-    parts = (_replacements, _steps, _for_backward, _kernels, _library_calls, _refusals)
+    parts = (_replacements, _steps, _for_backward, _kernels, _library_calls, _products, _refusals)
     sections = [headline(compilation), *("\n".join(part(compilation)) for part in parts)]
     if compilation.path and not compilation.path.is_fused:
         return f"{compilation.name} runs in the interpreter, as its {compilation.path}"
@@ -48,9 +49,10 @@ def headline(compilation: Compilation) -> str:
 def totals(step: Step) -> str:
     """Until the fuser has run, each op counts as a kernel."""
     calls = sum(role_of(node) is Role.LIBRARY for node in step.graph.nodes)
+    calls += len(in_blas(step.decisions))
     library = f"{counted(calls, 'library call')}, " if calls else ""
     return (
-        f"{counted(step.kernel_count, 'kernel')}, {library}{format_bytes(step.bytes_moved)} moved"
+        f"{counted(kernel_count(step), 'kernel')}, {library}{format_bytes(step.bytes_moved)} moved"
     )
 
 
@@ -95,9 +97,9 @@ def counted(number: int, noun: str) -> str:
 def _steps(compilation: Compilation) -> Iterator[str]:
     yield f"{'Steps':<24}{'nodes':>6}{'kernels':>9}{'bytes moved':>13}  changes"
     for step in compilation.steps:
-        changes = sum(not decision.is_refusal for decision in step.decisions)
+        changes = sum(not (each.is_refusal or is_placement(each)) for each in step.decisions)
         moved = format_bytes(step.bytes_moved)
-        row = f"  {step.name:<22}{step.node_count:>6}{step.kernel_count:>9}{moved:>13}"
+        row = f"  {step.name:<22}{step.node_count:>6}{kernel_count(step):>9}{moved:>13}"
         yield f"{row}{changes:>9}" if changes else row
 
 
@@ -148,18 +150,29 @@ def _library_calls(compilation: Compilation) -> Iterator[str]:
     yield from _and_more(len(compilation.library_calls), "library_calls")
 
 
+def _products(compilation: Compilation) -> Iterator[str]:
+    if found := placements(compilation.decisions):
+        yield "Products"
+    for each in found[:MOST_LISTED]:
+        yield _indented(each._replace(names=each.names[:MOST_LISTED]).heading, 2)
+        yield _indented(each.why, 4)
+        yield from _and_more(len(each.names), "decisions")
+    yield from _and_more(len(found), "decisions")
+
+
 def _refusals(compilation: Compilation) -> Iterator[str]:
-    refusals = [decision for decision in compilation.decisions if decision.is_refusal]
-    refusals.sort(key=lambda decision: decision.reason == "library_call")  # The obvious go last.
+    refusals = not_fused(compilation.decisions)
     yield "Not fused" if refusals else "Nothing is left unfused."
     for decision in refusals[:MOST_LISTED]:
         names = " and ".join(f"%{name}" for name in decision.nodes)
         yield f"  {names}: {decision.reason} ({decision.verdict}, {format_bytes(decision.bytes)})"
-        yield textwrap.fill(
-            decision.sentence, WIDTH, initial_indent="    ", subsequent_indent="    "
-        )
+        yield _indented(decision.sentence, 4)
         yield from map(_quoted, origins_of(compilation, decision))
     yield from _and_more(len(refusals), "decisions")
+
+
+def _indented(text: str, depth: int) -> str:
+    return textwrap.fill(text, WIDTH, initial_indent=" " * depth, subsequent_indent=" " * depth)
 
 
 def _labelled(label: str, items: list[str]) -> str:

@@ -44,6 +44,10 @@ def mismatched(x, y):
 def fails_next_door(x):
     return twice(None)
 
+@mf.jit(options=mf.Options(products="blas"))
+def in_blas(x):
+    return x @ x + 1
+
 def wrong_pass(graph):
     return mf.parse(str(graph).replace("= add(", "= sub("))
 """
@@ -153,10 +157,28 @@ def test_flags_give_options_and_a_jitted_function_keeps_its_own():
     assert "__local" in command("explain softmax --kernels --schedule gpu").stdout
 
 
+def test_explain_says_once_who_computes_each_product_and_why():
+    text = command("explain two_layer_network").stdout
+    assert "Products\n  %matmul, %matmul.1: each in a kernel\n    Other work fuses" in text
+    assert "product_loops (unsupported, " in text
+    text = command("explain matmul --products blas").stdout
+    assert "Products\n  %matmul: in BLAS\n    The options keep" in text
+    assert re.findall(r"  (.*): blas \(", text) == ["%matmul and %add"]
+    assert re.search(r"fuse +\d+ +1 ", text)
+
+
+def test_the_products_flag_overrides_a_jitted_functions_own_choice():
+    def calls(flags):
+        return len(json.loads(command(f"explain {flags} --json").stdout)["library_calls"])
+
+    assert calls("model.py:in_blas f32[4,4]") == 1
+    assert calls("model.py:in_blas f32[4,4] --products kernel") == 0
+
+
 def test_json_has_the_steps_and_the_decisions():
     data = json.loads(command("explain unfused_cycle --json").stdout)
     assert (data["steps"][0]["name"], len(data["library_calls"])) == ("trace", 1)
-    assert {"illegal"} == {each["verdict"] for each in data["decisions"]}
+    assert {"merged", "illegal", "unsupported"} == {each["verdict"] for each in data["decisions"]}
     assert json.loads(command("explain gelu --step fuse --json").stdout)["kernels"] == 1
 
 

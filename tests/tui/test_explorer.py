@@ -186,9 +186,9 @@ async def test_a_chosen_node_shows_its_type_and_values_and_stays_chosen(user):
 async def test_why_not_gives_the_reason_the_cost_and_the_lines(user):
     screen = await user.press("w")
     assert "Not fused, %a and %add: cycle (illegal), costing 128 B." in screen
-    assert "unfused_cycle.py:7: a = np.tanh(x)" in screen
+    assert "unfused_cycle.py:7: a = np.tanh(x * w)" in screen
     assert "! cycle, library_call %add = add" in screen
-    assert "%a and %b: library_call (illegal)" in await user.press("w")
+    assert "%a and %b: library_call (unsupported)" in await user.press("w")
 
 
 @exploring(CELL)
@@ -241,6 +241,19 @@ async def test_what_if_a_pass_the_schedule_or_the_device_were_otherwise(user):
     await user.press("o", "up", "enter", "down", "enter", "ctrl+s")
     await user.press("s")
     assert "--device 0 --schedule gpu --skip fuse" in user.app.screen.command
+
+
+@exploring(Request("matmul", ["f32[4,4]", "f32[4,4]", "f32[4]"]), step="fuse")
+async def test_a_product_says_who_computes_it_and_what_if_blas_did(user):
+    screen = await user.press(*["right"] * 3)
+    assert "%matmul: in a kernel. Other work fuses" in screen and "Merged" not in screen
+    assert "First choose a node" in await user.press("f")
+    await user.press("]", "o", "up", "up", "enter", "down", "enter", "ctrl+s")
+    assert "· 1 kernel ·" in user.screen and "f32[4,4]  (BLAS)" in user.screen
+    assert "%matmul: in BLAS. The options keep" in user.screen
+    assert "%matmul and %add: blas (unprofitable)" in await user.press("w")
+    await user.press("s")
+    assert "--products blas" in user.app.screen.command
 
 
 @exploring(CELL, step="kernels")

@@ -8,6 +8,7 @@ import pytest
 
 import minifuser as mf
 from compare import noise
+from minifuser.display.products import not_fused
 from minifuser.ops import GraphBuilder
 from minifuser.passes.decisions import format_bytes
 from minifuser_tui.examples import example_names
@@ -50,7 +51,22 @@ def test_every_example_draws_with_its_totals_and_every_reason(name):
     numbers = {int(found[1]) for text in shown if (found := re.match(r"Kernel (\d+)", text))}
     assert numbers == set(range(len(compilation.kernels)))
     assert sum("moved" in text for text in shown) == 2
-    assert {each.reason for each in compilation.decisions if each.is_refusal} <= set(shown)
+    for each in not_fused(compilation.decisions):  # The legend lists the reasons by verdict.
+        if each.reason == "cycle" and "both read" in each.sentence:
+            continue  # The path between the two is in the picture already.
+        assert f"{each.verdict}:" in shown
+        assert sum(each.reason in text.split(": ") for text in shown) >= 2
+
+
+def test_a_product_in_blas_is_drawn_and_counted_as_a_library_call():
+    def picture(products):
+        return draw(Request("matmul", products=products).load().compilation())
+
+    ours, theirs = texts(picture("kernel")), texts(picture("blas"))
+    assert "product" in ours and not {"in BLAS", "library call"} & set(ours)
+    assert {"in BLAS", "library call", "blas", "unprofitable:"} <= set(theirs)
+    assert any(text.startswith("1 kernel, 1 library call, ") for text in theirs)
+    assert "A kernel computes %matmul." in picture("kernel").source
 
 
 @pytest.mark.parametrize(
@@ -117,7 +133,7 @@ def test_any_step_and_any_graph_can_be_drawn():
 
 def test_a_large_program_is_collapsed_unless_asked_not_to_be():
     block = explained("transformer_block")
-    assert "Kernel 1: 1 op" in texts(draw(block))
+    assert "Kernel 0: 11 ops" in texts(draw(block))
     assert "After fusion" in texts(draw(block, collapse=False))
     assert "Kernel 0: 9 ops" in texts(draw(explained("lstm_cell"), collapse=True))
 

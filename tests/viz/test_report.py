@@ -2,6 +2,7 @@ import html
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 import minifuser as mf
@@ -42,6 +43,7 @@ def test_it_has_every_part_and_refers_to_nothing_outside(report):
         f"second = np.log(first)  # {NASTY}",
         "- %first : f32[4,5] = mul(%exp, %const)",
         "illegal: cycle",
+        "unsupported: library_call",
         "void fused(",
         "Every step and kernel agrees with NumPy.",
         "kernel 1exact",
@@ -50,6 +52,17 @@ def test_it_has_every_part_and_refers_to_nothing_outside(report):
         assert expected in text
     assert markup.count("<script>") == 1
     assert set(re.findall(r'(?:src|href)="([^"]*)"', markup)) == {"data:,", "#checks"}
+
+
+@pytest.mark.kernel
+def test_it_says_who_computes_each_product():
+    def function(x):
+        return np.tanh(x @ x), np.sort(x) @ np.sort(x.T)
+
+    cpu = mf.jit(function, options=mf.Options("cpu"))
+    text = re.sub(r"<[^>]*>", "", make_report(Verification(cpu, noise(4, 4))).html)
+    assert "%matmul: in a kernel. Other work" in text and "%matmul.1: in BLAS. Nothing" in text
+    assert "rewritten: product" not in text
 
 
 def own_schedule(nest):

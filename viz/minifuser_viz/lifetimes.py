@@ -12,7 +12,7 @@ from minifuser_viz.style import FONT, Theme, escaped, font, heading, shortened
 
 MOST_CELLS = 40_000  # Graphviz takes some seconds over a table of this many.
 _KEY = (
-    "K is a kernel, @ a matrix product, and L another library call.\n"
+    "K is a kernel, @ a product in BLAS, and L another library call.\n"
     "Buffers at the same place in memory have the same colour."
 )
 

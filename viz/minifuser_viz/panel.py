@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from graphviz import Digraph
 
 from minifuser.display.text import counted
 from minifuser.ir.symbol import CONSTANT
-from minifuser.passes.decisions import Decision
+from minifuser.passes.decisions import Decision, Verdict
 from minifuser_viz.scene import Arrow, Box, Scene
 from minifuser_viz.style import (
     LOOKS,
@@ -137,7 +137,7 @@ def _described(box: Box) -> str:
         return box.title
     origin = box.node.origin
     place = f"    {origin}: {origin.text}".rstrip(": ") if origin else ""
-    return shortened(repr(box.node), 200) + shortened(place, 200)
+    return shortened(repr(box.node), 200) + shortened(place, 200) + f"    {box.note}".rstrip()
 
 
 def _arrow_attributes(arrow: Arrow, theme: Theme) -> dict[str, str]:
@@ -155,7 +155,7 @@ def _arrow_attributes(arrow: Arrow, theme: Theme) -> dict[str, str]:
 
 def _refusal_attributes(type: str, refusals: Sequence[Decision], theme: Theme) -> dict[str, str]:
     reasons = ": ".join(dict.fromkeys(each.reason for each in refusals))
-    sentences = tooltip(" ".join(each.sentence for each in refusals))
+    sentences = tooltip(" ".join(map(str, refusals)))
     lines = font(f"  {escaped(type)} ", 8, theme.faint), font(f"  {bold(reasons)} ", 9, theme.alarm)
     return {
         "label": label(*lines),
@@ -191,6 +191,7 @@ def write_legend(dot: Digraph, panels: Sequence[Panel], theme: Theme) -> None:
         for text, is_shown in lines.items()
         if is_shown
     ]
+    key += [f'{line}<br align="left"/>' for line in _verdict_lines(panels, theme)]
 
     legend = Digraph("cluster_legend")
     legend.attr(label="", color=theme.tint(theme.faint, 0.4), style="rounded", tooltip="Legend")
@@ -200,3 +201,13 @@ def write_legend(dot: Digraph, panels: Sequence[Panel], theme: Theme) -> None:
     for number in range(len(samples)):
         legend.edge(f"legend_{number}", f"legend_{number + 1}", style="invis")
     dot.subgraph(legend)
+
+
+def _verdict_lines(panels: Sequence[Panel], theme: Theme) -> Iterator[str]:
+    """Under each verdict, those of its reasons that are on an edge."""
+    refusals = [each for p in panels for arrow in p.scene.arrows for each in arrow.refusals]
+    refusals += [decision for panel in panels for *_, decision in panel.scene.apart]
+    for verdict in Verdict:
+        if reasons := sorted({each.reason for each in refusals if each.verdict is verdict}):
+            yield font(f"{verdict}:", 9, theme.ink)
+            yield from (font(f"    {reason}", 9, theme.alarm) for reason in reasons)

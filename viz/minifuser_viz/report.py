@@ -32,6 +32,7 @@ from minifuser.display.checks import (
     verdict,
 )
 from minifuser.display.links import Link, kernel_links, link_of
+from minifuser.display.products import is_placement, not_fused, placements
 from minifuser.display.schedules import MARKS_NOTE, slides_of
 from minifuser.display.sources import Excerpt, source_excerpts
 from minifuser.display.text import headline, totals
@@ -113,6 +114,8 @@ def _html(
         verdict=verdict,
         passed=passed,
         overview=overview,
+        products=placements(compilation.decisions),
+        refusals=not_fused(compilation.decisions),
         excerpts=[
             _excerpt(each, traced_lines, classes) for each in source_excerpts(steps[0].graph)
         ],
@@ -163,6 +166,8 @@ def _step(
         "step": step,
         "totals": totals(step),
         "changes": changes,
+        "decisions": [each for each in step.decisions if not is_placement(each)],
+        "products": placements(step.decisions),
         "is_idle": is_idle,
         "picture": None if is_idle else _picture(compilation, classes, step.name, step.name),
         "text": format_graph(step.graph, brief=True),

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from minifuser.display.labels import arguments_of, settings_of
+from minifuser.display.products import in_blas, is_placement
 from minifuser.display.text import counted
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.printer import format_number
@@ -26,6 +27,7 @@ class Box:
     name: str  # That of the value which it makes or shows.
     node: Node | None = None
     kernel: int | None = None  # The group that it is in, or is.
+    note: str = ""  # For a product: who computes it, and why.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,19 +60,22 @@ class Scene:
 
 def scene_of(graph: Graph, decisions: Sequence[Decision] = (), collapse: bool = False) -> Scene:
     """With `collapse`, a fusion group is one box, and its scalars and the views are left out."""
-    return _Builder(graph, [each for each in decisions if each.is_refusal], collapse).build()
+    return _Builder(graph, decisions, collapse).build()
 
 
 class _Builder:
-    def __init__(self, graph: Graph, refusals: list[Decision], collapse: bool) -> None:
-        self.graph, self.refusals, self.collapse = graph, refusals, collapse
+    def __init__(self, graph: Graph, decisions: Sequence[Decision], collapse: bool) -> None:
+        self.graph, self.collapse = graph, collapse
+        self.refusals = [each for each in decisions if each.is_refusal and not is_placement(each)]
+        self.notes = {each.nodes[0]: each.sentence for each in filter(is_placement, decisions)}
+        self.in_blas = in_blas(decisions)
         self.scene = Scene()
         self.box_of: dict[Value, Box] = {}
         self.by_name: dict[str, Box] = {}
         self.shown: set[Decision] = set()
         self.used_literals: set[Box] = set()
         self.about: dict[str, list[Decision]] = {}
-        for decision in refusals:
+        for decision in self.refusals:
             self.about.setdefault(decision.nodes[0], []).append(decision)
 
     def build(self) -> Scene:
@@ -108,13 +113,19 @@ class _Builder:
         # Parsed text has other objects inside a group than outside it.
         outer = dict(zip(group.subgraph.inputs, group.inputs, strict=True))
         for node in nodes:
-            box = self.add(_box(node, number), node.outputs)
+            box = self.add(self.box(node, number), node.outputs)
             self.connect([outer.get(value, value) for value in node.inputs], box, members)
         for inside, outside in zip(group.subgraph.outputs, group.outputs, strict=True):
             self.box_of[outside] = self.box_of[outer.get(inside, inside)]
 
     def single(self, node: Node) -> None:
-        self.connect(node.inputs, self.add(_box(node), node.outputs), {node.name})
+        self.connect(node.inputs, self.add(self.box(node), node.outputs), {node.name})
+
+    def box(self, node: Node, kernel: int | None = None) -> Box:
+        box = replace(_box(node, kernel), note=self.notes.get(node.name, ""))
+        if node.name in self.in_blas:
+            return replace(box, role=Role.LIBRARY.value, detail=f"{box.detail} in BLAS".lstrip())
+        return box
 
     def add(self, box: Box, values: Iterable[Value]) -> Box:
         self.scene.boxes.append(box)
@@ -181,8 +192,8 @@ def _box(node: Node, kernel: int | None = None) -> Box:
     if node.kind is CONSTANT:
         constant = np.asarray(node.attributes["value"])
         title, detail = format_number(constant[()]) if not constant.ndim else "constant", ""
-    elif node.kind in ("slice", "transpose", "window"):
-        detail = f"{detail} {settings_of(node)}".lstrip()
+    elif node.kind in ("slice", "transpose", "window", "matmul"):
+        detail = f"{detail} {settings_of(node)}".strip()
     elif (arguments := arguments_of(node, "·" * len(node.inputs))).strip("·, "):
         detail = f"{detail} ({arguments})".lstrip()
     else:

@@ -32,6 +32,7 @@ LOOKS = {
     "view": Look("cds", YELLOW, margin="0.16,0.14"),
     "elementwise": Look("box", SKY, "filled,rounded"),
     "reduction": Look("invtrapezium", GREEN, margin="0.01"),
+    "product": Look("hexagon", BLUE, margin="0.02"),
     "concatenation": Look("tab", PURPLE),
     "library call": Look("box3d", ORANGE),
     "fusion group": Look("component", BLUE),

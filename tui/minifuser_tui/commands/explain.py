@@ -65,5 +65,5 @@ def _print_step(step: Step) -> None:
 def _print_report(compilation: Compilation) -> None:
     text = coloured_ir(str(compilation))
     text.highlight_regex(r"(?m)^\S.*", "bold")
-    text.highlight_regex(r"\w+ \((?:illegal|unprofitable), [^)]*\)", "yellow")
+    text.highlight_regex(r"\w+ \((?:illegal|unsupported|unprofitable), [^)]*\)", "yellow")
     console().print(text)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.style import Style
 from rich.text import Text
 
 from minifuser.checks.verification import Check
 from minifuser.display.checks import first_mismatch, nan_warning, outcome
+from minifuser.display.products import is_placement, placements
 from minifuser.display.schedules import SCHEDULE
 from minifuser.display.stages import KERNELS, Stage
 from minifuser.display.text import causes_of, counted, origins_of
@@ -133,6 +134,9 @@ def _way_to_schedule(loaded: Loaded, row: Row | None) -> Text:
 def _decision(loaded: Loaded, decision: Decision) -> Iterator[Text]:
     names = " and ".join(f"%{name}" for name in decision.nodes)
     size = format_bytes(decision.bytes)
+    if is_placement(decision):
+        yield from _products([decision])
+        return
     if not decision.is_refusal:
         yield Text.assemble((f"Merged, saving {size}: ", "bold"), coloured_ir(decision.sentence))
         return
@@ -145,6 +149,11 @@ def _decision(loaded: Loaded, decision: Decision) -> Iterator[Text]:
         yield Text.assemble((f"{cause.reason} ({cause.verdict}): ", "bold"), cause.sentence)
 
 
+def _products(decisions: Iterable[Decision]) -> Iterator[Text]:
+    for each in placements(decisions):
+        yield Text.assemble((f"{each.heading}. ", "bold"), each.why)
+
+
 def _value(loaded: Loaded, stage: Stage, row: Row) -> Iterator[Text]:
     assert row.value is not None
     type, origin = row.value.type, row.node.origin if row.node else None
@@ -152,6 +161,7 @@ def _value(loaded: Loaded, stage: Stage, row: Row) -> Iterator[Text]:
     strides = f", strides {list(type.strides)}" if type.rank else ""
     source = f"the gradient of {origin}" if origin and is_backward else origin
     yield coloured_ir(f"{row.value} : {type.brief()}{strides}, from {source or 'the caller'}")
+    yield from _products(d for d in stage.taken if d.nodes == (row.key,) and d != stage.decision)
     yield Text(f"values: {loaded.samples.get(stage.step, {}).get(row.key, '…')}")
     if row.node and len(row.node.attributes):
         yield coloured_ir(repr(row.node))
@@ -187,6 +197,7 @@ def _changes(stage: Stage) -> list[Text]:
         lines.append(Text(f"… and {len(listed) - MOST_LISTED:,} more", "dim"))
     decisions = stage.step.decisions[:MOST_LISTED] if stage.name != KERNELS else ()
     lines += [coloured_ir(decision.sentence) for decision in decisions]
+    lines += _products(stage.taken)
     if count := len(stage.refusals):
         lines.append(Text(f"! marks what was not fused: {count} in all. Press w to ask why."))
     onwards = "← to go back" if stage.name == KERNELS else "→ for the next step"

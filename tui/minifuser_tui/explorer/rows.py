@@ -10,6 +10,7 @@ import numpy as np
 
 from minifuser.display.labels import arguments_of, settings_of
 from minifuser.display.links import Link, link_of
+from minifuser.display.products import in_blas
 from minifuser.display.stages import Block, Stage
 from minifuser.display.text import counted
 from minifuser.ir import Graph, Node, Value
@@ -59,6 +60,7 @@ class _RowMaker:
         self.marks |= {node.name: "~" for _, node in stage.changes.rewritten}
         self.marks |= dict.fromkeys(stage.decision.nodes if stage.decision else (), "*")
         self.known = _described.setdefault(self.graph, {})
+        self.in_blas = in_blas(stage.taken)
         self.refused: dict[str, list[Decision]] = {}
         for decision in stage.refusals:
             self.refused.setdefault(decision.nodes[-1], []).append(decision)
@@ -112,6 +114,7 @@ class _RowMaker:
         if node not in self.known:
             self.known[node] = self.described(node)
         text, link, wiring = self.known[node]
+        text += "  (BLAS)" * (node.name in self.in_blas)
         mark, refusals = self.marks.get(node.name, " "), tuple(self.refused.get(node.name, ()))
         part = "side" if block else ""
         return Row(

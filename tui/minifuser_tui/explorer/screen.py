@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 
 from minifuser.checks.verification import Check
 from minifuser.display.stages import KERNELS
+from minifuser.passes.decisions import Verdict
 from minifuser_tui.explorer.checks_dialog import ChecksDialog
 from minifuser_tui.explorer.details import chosen_kernel
 from minifuser_tui.explorer.dialogs import TimingDialog
@@ -33,7 +34,7 @@ KEYS = [
     _key("d", "divergence", "divergence", "Go to the first step or kernel that differs from NumPy"),
     _key("b", "wrong_pass", "wrong pass", "Switch a deliberately wrong pass on or off"),
     _key("t", "time", "time", "Time the program, or each step of a schedule", show=True),
-    _key("o", "what_if", "what if", "Change the passes, schedule, device or inputs", show=True),
+    _key("o", "what_if", "what if", "Change passes, schedule, products, device, inputs", show=True),
     _key("f", "forbid", "forbid", "Forbid this merge, or this node's fusion with its operand"),
     _key("s", "save", "save", "Save something, or see the command for this view", show=True),
     _key("i", "as_text", "IR text", "Switch between the drawn graph and the IR's text"),
@@ -108,8 +109,7 @@ class ExplorerScreen(ScheduleScreen):
 
     def action_why_not(self) -> None:
         stages = self._loaded.stages
-        refusals = sorted(stages[-1].refusals, key=lambda each: each.reason == "library_call")
-        keys = list(dict.fromkeys(decision.nodes[-1] for decision in refusals))  # The obvious last.
+        keys = list(dict.fromkeys(decision.nodes[-1] for decision in stages[-1].refusals))
         if not keys:
             self.notify("Nothing is left unfused. Press f on a node to forbid a fusion.")
             return
@@ -186,7 +186,7 @@ class ExplorerScreen(ScheduleScreen):
 
     def action_forbid(self) -> None:
         decision, row = self.viewer.stage.decision, self.viewer.row
-        pair: tuple[str, ...] = decision.nodes if decision and not decision.is_refusal else ()
+        pair = decision.nodes if decision and decision.verdict is Verdict.MERGED else ()
         forbidden = [
             each.nodes for each in (row.refusals if row else ()) if each.reason == "forbidden"
         ]

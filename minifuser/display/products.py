@@ -1,0 +1,53 @@
+"""Who computes each product, BLAS or a kernel, and why. The fuser has one decision for each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from minifuser.ir.symbol import FUSION_GROUP
+from minifuser.passes.decisions import Decision
+from minifuser.passes.steps import Step
+
+
+class Placement(NamedTuple):
+    names: tuple[str, ...]
+    engine: str  # "BLAS" or "a kernel".
+    why: str
+
+    @property
+    def heading(self) -> str:
+        names = ", ".join(f"%{name}" for name in self.names)
+        return f"{names}: {'each ' * (len(self.names) > 1)}in {self.engine}"
+
+
+def is_placement(decision: Decision) -> bool:
+    """A `blas` refusal with two nodes is about an edge to or from the product."""
+    return decision.reason in ("product", "blas") and len(decision.nodes) == 1
+
+
+def placements(decisions: Iterable[Decision]) -> list[Placement]:
+    """Products that are in the same place for the same reason go together."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for decision in filter(is_placement, decisions):
+        why = decision.sentence.partition(". ")[2]  # After "BLAS computes %y. "
+        engine = "BLAS" if decision.is_refusal else "a kernel"
+        alike.setdefault((engine, why), []).extend(decision.nodes)
+    return [Placement((*names,), *key) for key, names in alike.items()]
+
+
+def in_blas(decisions: Iterable[Decision]) -> set[str]:
+    return {each.nodes[0] for each in decisions if is_placement(each) and each.is_refusal}
+
+
+def kernel_count(step: Step) -> int:
+    """Once the fuser has left a product to BLAS, that is no kernel."""
+    if not in_blas(step.decisions):
+        return step.kernel_count
+    return sum(node.kind is FUSION_GROUP for node in step.graph.nodes)
+
+
+def not_fused(decisions: Iterable[Decision]) -> list[Decision]:
+    """The refusals, less the placements. The obvious ones, at the edges of a call, go last."""
+    refusals = (each for each in decisions if each.is_refusal and not is_placement(each))
+    return sorted(refusals, key=lambda each: each.reason in ("library_call", "blas"))
