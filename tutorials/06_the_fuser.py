@@ -35,24 +35,25 @@ compilation = decisions(lstm_cell, *gates)
 
 # %% [markdown]
 # Before each merge it asks two separate questions. Is it *legal*: can one kernel give the right
-# answer? And is it *profitable*: would that be faster?
+# answer? And is it *profitable*: would that be faster? A legal merge may also be *unsupported*: one
+# kernel could be right, but this compiler cannot write it.
 #
 # ## Legality: cycles
 #
-# A matrix product has no kernel here. NumPy runs it between kernels, as a *library call*. Below,
-# the addition reads `a` directly, so the two look like a good pair. But it also needs `a @ w`.
+# This compiler has no kernel that sorts. NumPy does it between kernels, as a *library call*. Below,
+# the addition reads `a` directly, so the two look like a good pair. But it also needs `np.sort(a)`.
 
 
 # %%
-def residual(x, w):
+def residual(x):
     a = np.tanh(x)
-    return a + a @ w
+    return a + np.sort(a)
 
 
-show(draw(decisions(residual, *gates[:2])), "06_cycle")
+show(draw(decisions(residual, gates[0])), "06_cycle")
 
 # %% [markdown]
-# One kernel for both would have to run before the product and after it. In general, two groups may
+# One kernel for both would have to run before the sort and after it. In general, two groups may
 # not merge if a path leads from one to the other through a third.
 #
 # That third may be an ordinary group, which merges with one of them later. Then the objection is
@@ -89,6 +90,17 @@ for options in (mf.Options(), greedy):
 # A mistake about profit costs time. A mistake about legality gives a wrong answer, or none. That is
 # why the two are kept apart.
 #
+# ## Profit: BLAS or a kernel
+#
+# NumPy's `@` calls BLAS, a library that multiplies about as fast as our kernels do. So a product by
+# itself may as well stay there. But BLAS has to store its result, where a kernel can go on with it
+# in a register. That work after the product is its *epilogue*.
+
+# %%
+for function in (lambda x, w: x @ w, lambda x, w: np.tanh(x @ w + 1)):
+    compilation = decisions(function, *gates[:2])
+
+# %% [markdown]
 # ## Explore
 #
 #     minifuser explore unfused_cycle --step fuse

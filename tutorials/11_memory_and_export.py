@@ -3,8 +3,8 @@
 #
 # **Fusion removes most intermediate arrays. Where should the rest live?**
 #
-# Between kernels and matrix products, values have to be in memory. Here is an LSTM over several
-# steps.
+# From one kernel to the next, values have to be in memory. Here is an LSTM over several steps. Each
+# step's product needs all of the `h` before it, so each step is a kernel of its own.
 
 # %%
 import tempfile
@@ -33,7 +33,7 @@ h, c = np.zeros((2, 64, 128), np.float32)
 inputs = random.standard_normal((4, 64, 128), np.float32)
 module = mf.StaticModule(lstm, [h, c, inputs])
 compilation = mf.explain(module, h, c, inputs)
-print(len(compilation.kernels), "kernels and", len(compilation.library_calls), "matrix products")
+print(len(compilation.kernels), "kernels")
 
 # %% [markdown]
 # ## Liveness

@@ -94,6 +94,40 @@ print("It is right:", np.array_equal(mine(*matrices), add(*matrices)))
 print(f"{median_seconds(add, *matrices) / median_seconds(mine, *matrices):.1f}x as fast as NumPy")
 
 # %% [markdown]
+# ## Products
+#
+# So far memory was the limit. A matrix product uses each element hundreds of times, so its schedule
+# is about using a number again while it is near. A *register tile* keeps a block of sums in
+# registers, so that one load serves several multiplications. A *panel* is a copy of some columns
+# that stays in the cache. BLAS does the same.
+
+
+# %%
+def show_steps(function, *args):
+    (kernel,) = mf.explain(scheduled(function, "cpu"), *args).kernels
+    for step in kernel.steps:
+        print(f"{step.name}: {step.sentence}")
+
+
+show_steps(lambda x, w: np.maximum(x @ w, 0), *random.standard_normal((2, 384, 384), np.float32))
+
+# %% [markdown]
+# Attention is two products with a softmax between. NumPy stores a score for every pair of tokens.
+# One kernel need not, but softmax needs a row's maximum before its first `exp`. The *online* form
+# takes the row in blocks, and uses the maximum so far. When that grows from `old` to `new`, it
+# corrects the sums, since `exp(s - new) = exp(s - old) * exp(old - new)`. FlashAttention does this.
+
+
+# %%
+def attention(q, k, v):
+    scores = q @ k.T / 8
+    e = np.exp(scores - scores.max(1, keepdims=True))
+    return e / e.sum(1, keepdims=True) @ v
+
+
+show_steps(attention, *random.standard_normal((3, 512, 64), np.float32))
+
+# %% [markdown]
 # ## Measure
 #
 # No reasoning about speed is to be trusted until it is timed, on your machine.
@@ -119,8 +153,8 @@ axes.legend()
 show(figure, "12_schedules")
 
 # %% [markdown]
-# A schedule never changes an elementwise result. It may change the order of a sum, and so its last
-# bits.
+# A schedule never changes an elementwise result. It may change the order of a sum or of a product's
+# terms, or move a scale across them, and so their last bits.
 #
 # ## Explore
 #
@@ -135,3 +169,5 @@ show(figure, "12_schedules")
 # 2. Time `a + b.T` under the plain schedule with sides of 1024 and of 1025. A cache picks a line's
 #    place from the low bits of its address.
 # 3. Time `my_tiles` with tiles of other sizes, and then without `reorder`.
+# 4. Explore the examples `matmul` and `attention`, and time their steps. Which step gains most?
+#    `online` gains little by itself: which later step does it make possible?

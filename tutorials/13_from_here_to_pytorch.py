@@ -39,7 +39,7 @@ cell = mf.from_torchscript(GRAPH)
 random = np.random.default_rng(0)
 inputs = [random.standard_normal(shape, np.float32) for shape in [(64, 32), (64, 32), (128, 32)]]
 compilation = mf.explain(cell, *inputs)
-print(len(compilation.kernels), "kernel and", len(compilation.library_calls), "library call")
+print("Kernels:", len(compilation.kernels), "Library calls:", len(compilation.library_calls))
 show(draw(compilation), "13_torchscript")
 
 # %% [markdown]
@@ -65,14 +65,14 @@ print("NumPy's meaning:  ", x.var(), (x.astype(np.int32) / 2).dtype)
 # |---|---|
 # | a trace is one straight line | `prim::If` and `prim::Loop` are nodes, or the graph is broken |
 # | a plan for each shape | sizes can be symbols, with guards on how they relate |
-# | `@` is a library call | it is generated too, with the ops after it fused into its last step |
+# | `@` uses the vector units | it uses a GPU's matrix units (*tensor cores*), on 16 bits or fewer |
 # | rules pick a schedule | several are built and timed, which is *autotuning* |
 # | NumPy's very bits | sums are reordered and ops are merged, for speed |
 # | vertical merges in program order, then horizontal | they are ranked by a score |
 #
 # ## The order of merges
 #
-# That last row is within your reach. One merge can rule out another. Below, the product could join
+# That last row is within your reach. One merge can rule out another. Below, `scaled` could join
 # the sum along rows or the sum down columns, but not both. The fuser takes the first that it comes
 # to.
 
@@ -80,14 +80,14 @@ print("NumPy's meaning:  ", x.var(), (x.astype(np.int32) / 2).dtype)
 # %%
 def two_ways(x, y):
     row_sums = x.sum(1, keepdims=True)
-    product = y * row_sums
-    return product.sum(0)
+    scaled = y * row_sums
+    return scaled.sum(0)
 
 
 x, y = random.standard_normal((2, 512, 512), np.float32)
 for label, forbid in [
     ("as it comes", []),
-    ("with that merge forbidden", [("row_sums", "product")]),
+    ("with that merge forbidden", [("row_sums", "scaled")]),
 ]:
     compilation = mf.explain(mf.jit(two_ways, options=mf.Options(forbid=forbid)), x, y)
     stored = [str(node.outputs[-1]) for node in compilation.steps[-1].graph.nodes[:1]]

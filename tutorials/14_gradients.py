@@ -72,8 +72,8 @@ show(draw(compilation, step="fuse"), "14_both_ways")
 # %% [markdown]
 # ## Save or recompute
 #
-# With a matrix product in between, a forward value has to wait in memory for the backward nodes. If
-# it is cheap, it is better to let it go and compute it again.
+# Across matrix products, the backward nodes are seldom in the same kernel as the forward value that
+# they need. It then waits in memory. If it is cheap, it is better to compute it again.
 
 
 # %%

@@ -57,8 +57,8 @@ def cases(random: Random) -> Iterator[Case]:
         _case(0, 62, ladder, "each of 0 to 59 read by the next two, and no way to 62"),
     ):
         yield replace(large, is_whole_program=True)
-    text = "(lambda a: np.tanh(a @ w) + a)(x * 2 + 1)"
-    yield program_case("cycle_check", random, text, kernels(2), x=(3, 7), w=(7, 7))
+    text = "(lambda a: np.tanh(np.sort(a)) + a)(x * 2 + 1)"
+    yield program_case("cycle_check", random, text, kernels(2), x=(3, 7))
 
 
 EXERCISE = Exercise(

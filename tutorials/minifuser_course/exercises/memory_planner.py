@@ -59,7 +59,9 @@ def _check_in_use(x: Array, w: Array, solution: Solution) -> None:
             x = abs(x @ w - x) / 8
         return x
 
-    jitted = mf.jit(layers, options=mf.Options(replace={"memory_planner": solution}))
+    # In BLAS, each product's operand and result must be in memory, however well the rest fuses.
+    options = mf.Options(replace={"memory_planner": solution}, products="blas")
+    jitted = mf.jit(layers, options=options)
     memory = mf.explain(jitted, x, w)._memory
     if memory.bytes >= memory.bytes_without_reuse:
         raise Wrong("some memory is reused", f"{memory.bytes} bytes")
