@@ -6,7 +6,11 @@ from minifuser_tui.programs import Request
 
 # Kernels, library calls, and the reasons, other than a library call, why there is more than one.
 EXPECTED = dict.fromkeys(example_names(), (1, 0, set())) | {
-    "gpt2": (16, 14, {"cycle", "reduction_axes", "reduction_shape", "view"}),
+    "gpt2": (
+        15,
+        2,
+        {"blas", "cycle", "product_loops", "reduction_axes", "reshape", "view", "wide_rows"},
+    ),
     "kmeans_step": (4, 0, {"cycle", "product_loops", "reduction_axes", "view"}),
     "training_step": (4, 0, {"product_loops"}),
     "two_layer_network": (2, 0, {"product_loops"}),

@@ -147,11 +147,12 @@ class _Builder:
                 or source.role == Role.HOST.value
                 or (value.known_type is not None and value.type.weak)
             )
-            about = self.about.get(base_of(value, self.graph.producers).name, [])
+            base = base_of(value, self.graph.producers)
+            about = self.about.get(base.name, [])
             refusals = [each for each in about if members.intersection(each.nodes[1:])]
             if in_register:
                 refusals = []
-            elif refusals and refusals[0].reason == "view":  # Why was the view not lifted?
+            elif refusals and value is not base:  # Why was the view not lifted?
                 refusals += [each for each in about if len(each.nodes) == 1]
             self.shown.update(refusals)
             arrow = Arrow(source, target, value, not in_register and not is_scalar, (*refusals,))
