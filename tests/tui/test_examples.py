@@ -19,6 +19,8 @@ EXPECTED = dict.fromkeys(example_names(), (1, 0, set())) | {
     "unfused_cycle": (2, 1, {"cycle"}),
     "unfused_recomputation": (2, 0, {"recomputation"}),
 }
+# On a GPU even a product that nothing fuses with is a kernel.
+ON_A_GPU = EXPECTED | {"gpt2": (16, 1, EXPECTED["gpt2"][2] - {"blas"})}
 
 
 @pytest.mark.kernel
@@ -28,7 +30,8 @@ def test_an_example_fuses_as_it_says_and_agrees_with_numpy(name):
     verification = call.verification()
     compilation = verification.compilation
     reasons = refusals(compilation) - {"library_call"}
-    assert (len(compilation.kernels), len(compilation.library_calls), reasons) == EXPECTED[name]
+    expected = (ON_A_GPU if compilation.schedule == "gpu" else EXPECTED)[name]
+    assert (len(compilation.kernels), len(compilation.library_calls), reasons) == expected
     assert verification.first_divergence is None
     with counting() as grown:
         call.jitted(*call.args)
