@@ -66,7 +66,9 @@ class _Planner:
     def decide(self, value: Value) -> Decision:
         size, reason = format_bytes(value.type.nbytes), "recomputed"
         if not (why := self._why_saved(value)):
-            sentence = f"{value} is recomputed, which spares holding {size} through a library call."
+            sentence = (
+                f"{value} is recomputed, which spares holding {size} through a product or a call."
+            )
         elif self._is_recomputed_across(value):
             sentence = f"{value} is recomputed for a sum along other axes, to spare storing {size}."
         else:
@@ -79,7 +81,7 @@ class _Planner:
         forward_users = [node for node in graph.users[value] if not node.is_backward]
         forward = (graph.producers[value], *forward_users)
         if max(self.calls_before[node] for node in forward) >= self.calls_before[readers[0]]:
-            return "no library call comes between, so a register may be enough to hold it"
+            return "no product or library call comes between, so a register may be enough"
         if value in graph.outputs:
             return "it is a result anyway"
         if type.nbytes <= NEGLIGIBLE_MEMORY:

@@ -6,7 +6,6 @@ from typing import Any
 
 from minifuser.codegen.kernel import Kernel, ScheduleStep
 from minifuser.compile import Compilation
-from minifuser.display.products import kernel_count
 from minifuser.passes.decisions import Decision
 from minifuser.passes.steps import Step
 
@@ -30,7 +29,7 @@ def step_data(step: Step) -> dict[str, Any]:
         "name": step.name,
         "purpose": step.purpose,
         "nodes": step.node_count,
-        "kernels": kernel_count(step),
+        "kernels": step.kernel_count,
         "bytes_moved": step.bytes_moved,
         "graph": str(step.graph),
     }

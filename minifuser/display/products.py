@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.passes.decisions import Decision
-from minifuser.passes.steps import Step
 
 
 class Placement(NamedTuple):
@@ -38,13 +36,6 @@ def placements(decisions: Iterable[Decision]) -> list[Placement]:
 
 def in_blas(decisions: Iterable[Decision]) -> set[str]:
     return {each.nodes[0] for each in decisions if is_placement(each) and each.is_refusal}
-
-
-def kernel_count(step: Step) -> int:
-    """Once the fuser has left a product to BLAS, that is no kernel."""
-    if not in_blas(step.decisions):
-        return step.kernel_count
-    return sum(node.kind is FUSION_GROUP for node in step.graph.nodes)
 
 
 def not_fused(decisions: Iterable[Decision]) -> list[Decision]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from minifuser.compile import Compilation
 from minifuser.display.changes import Changes, changes_between
-from minifuser.display.products import in_blas, kernel_count, not_fused
+from minifuser.display.products import in_blas, not_fused
 from minifuser.ir import Node
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.table import is_literal
@@ -96,7 +96,7 @@ def stages_of(compilation: Compilation) -> list[Stage]:
         counts = start.node_count, start.kernel_count - fewer, start.bytes_moved - bytes_saved
         stages.append(Stage(last.name, last, last.purpose, nothing, *counts, decided, places))
 
-    counts = last.node_count, kernel_count(last), last.bytes_moved
+    counts = last.node_count, last.kernel_count, last.bytes_moved
     purpose = "Write each group as OpenCL. NumPy runs whatever is outside a box."
     return [*stages, Stage(KERNELS, last, purpose, nothing, *counts, None, places)]
 

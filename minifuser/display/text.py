@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from minifuser.codegen.kernel import Kernel
 from minifuser.compile import Compilation
 from minifuser.display.memory import format_memory
-from minifuser.display.products import in_blas, is_placement, kernel_count, not_fused, placements
+from minifuser.display.products import in_blas, is_placement, not_fused, placements
 from minifuser.display.schedules import MARKS_NOTE, Slide, slides_of
 from minifuser.errors import MinifuserError
 from minifuser.ir import Node, Origin, Value
@@ -52,7 +52,7 @@ def totals(step: Step) -> str:
     calls += len(in_blas(step.decisions))
     library = f"{counted(calls, 'library call')}, " if calls else ""
     return (
-        f"{counted(kernel_count(step), 'kernel')}, {library}{format_bytes(step.bytes_moved)} moved"
+        f"{counted(step.kernel_count, 'kernel')}, {library}{format_bytes(step.bytes_moved)} moved"
     )
 
 
@@ -99,7 +99,7 @@ def _steps(compilation: Compilation) -> Iterator[str]:
     for step in compilation.steps:
         changes = sum(not (each.is_refusal or is_placement(each)) for each in step.decisions)
         moved = format_bytes(step.bytes_moved)
-        row = f"  {step.name:<22}{step.node_count:>6}{kernel_count(step):>9}{moved:>13}"
+        row = f"  {step.name:<22}{step.node_count:>6}{step.kernel_count:>9}{moved:>13}"
         yield f"{row}{changes:>9}" if changes else row
 
 

@@ -98,7 +98,7 @@ def skip_blocks(nest: Nest) -> Nest:
     factors = dict.fromkeys(name for path in paths for name in _factors(nest, path))
     if not all(map(nest.is_elementwise, factors)):
         raise call.error("a term has a factor that only the products could show to be finite")
-    tests = [x for name in factors for x in _negated(f"{name}_is_finite", "isfinite", name)]
+    tests = [x for name in factors for x in _negated(f"{name}_is_special", "isfinite", name)]
     added, from_pass = _counting(nest, maximum)
     tested = nest.changed(operations=(*nest.operations, *tests, *added))
     regions = tuple(staging(tested, each.name, nest.online.axis) for each in tests[1::2])
@@ -198,11 +198,11 @@ def _counting(nest: Nest, maximum: Operation) -> tuple[list[Operation], int]:
     """A test of whether an element's `exp` may not be 0, and the first pass that it can spare."""
 
     def may_count(value: str) -> list[Operation]:
-        nothing = np.log(np.finfo(maximum.dtype).smallest_subnormal) - 2  # Below this, exp gives 0.
+        nothing = np.floor(np.log(np.finfo(maximum.dtype).smallest_subnormal)) - 2  # exp gives 0.
         return [
             _constant("far_below", nothing, maximum),
             Operation("below", "sub", maximum.dtype, (value, maximum.name)),
-            *_negated("vanishes", "less", "below", "far_below"),
+            *_negated("has_weight", "less", "below", "far_below"),
         ]
 
     behind = nest.behind(maximum.inputs[0])
@@ -216,10 +216,8 @@ def _counting(nest: Nest, maximum: Operation) -> tuple[list[Operation], int]:
             trial = nest.changed(operations=(*nest.operations, *copies))
             if trial.is_elementwise(masked) and nest.is_elementwise(mask):
                 added = [*copies, *may_count(masked), Operation("unmasked", test, _BOOL, (mask,))]
-                return [
-                    *added,
-                    Operation("counts", "logical_or", _BOOL, ("unmasked", "not_vanishes")),
-                ], 0
+                either = Operation("counts", "logical_or", _BOOL, ("unmasked", "has_weight"))
+                return [*added, either], 0
     return may_count(maximum.inputs[0]), 1
 
 
@@ -235,10 +233,9 @@ def _copied(
 
 
 def _negated(name: str, kind: str, *inputs: str) -> list[Operation]:
-    return [
-        Operation(name, kind, _BOOL, inputs),
-        Operation(f"not_{name}", "logical_not", _BOOL, (name,)),
-    ]
+    """A comparison with NaN is false, so its opposite is not the opposite comparison."""
+    test = Operation(f"not_{name}", kind, _BOOL, inputs)
+    return [test, Operation(name, "logical_not", _BOOL, (test.name,))]
 
 
 def _constant(name: str, number: Any, like: Operation) -> Operation:

@@ -132,4 +132,8 @@ def _is_needed(nest: Nest, scope: Scope, loops: Loops) -> Block:
         region = covering(nest, tile_for(nest, test, may_pack=False))
         own = with_inner_axes(nest, scope, region)
         statements += (When(False, search(own, region, Scope(scope.axes), test.value)),)
-    return (Comment("Does this block change any sum?"), Need(None), *statements)
+    return (
+        Comment("Does this block change any sum? Far below the maximum, exp gives 0."),
+        Need(None),
+        *statements,
+    )

@@ -12,7 +12,7 @@ group of its own. Then two groups merge, unless legality.py or profit.py objects
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from minifuser.errors import MinifuserError
 from minifuser.ir import Attributes, Graph, Node, Value
 from minifuser.ir.symbol import FUSED_CONCAT, FUSION_GROUP
 from minifuser.ops.record import KERNEL_ROLES, Role
-from minifuser.ops.table import base_of, is_literal, lookup, role_of
+from minifuser.ops.table import base_of, has_role, is_literal, is_product, lookup, role_of
 from minifuser.parts import part
 from minifuser.passes.blas import why_blas, why_blas_alone, why_kernel
 from minifuser.passes.costs import count_calls_before
@@ -33,6 +33,7 @@ from minifuser.passes.groups import Group, Grouping
 from minifuser.passes.legality import different_reductions, why_illegal
 from minifuser.passes.options import Options, Target
 from minifuser.passes.profit import why_unprofitable
+from minifuser.passes.repeat_masks import repeat_masks
 
 # Each reader of an array is paired with this many before it. All pairs would take quadratic time.
 READERS_TRIED = 4
@@ -56,10 +57,12 @@ class Pair(NamedTuple):
 
 def fuse(graph: Graph, target: Target, options: Options) -> PassResult:
     _check_names(graph, options)
+    graph, repeats = repeat_masks(graph) if has_role(graph, Role.PRODUCT) else (graph, ())
     fuser = _Fuser(graph, target, options)
     grow_groups(order_merges([*fuser.vertical_pairs(), *fuser.horizontal_pairs()]), fuser.try_merge)
     products = fuser.place_products()
-    decisions = (*fuser.merges, *products, *fuser.refused_edges(), *fuser.refused_horizontal())
+    refusals = (*fuser.refused_edges(), *fuser.refused_horizontal())
+    decisions = (*repeats, *fuser.merges, *products, *refusals)
     return PassResult(grouped_graph(fuser.grouping, fuser.fusible), decisions)
 
 
@@ -75,14 +78,22 @@ def order_merges(pairs: list[Pair]) -> list[list[Pair]]:
     vertical.sort(
         key=lambda p: p.other.is_backward and p.value.type.size < p.other.output.type.size
     )
-    # So does an operand that is smaller than its product. In `softmax(x @ w @ k.T) @ v`, a kernel
-    # has room for two of the products, and should get the two that spare storing the scores.
-    vertical.sort(
-        key=lambda p: (
-            role_of(p.other) is Role.PRODUCT and p.value.type.size < p.other.output.type.size
-        )
-    )
+    if any(is_product(pair.one) for pair in vertical):
+        readers = Counter(pair.value for pair in vertical)
+        vertical.sort(key=lambda pair: _may_block_product(pair, readers[pair.value]))
     return [vertical, [pair for pair in pairs if pair.are_siblings]]
+
+
+def _may_block_product(pair: Pair, readers: int) -> bool:
+    """These merges spare little, and may rule out the one that spares storing attention's scores.
+
+    In `softmax(x @ w @ k.T) @ v`, a kernel has room for two of the three products. And a bias that
+    several layers share must be stored, which the loops of one layer's attention cannot do.
+    """
+    is_shared = readers > 1 and role_of(pair.one) is Role.ELEMENTWISE
+    return pair.value.type.size < pair.other.output.type.size and (
+        is_shared or is_product(pair.other)
+    )
 
 
 @part("grouping_loop")

@@ -135,8 +135,10 @@ def _misfit_with_product(candidate: Candidate) -> Refusal | None:
         if group.space.reductions and 0 in group.space.sizes.values() and group.space.free:
             raise Misfit("an array is empty")
     except Misfit as misfit:
-        product = group.products[-1].output
-        return Refusal("product_loops", f"The loops of {product} cannot do both: {misfit}.")
+        products = " and ".join(str(node.output) for node in group.products[:2])
+        return Refusal(
+            "product_loops", f"One kernel would have to compute {products}, but {misfit}."
+        )
     return None
 
 

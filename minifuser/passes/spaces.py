@@ -72,7 +72,9 @@ def space_of(nodes: Sequence[Node], stored: Sequence[Value]) -> Space:
     naming = _Naming(nodes)
     for node in reductions[1:]:
         if _row(node) != _row(reductions[0]):
-            raise Misfit(f"{node.output} and {reductions[0].output} sum rows of different shapes")
+            raise Misfit(
+                f"{node.output} and {reductions[0].output} reduce rows of different lengths"
+            )
         naming.unite(naming.summed[node], naming.summed[reductions[0]])
     alike: dict[tuple[int, ...], Node] = {}  # Sources can share the names of their loops too.
     for node in (node for node in products if node not in reductions):

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from minifuser.errors import LintError, MinifuserError
 from minifuser.ir import Graph
+from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.lint import lint
 from minifuser.passes.costs import graph_bytes, kernel_count
 from minifuser.passes.decisions import Decision
@@ -49,6 +50,8 @@ class Step:
     @cached_property
     def kernel_count(self) -> int:
         """Until the fuser has run, each op counts as a kernel."""
+        if self.name in ("fuse", "one_kernel_per_op"):
+            return sum(node.kind is FUSION_GROUP for node in self.graph.nodes)
         return kernel_count(self.graph)
 
     @cached_property

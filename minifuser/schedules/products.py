@@ -123,7 +123,7 @@ def dividing_last(nest: Nest) -> Nest:
     with suppress(ScheduleError):  # There is no such division.
         why = (
             "Dividing each weight by the row's sum would need that sum first. Divide the results "
-            "instead, and the sum and the product can be found in the same pass."
+            "instead, and neither the sum nor the product has to wait for the other."
         )
         return as_one_step(nest, divide_last(nest), "divide last", why)
     return nest
@@ -132,7 +132,9 @@ def dividing_last(nest: Nest) -> Nest:
 def taking_turns(before: Nest, nest: Nest, blocks: str) -> Nest:
     """`nest` is `before` with its rows cut in blocks."""
     nest, length = online(nest, blocks), nest.value(nest.axis(blocks).step)
-    why = f"Each block of {length:,} elements of a row is computed once, and serves all the passes."
+    why = (
+        f"The passes take turns on each block of {length:,} elements, so none needs the whole row."
+    )
     if nest.online and nest.online.rescaling:
         why += (
             " The sums use the maximum so far. When it grows they are multiplied by "

@@ -88,6 +88,31 @@ def test_the_scores_are_not_stored_when_the_queries_come_from_a_product():
     assert stored == [(300, 50), (4, 300, 80)]
 
 
+@pytest.mark.parametrize("length", [64, 256, 5000])
+def test_layers_that_share_a_mask_each_compute_it(length):
+    def two_layers(x):
+        seen = np.arange(length)[:, None] >= np.arange(length)
+        for _ in range(2):
+            x = softmax(np.where(seen, x @ x.mT, -np.inf)) @ x
+        return x
+
+    compilation = compiled(two_layers, (12, length, 32))
+    stored = [value.type.shape for kernel in compilation.kernels for value in kernel.group.outputs]
+    assert stored == [(12, length, 32)] * 2
+
+
+def test_a_bias_that_layers_share_is_stored_and_their_scores_are_not():
+    def two_layers(x, seen):
+        bias = np.where(seen > 0, np.float32(0), -1e9)
+        for _ in range(2):
+            x = softmax(bias + x @ x.mT) @ x
+        return x
+
+    compilation = compiled(two_layers, (12, 256, 32), (256, 256))
+    stored = [value.type.shape for kernel in compilation.kernels for value in kernel.group.outputs]
+    assert stored == [(256, 256), (12, 256, 32), (12, 256, 32)]
+
+
 def test_attention_on_16384_tokens_needs_no_working_memory():
     compilation = compiled(causal, *[(16384, 64)] * 3)
     (kernel,) = compilation.kernels

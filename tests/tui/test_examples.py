@@ -7,7 +7,7 @@ from minifuser_tui.programs import Request
 # Kernels, library calls, and the reasons, other than a library call, why there is more than one.
 EXPECTED = dict.fromkeys(example_names(), (1, 0, set())) | {
     "gpt2": (
-        15,
+        13,
         2,
         {"blas", "cycle", "product_loops", "reduction_axes", "reshape", "view", "wide_rows"},
     ),
@@ -20,7 +20,7 @@ EXPECTED = dict.fromkeys(example_names(), (1, 0, set())) | {
     "unfused_recomputation": (2, 0, {"recomputation"}),
 }
 # On a GPU even a product that nothing fuses with is a kernel.
-ON_A_GPU = EXPECTED | {"gpt2": (16, 1, EXPECTED["gpt2"][2] - {"blas"})}
+ON_A_GPU = EXPECTED | {"gpt2": (14, 1, EXPECTED["gpt2"][2] - {"blas"})}
 
 
 @pytest.mark.kernel
