@@ -62,14 +62,15 @@ class Tuning:
     # To copy a panel takes as long as to use it for about four rows, so a task wants many more.
     fewest_panel_rows: int = 96
     most_panel_rows: int = 512
-    enough_product_tasks: int = 16
+    # With this many, a core that is held up now and then delays the others little.
+    tasks_per_core: int = 6
     # Each row of a register tile needs a pointer too, and a core has only 16 registers for those.
     most_tile_rows: int = 8
     prefetch_panel_rows: int = 16
     # Where a product's rows are reduced, rows up to this long get one lane each.
     short_product_row: int = 128
     # The elements of a row that the online form takes at once. It suits the first-level cache.
-    online_block: int = 96
+    online_block: int = 64
     # A matrix times a vector with fewer results than this has too few to share among the cores.
     fewest_vector_results: int = 256
     # How many accumulators the plain schedules give the results of a row.

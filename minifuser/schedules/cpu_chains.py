@@ -9,7 +9,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from minifuser.errors import ScheduleError
-from minifuser.loops.axes import LANES, limit_for
+from minifuser.loops.axes import LANES, limit_for, round_up
 from minifuser.loops.buffers import MOST_PLAIN_PRODUCTS
 from minifuser.loops.nest import Nest
 from minifuser.loops.online_form import skip_blocks
@@ -97,7 +97,7 @@ def _stage_rows(nest: Nest, row: str) -> Nest:
 
 
 def _in_blocks(nest: Nest, along: str, tile: RegisterTile) -> Nest:
-    length = max(nest.target.tuning.online_block // tile.rows, 1) * tile.rows
+    length = round_up(nest.target.tuning.online_block, tile.rows)
     cut = split(nest, along, length)
     if nest.size(along) <= length * MOST_PLAIN_PRODUCTS:  # Then the blocks need no compensation.
         cut = bound(cut, along, length * MOST_PLAIN_PRODUCTS)

@@ -103,17 +103,17 @@ def panels(nest: Nest, column: str) -> Nest:
     """As in `x @ w`."""
     nest, row = with_row_axis(dividing_last(nest), column)
     tile = register_tile(nest, nest.size(column), nest.size(row) if row else 1)
-    nest = _tasks(nest, row, column, tile)
+    width = _panel_width(nest, column, tile)
+    nest = _tasks(nest, row, column, width, tile)
     block = nest.axes[nest.axes.index(nest.axis(row or column)) - 1].name
     nest = _vectorise(nest, column, tile)
     nest = _unroll(nest, row, column, tile)
-    nest = _stage(nest, row, column, block, _panel_width(nest, column, tile))
+    nest = _stage(nest, row, column, block, width)
     nest = _prefetch(nest, column)
     return _compute_once(nest)
 
 
-def _tasks(nest: Nest, row: str | None, column: str, tile: RegisterTile) -> Nest:
-    width = _panel_width(nest, column, tile)
+def _tasks(nest: Nest, row: str | None, column: str, width: int, tile: RegisterTile) -> Nest:
     cut, blocks = nest, [name for name in (*nest.kept, *nest.reduced) if name not in (row, column)]
     parts = _parts_of_sum(nest, row, column)
     for axis, length in parts.items():
@@ -150,9 +150,9 @@ def _parts_of_sum(nest: Nest, row: str | None, column: str) -> dict[str, int]:
     """As in `(x @ w).sum()`, whose rows would make too few tasks."""
     tuning = nest.target.tuning
     tasks = ceiling_divide(nest.size(*nest.kept), tuning.fewest_panel_rows)
-    if len(nest.passes) != 1 or tasks >= tuning.enough_product_tasks // 4:
+    if len(nest.passes) != 1 or tasks >= tuning.enough_tasks // 8:
         return {}
-    parts = min(tuning.enough_product_tasks, nest.size(*nest.reduced) // tuning.fewest_panel_rows)
+    parts = min(tuning.enough_tasks // 2, nest.size(*nest.reduced) // tuning.fewest_panel_rows)
     longest = max(map(nest.size, nest.reduced))
     return part_of_row(nest, min(parts, longest // tuning.fewest_panel_rows), column)
 
@@ -170,9 +170,9 @@ def _block_height(
     most = min(most, round_up(tuning.most_panel_rows, tile.rows))
     others = nest.size(*(x for x in nest.kept if x not in (row, column)))
     others *= ceiling_divide(nest.size(column), width) if column in nest.kept else 1
-    wanted = min(
-        ceiling_divide(tuning.enough_product_tasks, others), size // tuning.fewest_panel_rows
-    )
+    # How rows that are summed are cut changes the sum's last bits, so that ignores the cores.
+    tasks = tuning.tasks_per_core * nest.target.cores if row in nest.kept else 1
+    wanted = min(ceiling_divide(tasks, others), size // tuning.fewest_panel_rows)
     blocks = max(ceiling_divide(size, most), wanted)
     return round_up(ceiling_divide(size, blocks), tile.rows), most
 
@@ -243,10 +243,11 @@ def _is_one_slab(nest: Nest, width: int) -> bool:
 def _prefetch(nest: Nest, column: str) -> Nest:
     fetched, tuning = nest, nest.target.tuning
     for stage in nest.staged if nest.target.has_cache_hints and tuning.prefetch_bytes else ():
-        for load in nest.loads_behind(stage.value):
+        for load in (x for x in nest.loads_behind(stage.value) if x.array and x.stride(column)):
             down = [name for name in load.dimensions if name in nest.contracted]
-            if load.array and down and load.stride(column) == 1:
-                fetched = prefetch(fetched, load.name, down[-1], tuning.prefetch_panel_rows)
+            if down:  # A transposed array has its rows along the columns.
+                axis = down[-1] if load.stride(column) == 1 else column
+                fetched = prefetch(fetched, load.name, axis, tuning.prefetch_panel_rows)
     why = "The hardware cannot guess the jump to a panel's next row, so ask for it in good time."
     return as_one_step(nest, fetched, "prefetch", why)
 
