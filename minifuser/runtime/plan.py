@@ -26,6 +26,7 @@ from minifuser.ops.views import View
 from minifuser.runtime.opencl.devices import Device
 from minifuser.runtime.opencl.driver import DriverUnavailable
 from minifuser.runtime.opencl.launch import Launcher
+from minifuser.runtime.queueing import queued_together
 
 Slots = dict[Value, int]
 Instruction = Callable[[list[Any]], None]
@@ -68,6 +69,11 @@ class Plan:
             if not value.type.weak and not (value.type.rank and self._only_kernels_read(value))
         ]
         self.dead_after = dead_after(graph, self.overwriters)
+        can_queue = (
+            len(self.launchers) > 1 and isinstance(device, Device) and device._takes_pointers
+        )
+        self._queued = queued_together(graph, self.launchers, self.dead_after) if can_queue else {}
+        self._after_queued = set(self._queued.values())
         for node in graph.nodes:
             self._instructions.append(self._instruction(node, slots))
             # An argument lives on anyway, and after the last node everything goes.
@@ -79,9 +85,14 @@ class Plan:
         """The last kernel may write an argument's update straight into it."""
         if self.problem:
             raise DriverUnavailable(self.problem)
-        values = [*arguments, *self._blanks]
-        for instruction in self._instructions:
-            instruction(values)
+        queued: list[Any] = []  # The arrays of the kernels that have not been waited for.
+        values = [*arguments, *self._blanks, queued]
+        try:
+            for instruction in self._instructions:
+                instruction(values)
+        finally:
+            if queued:  # Even after an error or Ctrl-C, the arrays must outlive the kernels.
+                next(iter(self.launchers.values())).wait()
         return [values[at] for at in self._outputs]
 
     def update(self, argument: Any, new: Any) -> None:
@@ -107,7 +118,8 @@ class Plan:
     def _instruction(self, node: Node, slots: Slots) -> Instruction:
         inputs, outputs = ([slots[v] for v in side] for side in (node.inputs, node.outputs))
         if node in self.launchers:
-            return _launch(self.launchers[node], slots, self._placed)
+            is_first, is_last = node not in self._after_queued, node not in self._queued
+            return _launch(self.launchers[node], slots, self._placed, is_first, is_last)
         if node.kind == "matmul" and not node.attributes and node.output in self._placed:
             return partial(_call, partial(_multiply, self._placed[node.output]), inputs, outputs)
         if role_of(node) is Role.VIEW:
@@ -121,7 +133,11 @@ class Plan:
 
 
 def _launch(
-    launcher: Launcher, slots: Slots, placed: Mapping[Value, Callable[[], Any]]
+    launcher: Launcher,
+    slots: Slots,
+    placed: Mapping[Value, Callable[[], Any]],
+    is_first: bool,
+    is_last: bool,
 ) -> Instruction:
     group, overwrites = launcher.kernel.group, launcher.kernel.overwrites
     fresh = [
@@ -135,7 +151,12 @@ def _launch(
             values[at] = allocate()
         for at, old, type in reused:
             values[at] = reinterpreted(values[old], type)
-        launcher.run([values[at] for at in operands])
+        arrays = [values[at] for at in operands]
+        if not is_last:
+            values[-1].append(arrays)
+        launcher.run(arrays, is_first, is_last)
+        if is_last:
+            values[-1].clear()
 
     return launch
 

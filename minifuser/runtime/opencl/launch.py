@@ -35,7 +35,7 @@ class Launcher:
         self.kernel, self.device = kernel, device
         self.operands = (*kernel.group.inputs, *kernel.group.outputs)
         self._types = [value.type for value in self.operands]
-        self._is_tiny = kernel.elements <= TINY
+        self.is_tiny = kernel.elements <= TINY
         # Without a local size, PoCL would compile again for each global size.
         self._local_size = (kernel.group_size,)
         self._global_size = (kernel.work_groups * kernel.group_size,)
@@ -55,14 +55,16 @@ class Launcher:
         """Hold the driver's lock."""
         return built_kernel(self.kernel.source, self.kernel.entry_points, self.device)
 
-    def run(self, operands: Sequence[Array]) -> None:
+    def run(self, operands: Sequence[Array], is_first: bool = True, is_last: bool = True) -> None:
         """Run it on NumPy arrays, the inputs and then the outputs, without copying them.
 
         An output may be the very array that is also an input, but shares no other element.
+        Of several kernels in a row, only the last is waited for. Their arrays must live until then.
         """
         cl, device = opencl(), self.device
         with driver_lock():
-            immediate = self._is_tiny and device._takes_pointers and device._immediate_queue
+            is_tiny = self.is_tiny and is_first and is_last
+            immediate = is_tiny and device._takes_pointers and device._immediate_queue
             queue = immediate or device._queue
             try:
                 try:
@@ -74,11 +76,17 @@ class Launcher:
                     else:
                         self._through_buffers(operands)
                 finally:
-                    if not immediate:  # Even after Ctrl-C, the arrays must outlive the kernel.
+                    if (
+                        is_last and not immediate
+                    ):  # Even after Ctrl-C, the arrays must outlive the kernel.
                         queue.finish()
             except cl.Error as error:
                 self.check_sizes()
                 raise LaunchError(device, error) from error
+
+    def wait(self) -> None:
+        with driver_lock():
+            self.device._queue.finish()
 
     def _through_buffers(self, operands: Sequence[Array]) -> None:
         wrapped = as_buffers(self.device, operands, self._types, len(self.kernel.group.inputs))
