@@ -25,7 +25,8 @@ def prefetch_lines(context: Context, fetch: Fetch) -> list[Line]:
     ahead = " * ".join(each for each in (str(fetch.distance), stride) if each != "1") or "1"
     is_flat = context.short_axes and context.nest.lies_flat(access)
     at = vector_address(context, access) if is_flat else _address(context, access, None)
-    return [Line(context.call("prefetch", context.stored_type(access), at, ahead) + ";")]
+    helper = "prefetch" if fetch.level == 1 else "prefetch_to_level_2"
+    return [Line(context.call(helper, context.stored_type(access), at, ahead) + ";")]
 
 
 def streaming_lines(context: Context, body: list[Line]) -> list[Line]:

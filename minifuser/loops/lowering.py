@@ -270,7 +270,7 @@ def _reduce(nest: Nest, work: Pass, number: int | None = None) -> _Reduction:
 
 def _prefetches(nest: Nest, accesses: Iterable[Access], in_pass: int | None = None) -> list[Fetch]:
     return [
-        Fetch(access, hint.dimension, hint.distance)
+        Fetch(access, hint.dimension, hint.distance, hint.level)
         for access in accesses
         for hint in nest.prefetched
         if (hint.access, hint.in_pass) == (access.name, in_pass)

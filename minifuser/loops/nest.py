@@ -66,6 +66,7 @@ class Prefetch(NamedTuple):
     dimension: str
     distance: int
     in_pass: int | None
+    level: int
 
 
 class Step(NamedTuple):

@@ -26,7 +26,7 @@ Tail = Literal["shorten", "step back"]
 
 MOST_STEP = 1 << 48  # More elements than any array has, and far from overflowing an index.
 
-_DEFAULTS = {"tail": "shorten", "fixed": True, "size": True}
+_DEFAULTS = {"tail": "shorten", "fixed": True, "size": True, "level": 1}
 _WHO = {
     "task": "Each step of {} is a task, and the device runs many tasks at once.",
     "worker": "Each step of {} goes to one of a task's workers, which run side by side.",
@@ -228,20 +228,21 @@ def cache(nest: Nest, value: str) -> Nest:
 
 
 def prefetch(
-    nest: Nest, array: str, axis: str, distance: int, *, in_pass: int | None = None
+    nest: Nest, array: str, axis: str, distance: int, *, in_pass: int | None = None, level: int = 1
 ) -> Nest:
     """Ask memory early for the element that lies `distance` further along a dimension.
 
     That happens wherever the array is accessed, or else in the pass with this number, from 0.
-    It is a hint, which only the CPU runtimes take.
+    It goes to the cache of this `level`, 1 or 2. It is a hint, which only the CPU runtimes take.
     """
-    call = Call("prefetch", nest, array, axis, distance, in_pass=in_pass)
+    call = Call("prefetch", nest, array, axis, distance, in_pass=in_pass, level=level)
+    call.one_of("the level", level, (1, 2))
     access, name = call.access(array, (*nest.loads, *nest.stores)), call.axis(axis).dimension.name
     call.one_of(f"a dimension of {array}", name, access.dimensions)
     number = None if in_pass is None else call.pass_number(in_pass)
     if number is not None and set(access.dimensions) & {*nest.contracted, *nest.free}:
         raise call.error(f"{array} has an axis that only a product has, and a pass has not")
-    hint = Prefetch(access.name, name, call.whole("the distance", distance), number)
+    hint = Prefetch(access.name, name, call.whole("the distance", distance), number, level)
     return call.recorded(  # It changes no result, so no rule can object.
         f"Memory starts to fetch {array} {distance:,} steps of {name} before it is needed.",
         prefetched=(*nest.prefetched, hint),

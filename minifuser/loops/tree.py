@@ -136,6 +136,7 @@ class Fetch:
     access: Access
     dimension: str
     distance: int
+    level: int
 
 
 @dataclass(frozen=True)

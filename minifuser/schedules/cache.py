@@ -101,11 +101,17 @@ def prefetch_ahead(nest: Nest) -> Nest:
     return as_one_step(nest, fetched, "prefetch", why)
 
 
-def prefetch_rows(nest: Nest, axis: str, rows: int, in_pass: int | None = None) -> Nest:
-    """The same place, some steps further along an axis other than that of the lanes."""
+def prefetch_rows(
+    nest: Nest, axis: str, rows: int, in_pass: int | None = None, level: int = 1
+) -> Nest:
+    """The same place, some steps further along an axis other than that of the lanes.
+
+    A first-level cache has room for only 8 or so lines that lie a multiple of 4 kB apart. A loop
+    that reads several rows at once may fill that, and then needs the next ones in the second.
+    """
     fetched = nest
     for access in (each for each in _read_once(nest) if axis in each.dimensions):
-        fetched = prefetch(fetched, access.name, axis, rows, in_pass=in_pass)
+        fetched = prefetch(fetched, access.name, axis, rows, in_pass=in_pass, level=level)
     why = "The hardware cannot guess the jump to a later row, so ask for that row in good time."
     if in_pass is not None:
         why = "Only the first pass over a row waits for memory. Ask for the next row in the second."

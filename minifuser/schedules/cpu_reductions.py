@@ -140,7 +140,7 @@ def _across_before_down(nest: Nest, along: str) -> Nest:
         f"{steps} down, and then on to the next columns. Each vector now needs an accumulator."
     )
     nest = as_one_step(nest, in_order(cut, *outer, f"{along}2", along, down), "reorder", why)
-    return prefetch_rows(nest, down, steps)
+    return prefetch_rows(nest, down, steps, level=2)
 
 
 def _arrays_read_along(nest: Nest, axis: str) -> int:

@@ -17,6 +17,7 @@ from minifuser.schedules.blocks import (
     in_order,
     in_tasks,
 )
+from minifuser.schedules.cache import prefetch_rows
 from minifuser.schedules.variant import Choice, Variant
 
 
@@ -63,4 +64,4 @@ def scaled_rows(nest: Nest, along: str, down: str) -> Nest:
     if nest.size(down) <= rows * MOST_PLAIN_PRODUCTS:  # Then the blocks need no compensation.
         cut = bound(cut, down, rows * MOST_PLAIN_PRODUCTS)
     why = f"Go only {rows} rows down, and then on to the next columns, in the order of memory."
-    return as_one_step(nest, cut, "reorder", why)
+    return prefetch_rows(as_one_step(nest, cut, "reorder", why), down, rows, level=2)

@@ -9,6 +9,14 @@ void prefetch_$T(__global const $E *at, long ahead) {
     }
 }
 
+//: prefetch_to_level_2
+void prefetch_to_level_2_$T(__global const $E *at, long ahead) {
+    const size_t address = (size_t)at + ahead * sizeof($E);
+    for (int line = 0; line < sizeof($T); line += 64) {
+        __builtin_prefetch((__global const char *)(address + line), 0, 2);
+    }
+}
+
 //: stream
 // Write the vector that was held back, past the cache, and hold this one back instead.
 // That needs an aligned address, and NumPy aligns only to 16 bytes. See hints.py.

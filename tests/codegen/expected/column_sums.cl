@@ -65,7 +65,7 @@ void fused_0(
                     const long r_stop = min(r2 + 4, r2_stop);
                     for (long r = r2; r < r_stop; r++) {
                         const float16 load_0 = vload16(0, in_0 + i + r * in_0_stride_r);
-                        prefetch_float16(in_0 + i + r * in_0_stride_r, 4 * in_0_stride_r);
+                        prefetch_to_level_2_float16(in_0 + i + r * in_0_stride_r, 4 * in_0_stride_r);
                         sum_1_block = sum_1_block + load_0;
                     }
                 }
