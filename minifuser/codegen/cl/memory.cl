@@ -10,6 +10,7 @@ $T load_$T(__global const $E *from, long stride, int lanes) {
 // Spare lanes repeat the last element. Kept out of line, this slows neither the loop nor the build.
 __attribute__((noinline, cold))
 $T load_singly_$T(__global const $E *from, long stride, int lanes) {
+    if (stride == 1) return load_first_$T(from, lanes);
     $E elements[$N];
     for (int lane = 0; lane < $N; lane++) elements[lane] = from[min(lane, lanes - 1) * stride];
     return vload$N(0, elements);
@@ -25,6 +26,7 @@ void store_$T($T value, __global $E *to, long stride, int lanes) {
 //: store_singly
 __attribute__((noinline, cold))
 void store_singly_$T($T value, __global $E *to, long stride, int lanes) {
+    if (stride == 1) { store_first_$T(value, to, lanes); return; }
     $E elements[$N];
     vstore$N(value, 0, elements);
     for (int lane = 0; lane < lanes; lane++) to[lane * stride] = elements[lane];
@@ -56,6 +58,25 @@ $T gather_tile_$T(__local const $E *from, int stride, int lanes) {
     #pragma unroll
     for (int lane = 0; lane < $N; lane++) elements[lane] = from[min(lane, lanes - 1) * stride];
     return vload$N(0, elements);
+}
+
+//: store_first
+// Write the first `lanes` elements side by side, in pieces of 8, 4, 2 and 1.
+void store_first_$T($T value, __global $E *to, int lanes) {
+    if (lanes & 8) { vstore8(value.lo, 0, to); to += 8; value.lo = value.hi; }
+    if (lanes & 4) { vstore4(value.s0123, 0, to); to += 4; value.s0123 = value.s4567; }
+    if (lanes & 2) { vstore2(value.s01, 0, to); to += 2; value.s01 = value.s23; }
+    if (lanes & 1) *to = value.s0;
+}
+
+//: load_first
+// The same, to read. Spare lanes repeat the last element.
+$T load_first_$T(__global const $E *from, int lanes) {
+    $T value = ($T)from[lanes - 1];
+    if (lanes & 2) value.s01 = vload2(0, from + (lanes & 12));
+    if (lanes & 4) { value.s4567 = value.s0123; value.s0123 = vload4(0, from + (lanes & 8)); }
+    if (lanes & 8) { value.hi = value.lo; value.lo = vload8(0, from); }
+    return value;
 }
 
 //: store_transposed
