@@ -38,6 +38,7 @@ def loop_lines(context: Context, loop: Loop, body: list[Line]) -> list[Line]:
         return [*lines, _index(name, index), *braced(f"if ({name} < {stop})", body)]
     if axis.steps_back:
         last = f"{_long(_last_stop(context, axis))} - {step}"
+        last = f"max({last}, {_long(start)})" if axis.may_be_short else last
         body = [_index(name, f"min({name}_next, {last})"), *body]
     if axis.role == "unrolled":
         lines.append(Line("#pragma unroll"))

@@ -60,6 +60,7 @@ class Axis(NamedTuple):
     steps_back: bool = False
     passes: tuple[int, ...] | None = None  # Those that have this axis, unless all of them do.
     outer: Axis | None = None  # The axis of the same dimension that this one runs inside.
+    may_be_short: bool = False  # It steps back only if there is room. Lowering sets it, for copies.
     in_tile: bool = False  # Lowering sets it: the steps pick registers, as in a product's tile.
 
     @property
@@ -95,7 +96,8 @@ class Axis(NamedTuple):
             return None
         # An axis of only some passes takes whole steps of the next, so it cuts none of them short.
         whole = (outer.outer if outer.outer and outer.outer.passes else outer).fixed_length
-        is_never_cut = outer.steps_back or (whole is not None and whole % outer.step == 0)
+        steps_back = outer.steps_back and not outer.may_be_short
+        is_never_cut = steps_back or (whole is not None and whole % outer.step == 0)
         return outer.step if is_never_cut else None
 
     @property

@@ -47,7 +47,8 @@ class Place:
         count = axis.most_steps if axis.repeats else None
         for number in self._own_steps(loop, count or ceiling_divide(stop - start, step)):
             first = start + number * step
-            index = min(first, stop - step) if axis.steps_back else first
+            last = max(stop - step, start) if axis.may_be_short else stop - step
+            index = min(first, last) if axis.steps_back else first
             index = start if index >= stop and axis.repeats else index
             indices = {**self.indices, axis.name: index, **self._parts(axis, index)}
             taken = _Step(first, min(index + step, stop))

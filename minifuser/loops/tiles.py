@@ -69,4 +69,6 @@ def with_inner_axes(nest: Nest, scope: Scope, axes: list[Axis]) -> Nest:
 
 def _shared(axis: Axis, count: int, role: Role) -> list[Axis]:
     outer = axis._replace(name=f"{axis.name}0", step=count, most_step=count)
+    if role == "lanes":  # To copy some elements twice is faster than a mask.
+        outer = outer._replace(steps_back=True, may_be_short=True)
     return [outer, axis._replace(role=role, outer=outer)]
