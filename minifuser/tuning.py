@@ -67,6 +67,8 @@ class Tuning:
     # Each row of a register tile needs a pointer too, and a core has only 16 registers for those.
     most_tile_rows: int = 8
     prefetch_panel_rows: int = 16
+    # Matrices that take up to this many multiplications get a lane each. That is 5 by 5.
+    tiny_product: int = 150
     # Where a product's rows are reduced, rows up to this long get one lane each.
     short_product_row: int = 128
     # The elements of a row that the online form takes at once. It suits the first-level cache.

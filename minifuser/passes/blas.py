@@ -17,6 +17,9 @@ from minifuser.passes.view_chains import chain_to
 
 # BLAS does a product of this many multiplications on one core, in the time that a launch takes.
 SMALL_PRODUCT = 1 << 18
+# In a batch, a kernel is faster for matrices of up to 4 by 4, and from 32 by 32. Between those its
+# vectors are mostly empty.
+TINY_MATRIX, FULL_TILES = 4**3, 32**3
 
 
 def why_blas(product: Node, graph: Graph, target: Target) -> str | None:
@@ -55,7 +58,10 @@ def why_kernel_alone(product: Node, graph: Graph) -> str | None:
     letters, sizes = letters_of(product), sizes_of(product)
     batch = letters.result[:-2] if not product.attributes else {*letters.left} & {*letters.right}
     matrices = math.prod(sizes[letter] for letter in batch if letter in letters.result)
-    if SMALL_PRODUCT < multiplications(product) <= matrices * SMALL_PRODUCT:
+    each = multiplications(product) // max(matrices, 1)
+    if matrices * each > SMALL_PRODUCT and (
+        each <= TINY_MATRIX or FULL_TILES <= each <= SMALL_PRODUCT
+    ):
         return f"BLAS would take its {matrices:,} small matrices one by one, on one core."
     return None
 

@@ -79,14 +79,17 @@ def _itemsize(nest: Nest) -> int:
 
 
 def choose(nest: Nest) -> Choice | None:
-    if column := _short_rows_axis(nest) or column_axis(nest):
-        reason = f"Each element of an operand is used many times, here along {column} or across it."
-        return panels(nest, column), Variant("panels", reason)
-    batch = max(nest.kept, key=nest.size)
-    if nest.size(batch) < LANES:
+    batch, column = max(nest.kept, key=nest.size), _short_rows_axis(nest) or column_axis(nest)
+    is_tiny = nest.elements <= nest.size(batch) * nest.target.tuning.tiny_product
+    if nest.size(batch) >= LANES and (
+        column is None or (is_tiny and batch not in one_sided(nest, sources(nest)[0]))
+    ):
+        reason = "The matrices are too small to fill a vector, so each lane takes one."
+        return tiny_matrices(nest, batch), Variant("tiny matrices", reason)
+    if column is None:
         return None
-    reason = "The matrices are too small to fill a vector, so each lane takes one."
-    return tiny_matrices(nest, batch), Variant("tiny matrices", reason)
+    reason = f"Each element of an operand is used many times, here along {column} or across it."
+    return panels(nest, column), Variant("panels", reason)
 
 
 def _short_rows_axis(nest: Nest) -> str | None:
@@ -173,7 +176,9 @@ def _block_height(
     # How rows that are summed are cut changes the sum's last bits, so that ignores the cores.
     tasks = tuning.tasks_per_core * nest.target.cores if row in nest.kept else 1
     wanted = min(ceiling_divide(tasks, others), size // tuning.fewest_panel_rows)
-    blocks = max(ceiling_divide(size, most), wanted)
+    # But an idle core costs more than any copy.
+    cores = min(ceiling_divide(tasks // tuning.tasks_per_core, others), size // (2 * tile.rows))
+    blocks = max(ceiling_divide(size, most), wanted, cores)
     return round_up(ceiling_divide(size, blocks), tile.rows), most
 
 

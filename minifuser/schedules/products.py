@@ -11,8 +11,19 @@ from minifuser.loops.buffers import MOST_PLAIN_PRODUCTS
 from minifuser.loops.nest import Nest
 from minifuser.loops.online_form import divide_last, online
 from minifuser.loops.operations import Operation
-from minifuser.loops.transformations import as_one_step, bound, merge, split, stage, vectorise
+from minifuser.loops.transformations import (
+    as_one_step,
+    bound,
+    merge,
+    split,
+    stage,
+    vectorise,
+)
 from minifuser.schedules.blocks import in_order
+
+FEWEST_COLUMNS = (
+    4  # With fewer, the lanes go along the rows, and the results are stored one by one.
+)
 
 
 def sources(nest: Nest) -> list[Operation]:
@@ -37,7 +48,7 @@ def one_sided(nest: Nest, product: Operation) -> list[str]:
 
 def column_axis(nest: Nest) -> str | None:
     """The dimension for the lanes: where the results are neighbours, or of the smaller operand."""
-    long = [name for name in one_sided(nest, sources(nest)[0]) if nest.size(name) >= LANES // 2]
+    long = [name for name in one_sided(nest, sources(nest)[0]) if nest.size(name) >= FEWEST_COLUMNS]
     stores = [x for x in nest.stores if not nest.passes or x not in nest.last_stores]
     contiguous = [name for name in long if stores and stores[0].stride(name) == 1]
     return next(iter(contiguous), None) or min(long[::-1], key=nest.size, default=None)
