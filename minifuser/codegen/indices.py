@@ -41,18 +41,23 @@ def loop_lines(context: Context, loop: Loop, body: list[Line]) -> list[Line]:
         last = f"max({last}, {_long(start)})" if axis.may_be_short else last
         body = [_index(name, f"min({name}_next, {last})"), *body]
     if axis.role == "unrolled":
-        lines.append(Line("#pragma unroll"))
-        if axis.fixed_length is None:  # The driver must know the count, so there are spare steps.
-            is_real = f"{_counter(axis)} < {stop}"
-            if not axis.repeats:
-                body = braced(f"if ({is_real})", body)
-            elif not axis.steps_back:
-                body = [_index(name, f"{is_real} ? {name}_next : {start}"), *body]
-            stop = f"{start} + {axis.most_length}".removeprefix("0 + ")
-    elif context.lanes == 1 and not (axis.is_kept and any(isinstance(x, Loop) for x in loop.body)):
+        return [*lines, *_unrolled(axis, start, stop, body)]
+    if context.lanes == 1 and not (axis.is_kept and any(isinstance(x, Loop) for x in loop.body)):
         # Only the schedule may vectorise. Intel's compiler would reorder a product of floats.
         lines.append(Line("#pragma clang loop vectorize(disable)"))
     return [*lines, *for_loop(_counter(axis), start, stop, step, body)]
+
+
+def _unrolled(axis: Axis, start: str, stop: str, body: list[Line]) -> list[Line]:
+    """The driver must see the count at once. At an edge, there are then some spare steps."""
+    counter, number = _counter(axis), f"{axis.name}_number"
+    if axis.fixed_length is None and not axis.repeats:
+        body = braced(f"if ({counter} < {stop})", body)
+    elif axis.repeats and not axis.steps_back:
+        body = [_index(axis.name, f"{counter} < {stop} ? {counter} : {start}"), *body]
+    index = position_of([(start, "1")] * bool(axis.outer) + [(number, str(axis.step))])
+    body = [_index(counter, index), *body]
+    return [Line("#pragma unroll"), *for_loop(number, "0", str(axis.most_steps), "1", body)]
 
 
 def _index(name: str, expression: str) -> Line:
@@ -162,6 +167,7 @@ def slot(context: Context, buffer: Buffer) -> str:
     for axis in buffer.axes:
         digit = f"({_counter(axis)} - {axis.outer.name})" if axis.outer else _counter(axis)
         digit += "" if axis.step == 1 else f" / {context.number(axis.step)}"
+        digit = f"{axis.name}_number" if axis.in_tile else digit
         before = f"({text})" if " + " in text else text
         text = f"{before} * {_steps(context, axis)} + {digit}" if text else digit
     return f"{buffer.name}[{text}]" if buffer.axes else buffer.name
