@@ -77,6 +77,10 @@ def tiles(nest: Nest, row: str, column: str) -> Nest:
 def _share_slabs(nest: Nest, before: str) -> Nest:
     depth = nest.target.tuning.shared_depth
     cut, places = in_slabs(nest, depth, before)
+    # What is the same for every term needs no tile. PoCL 3 also gets such loops wrong.
+    places = {
+        name: at for name, at in places.items() if nest.varies_along[name] & {*nest.contracted}
+    }
     for name, inside in places.items():
         with suppress(
             ScheduleError
