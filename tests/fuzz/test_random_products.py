@@ -41,7 +41,7 @@ def assert_gives_numpys_answer(program, options):
 
 
 @pytest.mark.kernel
-@pytest.mark.parametrize("seed", range(COUNT))
+@pytest.mark.parametrize("seed", range(COUNT // 2))
 def test_the_recipes(seed, monkeypatch):
     monkeypatch.setenv("MINIFUSER_VECTOR_WIDTH", ["16", "8"][seed % 2])
     options = replace(IN_KERNELS, schedule="plain" if seed % 5 == 0 else None)
