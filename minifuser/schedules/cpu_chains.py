@@ -17,7 +17,6 @@ from minifuser.loops.operations import Operation
 from minifuser.loops.transformations import as_one_step, bind, bound, cache, split
 from minifuser.schedules.blocks import in_order, outermost
 from minifuser.schedules.cache import WORTH_CACHING, expensive_values
-from minifuser.schedules.cpu_products import RegisterTile, register_tile
 from minifuser.schedules.plain import all_tasks
 from minifuser.schedules.products import (
     array_name,
@@ -31,6 +30,7 @@ from minifuser.schedules.products import (
     taking_turns,
     vectorised,
 )
+from minifuser.schedules.registers import RegisterTile, itemsize_of, register_tile
 from minifuser.schedules.variant import Choice, Variant
 
 
@@ -58,9 +58,8 @@ def _rows_at_once(nest: Nest, row: str) -> int:
     tuning = nest.target.tuning
     widths = [limit_for(nest.size(*each.contracts)) for each in sources(nest)]
     results = limit_for(nest.size(*nest.free)) * len(nest.tiled_products - {*sources(nest)})
-    itemsize = max(each.dtype.itemsize for each in nest.tiled_products)
     room = min(tuning.cached_bytes, nest.target.local_memory_bytes // 2)
-    fitting = room // (max(sum(widths), results) * itemsize)
+    fitting = room // (max(sum(widths), results) * itemsize_of(nest))
     return max(min(nest.size(row), fitting, nest.size(*nest.kept) // 4), 1)
 
 

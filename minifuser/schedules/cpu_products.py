@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
-from typing import NamedTuple
 
 from minifuser.errors import ScheduleError
 from minifuser.loops.axes import LANES, ceiling_divide, limit_for, round_up
@@ -47,35 +46,8 @@ from minifuser.schedules.products import (
     vectorised,
     with_row_axis,
 )
+from minifuser.schedules.registers import RegisterTile, itemsize_of, register_tile
 from minifuser.schedules.variant import Choice, Variant
-
-
-class RegisterTile(NamedTuple):
-    rows: int
-    vectors: int
-
-
-def register_tile(nest: Nest, columns: int, rows: int) -> RegisterTile:
-    """As many sums as fit in the registers, beside one row of the panel and two more."""
-    bytes = nest.target.vector_bytes
-    registers = 32 if bytes == 64 else 16  # AVX-512 has twice as many as AVX2 and SSE.
-    per_vector = ceiling_divide(LANES * _itemsize(nest), bytes)
-    most = max(registers // 8 // per_vector, 1)
-    vectors = _least_waste(ceiling_divide(columns, LANES), range(most, 0, -1))
-    most = (registers - 2) // (vectors * per_vector) - 1
-    most = min(max(most, 2), nest.target.tuning.most_tile_rows)
-    # With fewer than 12 sums, the multiplications start to wait for one another.
-    fewest = min(ceiling_divide(12, vectors * per_vector), most)
-    return RegisterTile(min(_least_waste(rows, range(most, fewest - 1, -1)), rows), vectors)
-
-
-def _least_waste(size: int, sides: range) -> int:
-    """For 5 vectors, tiles of 4 would compute 8, and tiles of 3 only 6. Small tiles load more."""
-    return min(sides, key=lambda side: ceiling_divide(size, side) * (side + 0.3))
-
-
-def _itemsize(nest: Nest) -> int:
-    return max(each.dtype.itemsize for each in nest.tiled_products)
 
 
 def choose(nest: Nest) -> Choice | None:
@@ -145,7 +117,7 @@ def _around(nest: Nest, axis: str) -> str:
 def _panel_width(nest: Nest, column: str, tile: RegisterTile) -> int:
     """Whole tiles, and enough to use whole cache lines of each row that is copied."""
     width = tile.vectors * LANES
-    tiles = nest.target.tuning.panel_row_bytes // (width * _itemsize(nest))
+    tiles = nest.target.tuning.panel_row_bytes // (width * itemsize_of(nest))
     return width * max(min(tiles, ceiling_divide(nest.size(column), width)), 1)
 
 
@@ -169,7 +141,7 @@ def _block_height(
     if row in nest.kept and not _is_one_turn(nest):
         whole = len(_from_products(nest)) * round_up(limit_for(nest.size(*nest.reduced)), width)
         row_length = max(row_length, whole)
-    most = max(tuning.cached_bytes // (row_length * _itemsize(nest)) // tile.rows, 1) * tile.rows
+    most = max(tuning.cached_bytes // (row_length * itemsize_of(nest)) // tile.rows, 1) * tile.rows
     most = min(most, round_up(tuning.most_panel_rows, tile.rows))
     others = nest.size(*(x for x in nest.kept if x not in (row, column)))
     others *= ceiling_divide(nest.size(column), width) if column in nest.kept else 1
@@ -235,7 +207,7 @@ def _stage(nest: Nest, row: str | None, column: str, block: str, width: int) -> 
 
 def _panel_depth(nest: Nest, width: int) -> int:
     bytes = min(nest.target.tuning.panel_bytes, nest.target.local_memory_bytes // 2)
-    return max(bytes // (width * _itemsize(nest)), 1)
+    return max(bytes // (width * itemsize_of(nest)), 1)
 
 
 def _is_one_slab(nest: Nest, width: int) -> bool:
