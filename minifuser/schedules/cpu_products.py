@@ -52,10 +52,9 @@ from minifuser.schedules.variant import Choice, Variant
 
 def choose(nest: Nest) -> Choice | None:
     batch, column = max(nest.kept, key=nest.size), _short_rows_axis(nest) or column_axis(nest)
-    is_tiny = nest.elements <= nest.size(batch) * nest.target.tuning.tiny_product
-    if nest.size(batch) >= LANES and (
-        column is None or (is_tiny and batch not in one_sided(nest, sources(nest)[0]))
-    ):
+    is_batch = batch not in one_sided(nest, sources(nest)[0])
+    is_tiny = is_batch and nest.elements <= nest.size(batch) * nest.target.tuning.tiny_product
+    if nest.size(batch) >= LANES and (is_tiny or column is None):
         reason = "The matrices are too small to fill a vector, so each lane takes one."
         return tiny_matrices(nest, batch), Variant("tiny matrices", reason)
     if column is None:
@@ -80,7 +79,7 @@ def panels(nest: Nest, column: str) -> Nest:
     tile = register_tile(nest, nest.size(column), nest.size(row) if row else 1)
     width = _panel_width(nest, column, tile)
     nest = _tasks(nest, row, column, width, tile)
-    block = nest.axes[nest.axes.index(nest.axis(row or column)) - 1].name
+    block = nest.axes[nest.axes.index(nest.axis(row or column)) - 1].name  # Each step has a panel.
     nest = _vectorise(nest, column, tile)
     nest = _unroll(nest, row, column, tile)
     nest = _stage(nest, row, column, block, width)

@@ -21,9 +21,8 @@ from minifuser.loops.transformations import (
 )
 from minifuser.schedules.blocks import in_order
 
-FEWEST_COLUMNS = (
-    4  # With fewer, the lanes go along the rows, and the results are stored one by one.
-)
+# With fewer, the lanes go along the rows, and the results are stored one by one.
+FEWEST_COLUMNS = 4
 
 
 def sources(nest: Nest) -> list[Operation]:
