@@ -115,15 +115,16 @@ $T sign_$T($T a) {
 }
 
 //: minimum f
-// A NaN in either operand wins.
+// A NaN in either operand wins. `select(b, a, test)` is `test ? a : b`, but with AVX2, Intel's
+// compiler makes faster code of it.
 $T minimum_$T($T a, $T b) {
-    return a != a ? a : a < b ? a : b;
+    return select(select(b, a, ($S)(a < b)), a, ($S)isnan(a));
 }
 
 //: maximum f
 // A NaN in either operand wins.
 $T maximum_$T($T a, $T b) {
-    return a != a ? a : a > b ? a : b;
+    return select(select(b, a, ($S)(a > b)), a, ($S)isnan(a));
 }
 
 //: minimum iu
