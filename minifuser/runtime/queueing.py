@@ -29,10 +29,15 @@ def queued_together(
             # A tiny kernel is fastest on the calling thread, unless the queue is busy anyway.
             is_queued = following.get(last) is node if last else False
             last = node if is_queued or not launcher.is_tiny else None
-        elif role_of(node) not in (Role.VIEW, Role.HOST, Role.CONSTANT):
+        elif _reads_elements(node):
             last = None
         held += sum(value.type.nbytes for value in dead_after[node] if _is_temporary(graph, value))
     return following
+
+
+def _reads_elements(node: Node) -> bool:
+    """A view reads none, and nor does `rate * 2`. But `float(x.sum())` has to wait for the sum."""
+    return role_of(node) is not Role.VIEW and not all(value.type.weak for value in node.inputs)
 
 
 def _is_temporary(graph: Graph, value: Value) -> bool:

@@ -35,6 +35,12 @@ def test_queued_kernels_give_numpys_answer():
 
 
 @pytest.mark.kernel
+@pytest.mark.parametrize("to_python", [lambda x: float(x), lambda x: int(x), round])
+def test_a_python_number_waits_for_the_kernel_that_makes_it(to_python):
+    check(lambda x: x * to_python((x * x).max() + 1), whole(1_000_000), kernels=2)
+
+
+@pytest.mark.kernel
 def test_a_failure_waits_for_the_kernels_before_it(monkeypatch):
     if not mf.devices()[0]._takes_pointers:
         pytest.skip("only a device that takes pointers has kernels that are not waited for")
