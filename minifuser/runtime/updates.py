@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from minifuser.errors import MinifuserError
 from minifuser.ir import TensorType
 from minifuser.ir.memory import OVERLAP_EFFORT, is_device_array, raw_bytes
 from minifuser.runtime.opencl.device_arrays import place_of
+
+_FEW_ARRAYS = 12  # To find an array's addresses takes as long as to try several pairs.
 
 
 class UnsafeUpdate(MinifuserError):
@@ -26,14 +31,32 @@ def check_updates(objects: Sequence[Any], written: Iterable[int]) -> None:
     """The trace took every array that it saw to have memory of its own."""
     buffers: dict[Any, int] = {}
     objects = [_footprint(each, buffers) if is_device_array(each) else each for each in objects]
-    arrays = [each for each in objects if isinstance(each, np.ndarray)]
-    for array in (objects[slot] for slot in written):
+    targets = [objects[slot] for slot in written]
+    for array in targets:
         if not array.flags.writeable:
             raise UnsafeUpdate("a read-only array", numpy_allows_it=False)
         if not array.flags.forc and _overlaps_itself(TensorType.of(array)):
             raise UnsafeUpdate("an array whose elements overlap")
-        if any(other is not array and _overlap(array, other) for other in arrays):
-            raise UnsafeUpdate("an array that overlaps another")
+    arrays = [each for each in objects if isinstance(each, np.ndarray)]
+    if not all(each.flags.owndata for each in arrays):
+        is_target = {*map(id, targets)}.__contains__
+        for one, other in _near_one_another(arrays):
+            if (is_target(id(one)) or is_target(id(other))) and _overlap(one, other):
+                raise UnsafeUpdate("an array that overlaps another")
+
+
+def _near_one_another(arrays: list[Any]) -> Iterator[tuple[Any, Any]]:
+    """At least the pairs whose ranges of addresses meet. 1,000 arrays make too many to try all."""
+    if len(arrays) <= _FEW_ARRAYS:
+        yield from combinations(arrays, 2)
+        return
+    earlier: list[tuple[int, Any]] = []  # Each with the address at which it ends.
+    for (start, end), array in sorted(
+        zip(map(byte_bounds, arrays), arrays, strict=True), key=itemgetter(0)
+    ):
+        earlier = [each for each in earlier if each[0] > start]
+        yield from ((other, array) for _, other in earlier)
+        earlier.append((end, array))
 
 
 def _footprint(array: Any, buffers: dict[Any, int]) -> Any:
