@@ -6,6 +6,7 @@ import pytest
 
 import minifuser as mf
 from compare import assert_same, counting, noise
+from minifuser.runtime.opencl import kernel_cache
 
 pytestmark = pytest.mark.kernel
 
@@ -66,3 +67,13 @@ def test_nothing_keeps_an_array_alive_even_until_the_next_collection():
         assert [reference() for reference in references] == [None] * 3
     finally:
         gc.enable()
+
+
+@pytest.mark.kernel
+def test_a_function_that_is_in_use_keeps_its_kernel():
+    jitted, x = mf.jit(lambda x: x * 0.918273), noise(3)
+    jitted(x), jitted(x)
+    kernel_cache.built_kernel.cache_clear()
+    with counting() as grown:
+        assert_same(jitted(x), x * 0.918273)
+    assert (grown.builds, grown.launches) == (0, 1)

@@ -41,7 +41,8 @@ class Launcher:
         self._global_size = (kernel.work_groups * kernel.group_size,)
         self._offsets: tuple[int, ...] | None = None  # Those that `_layout` was made for.
         self._layout: Any = None
-        self.held: Any = None  # A static module's own, which the cache cannot drop.
+        self.held: Any = None  # Its built kernel, if the cache must not drop that.
+        self._has_run = False
 
     def check_sizes(self) -> None:
         """After a failure. The driver's own error would not say that an array is too large."""
@@ -100,6 +101,9 @@ class Launcher:
         if not kernel.work_groups:
             return
         functions = self.held or self.build()
+        # One that is used again keeps its kernel. Otherwise 130 functions, called in turn, would
+        # each push the next one's out of a cache of 128.
+        self.held, self._has_run = functions if self._has_run else self.held, True
         if offsets != self._offsets:
             self._layout, self._offsets = self._table(offsets), offsets
         if len(functions) > 1:
