@@ -65,6 +65,11 @@ def zeros(shape: Any, dtype: Any = None, order: str = "C") -> Any:
     return filled(_new_layout(shape, dtype, order), 0)
 
 
+@rule(np.ndarray)
+def ndarray(shape: Any, dtype: Any = None, *, order: str = "C") -> Any:
+    return zeros(shape, dtype, order)
+
+
 @rule(np.ones)
 def ones(shape: Any, dtype: Any = None, order: str = "C") -> Any:
     return filled(_new_layout(shape, dtype, order), 1)

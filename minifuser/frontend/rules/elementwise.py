@@ -112,6 +112,18 @@ def outer(a: Tracer, b: Tracer) -> Any:
     return a.ravel()[:, None] * b.ravel()[None, :]
 
 
+def _has_an_outer(ufunc: np.ufunc) -> None:
+    @rule(ufunc.outer)
+    def all_pairs(a: Tracer, b: Tracer, /, *, dtype: Any = None) -> Any:
+        options = {} if dtype is None else {"dtype": dtype}
+        return ufunc(a[(..., *[None] * b.ndim)] if a.ndim else a, b, **options)
+
+
+for _ufunc in vars(np).values():
+    if isinstance(_ufunc, np.ufunc) and _ufunc.nin == 2 and not _ufunc.signature:
+        _has_an_outer(_ufunc)
+
+
 @rule(np.tri)
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float) -> Any:
     """A large one is computed where it is used, so that a causal mask takes no memory."""
