@@ -10,6 +10,7 @@ import numpy as np
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph, Node, TensorType, Value
 from minifuser.ir.symbol import FUSION_GROUP, Symbol
+from minifuser.ir.types import PYTHON_SCALARS
 from minifuser.ops.lint import lint
 from minifuser.ops.specialize import argument_types, specialize
 from minifuser.ops.table import called_function, lookup
@@ -65,6 +66,8 @@ def flatten_results(result: Any) -> list[Any]:
 
 def _check_types(node: Node, results: list[Any]) -> None:
     """The shape that `np.unique` gave on one run says nothing about the next."""
+    if len(results) == len(node.outputs) and all(map(_surely_has_type, results, node.outputs)):
+        return
     numeric = (np.ndarray, np.generic, int, float, complex)
     found = [TensorType.of(r).brief() if isinstance(r, numeric) else repr(r) for r in results]
     declared = [value.type.brief() for value in node.outputs]
@@ -72,3 +75,12 @@ def _check_types(node: Node, results: list[Any]) -> None:
         raise ResultTypeChanged(
             f"{node.origin}: {node.kind} gave {', '.join(found)}, not {', '.join(declared)}"
         )
+
+
+def _surely_has_type(result: Any, value: Value) -> bool:
+    """A quick test, which passes nearly every result."""
+    expected = value.type
+    if expected.weak:
+        return type(result) is PYTHON_SCALARS[expected.dtype.kind]
+    is_array = isinstance(result, np.ndarray | np.generic)
+    return is_array and (result.shape, result.dtype) == (expected.shape, expected.dtype)

@@ -39,6 +39,8 @@ PYTHON_ARITHMETIC = (
 )  # fmt: skip
 UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer")
 
+Reader = Callable[[Sequence[Any]], Any]  # From the operands to one argument.
+
 _NAMED_LITERALS = {"inf": np.inf, "nan": np.nan, **DTYPES}
 
 
@@ -136,38 +138,47 @@ def write_arguments(
 
 def read_arguments(text: str, operands: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
     """The inverse of `write_arguments`. Raises ValueError for anything that it does not write."""
-    call, read = _call_with(text), partial(_read, operands=operands)
-    return [read(arg) for arg in call.args], {str(k.arg): read(k.value) for k in call.keywords}
-
-
-def _read(tree: ast.expr, operands: Sequence[Any]) -> Any:
-    # A nested function that called itself would be a reference cycle, and hold the operands.
-    read = partial(_read, operands=operands)
-    match tree:
-        case ast.Constant(value):
-            return value
-        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) | ast.Name("inf") as number):
-            return -read(number)
-        case ast.List(items):
-            return [read(item) for item in items]
-        case ast.Tuple(items):
-            return tuple(read(item) for item in items)
-        case ast.Dict(keys, items):
-            return {read(key): read(item) for key, item in zip(keys, items, strict=True) if key}
-        case ast.Subscript(ast.Name() as operand, ast.Tuple([])):
-            return np.asarray(read(operand))[()]
-        case ast.Call(ast.Name("slice"), [start, stop, step], []):
-            return slice(read(start), read(stop), read(step))
-        case ast.Call(ast.Name("complex"), [real, imaginary], []):
-            return complex(read(real), read(imaginary))
-        case ast.Name(name) if name in _NAMED_LITERALS:
-            return _NAMED_LITERALS[name]
-        case ast.Name(name) if re.fullmatch(r"_\d+", name) and int(name[1:]) < len(operands):
-            return operands[int(name[1:])]
-    raise ValueError(f"`{ast.unparse(tree)}` is neither a literal nor one of the node's inputs")
+    args, kwargs = _readers(text, len(operands))
+    return [read(operands) for read in args], {key: read(operands) for key, read in kwargs}
 
 
 @lru_cache(maxsize=1024)
+def _readers(text: str, count: int) -> tuple[list[Reader], list[tuple[str, Reader]]]:
+    """To walk the syntax tree takes longer than most small calls, so that is done only once."""
+    call = _call_with(text)
+    keywords = [(str(keyword.arg), _reader(keyword.value, count)) for keyword in call.keywords]
+    return [_reader(arg, count) for arg in call.args], keywords
+
+
+def _reader(tree: ast.expr, count: int) -> Reader:
+    def of_parts(make: Callable[[list[Any]], Any], parts: Sequence[Any]) -> Reader:
+        readers = [_reader(part, count) for part in parts]
+        return lambda operands: make([read(operands) for read in readers])
+
+    match tree:
+        case ast.Constant(value):
+            return lambda _: value
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) | ast.Name("inf") as number):
+            return of_parts(lambda parts: -parts[0], [number])
+        case ast.List(items):
+            return of_parts(list, items)
+        case ast.Tuple(items):
+            return of_parts(tuple, items)
+        case ast.Dict(keys, items) if all(keys):
+            return of_parts(dict, [ast.Tuple([*pair]) for pair in zip(keys, items, strict=True)])
+        case ast.Subscript(ast.Name() as operand, ast.Tuple([])):
+            return of_parts(lambda parts: np.asarray(parts[0])[()], [operand])
+        case ast.Call(ast.Name("slice"), [_, _, _] as bounds, []):
+            return of_parts(lambda parts: slice(*parts), bounds)
+        case ast.Call(ast.Name("complex"), [_, _] as halves, []):
+            return of_parts(lambda parts: complex(*parts), halves)
+        case ast.Name(name) if name in _NAMED_LITERALS:
+            return lambda _: _NAMED_LITERALS[name]
+        case ast.Name(name) if re.fullmatch(r"_\d+", name) and int(name[1:]) < count:
+            return operator.itemgetter(int(name[1:]))
+    raise ValueError(f"`{ast.unparse(tree)}` is neither a literal nor one of the node's inputs")
+
+
 def _call_with(text: str) -> ast.Call:
     try:
         call = syntax_tree(f"call({text})", mode="eval").body
