@@ -1,16 +1,20 @@
-"""Record a function that has no rule as one node, and learn its type by running it."""
+"""Record a function that has no rule as one node, and learn its type by running it.
+
+That needs its operands, so all the ops before it run too. library_types.py spares the common ones.
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import update_wrapper, wraps
+from functools import partial, update_wrapper, wraps
 from itertools import combinations, product
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
+from minifuser.frontend.library_types import rehearse
 from minifuser.frontend.operands import as_tracer, constant, leaves_of, map_leaves, supported
 from minifuser.frontend.storage import LibraryView
 from minifuser.frontend.trace import current_trace, not_tracing, refuse
@@ -73,8 +77,12 @@ def record_library_call(
         return len(operands) - 1
 
     attributes = Attributes({"arguments": write_arguments(args, kwargs, number_of), **extra})
-    data = [_real(operand) for operand in operands]
-    result = _run(kind, data, attributes)
+    inputs = [operand.value for operand in operands]
+    is_fixed = not extra and all(map(trace.is_constant, inputs))
+    run = partial(_run, kind, attributes)
+    result = None if is_fixed else rehearse(kind, attributes["arguments"], operands, run)
+    data = [_real(operand) for operand in operands] if result is None else []
+    is_real, result = result is None, run(data) if result is None else result
     leaves = flatten_results(result)
     types = [_type_of(leaf, name) for leaf in leaves]
     if not leaves:
@@ -86,8 +94,6 @@ def record_library_call(
     if extra and len(fresh) == len(leaves):
         attributes.set("function", _returning_no_views(extra["function"]))
 
-    inputs = [operand.value for operand in operands]
-    is_fixed = not extra and all(map(trace.is_constant, inputs))
     if is_fixed and all(position is None for position in viewed):
         return map_leaves(
             lambda leaf: constant(leaf) if isinstance(leaf, np.ndarray) else leaf, result
@@ -95,6 +101,8 @@ def record_library_call(
 
     outputs = [trace.value(name.rpartition(".")[2], type) for type in types]
     node = trace.emit_node(kind, inputs, outputs, attributes)
+    for value, leaf in zip(outputs, leaves, strict=True) if is_real else ():
+        trace.remember(value, leaf)
     stand_ins = (_stand_in(node, at, leaf, operands, viewed[at]) for at, leaf in enumerate(leaves))
     return map_leaves(lambda leaf: next(stand_ins), result)
 
@@ -122,7 +130,7 @@ def _real(operand: StandIn) -> Any:
     return data if TensorType.of(data) == operand.layout else copy_in_layout(data, operand.layout)
 
 
-def _run(kind: str, data: list[Any], attributes: Attributes) -> Any:
+def _run(kind: str, attributes: Attributes, data: list[Any]) -> Any:
     try:
         with np.errstate(all="ignore"), not_tracing():
             return lookup(kind).numpy(*data, **attributes.as_dict())
@@ -162,7 +170,6 @@ def _stand_in(
     node: Node, at: int, data: Any, operands: list[StandIn], viewed: int | None
 ) -> StandIn:
     value = node.outputs[at]
-    current_trace().remember(value, data)
     if value.type.weak:
         return NumberTracer(value)
     if viewed is None:

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from minifuser.ir import Graph, Node, Value
+from minifuser.ops.library import KEEP_THEIR_SIZES
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, role_of
 
@@ -19,12 +20,19 @@ def memory_shown(graph: Graph) -> dict[Value, set[Value]]:
     shows = {value: {value} for value in graph.inputs}
     for node in graph.nodes:
         is_view = role_of(node) is Role.VIEW
-        operands = node.inputs if is_view or node.kind.namespace else ()
+        operands = node.inputs if is_view else _may_be_viewed(node)
         for value in node.outputs:
             shows[value] = set().union(
                 () if is_view else {value}, *map(shows.__getitem__, operands)
             )
     return shows
+
+
+def _may_be_viewed(node: Node) -> tuple[Value, ...]:
+    gives_new_arrays = node.kind in KEEP_THEIR_SIZES or node.kind == "numpy::setitem"
+    if gives_new_arrays or node.kind.namespace in ("", "python"):
+        return ()
+    return node.inputs[:1] if node.kind == "numpy::getitem" else node.inputs
 
 
 def last_readers(nodes: Iterable[Node], shows: Mapping[Value, set[Value]]) -> dict[Value, Node]:

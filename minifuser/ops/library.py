@@ -31,6 +31,16 @@ WRITES_TO_AN_OPERAND = {
     "at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask",
 }
 TAKES_A_FUNCTION = {"apply_along_axis", "apply_over_axes", "fromfunction", "piecewise", "vectorize"}
+# Each gives new arrays, whose types follow from those of the operands, with no size of their own.
+KEEP_THEIR_SIZES = {f"numpy::{name}" for name in (
+    "sort", "argsort", "cumsum", "cumprod", "median", "take", "take_along_axis", "searchsorted",
+    "digitize", "interp", "gradient", "trapezoid", "trace", "cross", "angle", "sinc", "isclose",
+    "allclose", "array_equal", "nansum", "average",
+    "fft.fft", "fft.ifft", "fft.fft2", "fft.ifft2", "fft.fftn", "fft.ifftn",
+    "fft.fftshift", "fft.ifftshift",
+    "linalg.solve", "linalg.inv", "linalg.pinv", "linalg.det", "linalg.slogdet", "linalg.norm",
+    "linalg.cholesky", "linalg.qr", "linalg.svd", "linalg.eigh", "linalg.eigvalsh",
+)}
 # fmt: on
 INDEX_TRICKS = ("r_", "c_", "mgrid", "ogrid")
 PYTHON_ARITHMETIC = (
