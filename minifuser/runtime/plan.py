@@ -23,8 +23,10 @@ from minifuser.ops.interpreter import run_node
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, lookup, role_of
 from minifuser.ops.views import View
+from minifuser.passes.view_chains import chain_to, footprint
 from minifuser.runtime.opencl.devices import Device
 from minifuser.runtime.opencl.driver import DriverUnavailable
+from minifuser.runtime.opencl.host_memory import starting_at
 from minifuser.runtime.opencl.launch import Launcher
 from minifuser.runtime.queueing import queued_together
 
@@ -69,13 +71,16 @@ class Plan:
             if not value.type.weak and not (value.type.rank and self._only_kernels_read(value))
         ]
         self.dead_after = dead_after(graph, self.overwriters)
-        can_queue = (
-            len(self.launchers) > 1 and isinstance(device, Device) and device._takes_pointers
+        takes_pointers = (
+            bool(self.launchers) and isinstance(device, Device) and device._takes_pointers
         )
+        self._unmade = self._views_for_kernels_alone() if takes_pointers else set()
+        can_queue = takes_pointers and len(self.launchers) > 1
         self._queued = queued_together(graph, self.launchers, self.dead_after) if can_queue else {}
         self._after_queued = set(self._queued.values())
         for node in graph.nodes:
-            self._instructions.append(self._instruction(node, slots))
+            if node not in self._unmade:
+                self._instructions.append(self._instruction(node, slots))
             # An argument lives on anyway, and after the last node everything goes.
             dead = [slots[value] for value in self.dead_after[node] if value in graph.producers]
             if dead and node is not graph.nodes[-1]:
@@ -115,11 +120,31 @@ class Plan:
         is_returned = value in self._must_be_new
         return not is_returned and all(node in self.launchers for node in self.graph.users[value])
 
+    def _views_for_kernels_alone(self) -> set[Node]:
+        """A kernel needs only an address, and a stencil's many views would take longer than it."""
+        views: set[Node] = set()
+        for node in reversed(self.graph.nodes):
+            is_inner_view = role_of(node) is Role.VIEW and node.output not in self.graph.outputs
+            if is_inner_view and all(
+                user in self.launchers or user in views for user in self.graph.users[node.output]
+            ):
+                views.add(node)
+        return views
+
+    def _address(self, value: Value, slots: Slots) -> tuple[int, int]:
+        """The slot of an array that holds the value, and how many elements in it starts."""
+        if self.graph.producers.get(value) not in self._unmade:
+            return slots[value], 0
+        base, chain = chain_to(self.graph, value)
+        return slots[base], footprint(base.type, chain).offset
+
     def _instruction(self, node: Node, slots: Slots) -> Instruction:
         inputs, outputs = ([slots[v] for v in side] for side in (node.inputs, node.outputs))
         if node in self.launchers:
             is_first, is_last = node not in self._after_queued, node not in self._queued
-            return _launch(self.launchers[node], slots, self._placed, is_first, is_last)
+            launcher = self.launchers[node]
+            operands = [self._address(value, slots) for value in launcher.operands]
+            return _launch(launcher, operands, slots, self._placed, is_first, is_last)
         if node.kind == "matmul" and not node.attributes and node.output in self._placed:
             return partial(_call, partial(_multiply, self._placed[node.output]), inputs, outputs)
         if role_of(node) is Role.VIEW:
@@ -134,6 +159,7 @@ class Plan:
 
 def _launch(
     launcher: Launcher,
+    operands: list[tuple[int, int]],
     slots: Slots,
     placed: Mapping[Value, Callable[[], Any]],
     is_first: bool,
@@ -144,16 +170,17 @@ def _launch(
         (slots[v], placed.get(v) or allocator(v.type)) for v in group.outputs if v not in overwrites
     ]
     reused = [(slots[new], slots[old], new.type) for new, old in overwrites.items()]
-    operands = [slots[value] for value in launcher.operands]
 
     def launch(values: list[Any]) -> None:
         for at, allocate in fresh:
             values[at] = allocate()
         for at, old, type in reused:
             values[at] = reinterpreted(values[old], type)
-        arrays = [values[at] for at in operands]
+        arrays = [
+            starting_at(values[at], offset) if offset else values[at] for at, offset in operands
+        ]
         if not is_last:
-            values[-1].append(arrays)
+            values[-1].append([values[at] for at, _ in operands])
         launcher.run(arrays, is_first, is_last)
         if is_last:
             values[-1].clear()

@@ -15,7 +15,7 @@ from minifuser.passes.decisions import format_bytes
 from minifuser.runtime.counters import count
 from minifuser.runtime.opencl.devices import Device
 from minifuser.runtime.opencl.driver import driver_lock, opencl
-from minifuser.runtime.opencl.host_memory import as_buffers, first_byte
+from minifuser.runtime.opencl.host_memory import as_buffers, starting_at
 from minifuser.runtime.opencl.kernel_cache import built_kernel
 
 TINY = 4096  # This many elements are done before another thread could be woken to help.
@@ -71,7 +71,7 @@ class Launcher:
                 try:
                     if device._takes_pointers:
                         pointers = [
-                            cl.SVM(x if x.flags.carray else first_byte(x)) for x in operands
+                            cl.SVM(x if x.flags.carray else starting_at(x)) for x in operands
                         ]
                         self.enqueue(queue, pointers, ())
                     else:
