@@ -11,6 +11,8 @@ from minifuser.codegen.kernel import Kernel
 from minifuser.errors import MinifuserError
 from minifuser.ir.memory import Extent
 from minifuser.ir.types import Array
+from minifuser.ops.table import lookup
+from minifuser.passes.costs import ADDITIONS_PER_BYTE, ADDITIONS_PER_LAUNCH
 from minifuser.passes.decisions import format_bytes
 from minifuser.runtime.counters import count
 from minifuser.runtime.opencl.devices import Device
@@ -18,7 +20,8 @@ from minifuser.runtime.opencl.driver import driver_lock, opencl
 from minifuser.runtime.opencl.host_memory import as_buffers, starting_at
 from minifuser.runtime.opencl.kernel_cache import built_kernel
 
-TINY = 4096  # This many elements are done before another thread could be woken to help.
+# This many additions are done before another thread could be woken and waited for.
+TINY = 2 * ADDITIONS_PER_LAUNCH
 
 
 class LaunchError(MinifuserError):
@@ -35,7 +38,7 @@ class Launcher:
         self.kernel, self.device = kernel, device
         self.operands = (*kernel.group.inputs, *kernel.group.outputs)
         self._types = [value.type for value in self.operands]
-        self.is_tiny = kernel.elements <= TINY
+        self.is_tiny = _additions(kernel) <= TINY
         # Without a local size, PoCL would compile again for each global size.
         self._local_size = (kernel.group_size,)
         self._global_size = (kernel.work_groups * kernel.group_size,)
@@ -124,3 +127,13 @@ class Launcher:
             return cl.SVM(table)
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         return cl.Buffer(self.device._context, flags, hostbuf=table)
+
+
+def _additions(kernel: Kernel) -> int:
+    """Its arithmetic, and the wait for about two arrays, which are in the cache at this size."""
+    ops = (node for node in kernel.group.subgraph.nodes if node.inputs)
+    largest = max(value.type.nbytes for value in (*kernel.group.inputs, *kernel.group.outputs))
+    return (
+        kernel.elements * sum(lookup(node.kind).cost for node in ops)
+        + 2 * largest * ADDITIONS_PER_BYTE
+    )
