@@ -16,6 +16,7 @@ import numpy as np
 from minifuser.codegen.kernel import Kernel
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.memory import allocator, copy_in_layout, reinterpreted
+from minifuser.ir.symbol import CONSTANT
 from minifuser.memory.lifetimes import dead_after
 from minifuser.memory.planner import plan_memory
 from minifuser.memory.workspace import Workspace
@@ -61,7 +62,12 @@ class Plan:
         self._placed = workspace.allocators(plan_memory(graph, kernels)) if workspace else {}
 
         slots = {value: at for at, value in enumerate((*graph.inputs, *graph.producers))}
-        self._blanks = [None] * len(graph.producers)
+        known = {
+            node: np.array(self.call_numpy(node, [])[0])
+            for node in graph.nodes
+            if node.kind in ("count", CONSTANT) and self._is_inner_number(node.output)
+        }
+        self._blanks = [known.get(node) for node in graph.producers.values()]
         self._outputs = [slots[value] for value in graph.outputs]
         # Kernels take any array as it is, but NumPy's scalars have no address, and its functions
         # would hand on the class of a memory-mapped array.
@@ -79,7 +85,7 @@ class Plan:
         self._queued = queued_together(graph, self.launchers, self.dead_after) if can_queue else {}
         self._after_queued = set(self._queued.values())
         for node in graph.nodes:
-            if node not in self._unmade:
+            if node not in self._unmade and node not in known:
                 self._instructions.append(self._instruction(node, slots))
             # An argument lives on anyway, and after the last node everything goes.
             dead = [slots[value] for value in self.dead_after[node] if value in graph.producers]
@@ -115,6 +121,9 @@ class Plan:
                 if is_foreign or not result.flags.aligned or not output.type.describes(result):
                     results[at] = copy_in_layout(result, output.type)
         return results
+
+    def _is_inner_number(self, value: Value) -> bool:
+        return not (value.type.rank or value.type.weak or value in self._must_be_new)
 
     def _only_kernels_read(self, value: Value) -> bool:
         is_returned = value in self._must_be_new
@@ -152,8 +161,6 @@ class Plan:
             return partial(_apply, view, inputs[0], outputs[0])
         if node.kind == "from_python":
             return partial(_from_python, node.output.type.dtype, inputs[0], outputs[0])
-        if node.kind == "count":
-            return partial(_put, run_node(node, [])[0], outputs[0])
         return partial(_call, partial(self.call_numpy, node), inputs, outputs)
 
 
@@ -207,10 +214,6 @@ def _from_python(dtype: Any, source: int, at: int, values: list[Any]) -> None:
     else:
         with np.errstate(all="ignore"):
             values[at] = np.array(values[source], dtype)
-
-
-def _put(number: Any, at: int, values: list[Any]) -> None:
-    values[at] = number.copy()
 
 
 def _call(function: Any, inputs: list[int], outputs: list[int], values: list[Any]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 from operator import itemgetter
 from typing import Any
@@ -27,10 +27,11 @@ class UnsafeUpdate(MinifuserError):
         self.numpy_allows_it = numpy_allows_it
 
 
-def check_updates(objects: Sequence[Any], written: Iterable[int]) -> None:
+def check_updates(objects: Sequence[Any], written: Collection[int]) -> None:
     """The trace took every array that it saw to have memory of its own."""
-    buffers: dict[Any, int] = {}
-    objects = [_footprint(each, buffers) if is_device_array(each) else each for each in objects]
+    if any(is_device_array(objects[slot]) for slot in written):
+        buffers: dict[Any, int] = {}
+        objects = [_footprint(x, buffers) if is_device_array(x) else x for x in objects]
     targets = [objects[slot] for slot in written]
     for array in targets:
         if not array.flags.writeable:
