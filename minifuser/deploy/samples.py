@@ -14,10 +14,12 @@ from minifuser.runtime.jitted import Jitted
 def with_settings(program: Any) -> Jitted:
     """A new `Jitted`, with no plans. A program that is jitted already brings its settings."""
     given = program.__func__ if isinstance(program, MethodType) else program
-    if not isinstance(given, Jitted):
-        return Jitted(program)
-    jitted = Jitted(program, given._device, given._strict, given._options)
-    jitted.__name__ = given.__name__
+    if isinstance(given, Jitted):
+        jitted = Jitted(program, given._device, given._strict, given._options)
+        jitted.__name__ = given.__name__
+    else:
+        jitted = Jitted(program)
+    jitted._is_whole = True
     return jitted
 
 

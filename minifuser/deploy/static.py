@@ -88,6 +88,7 @@ class StaticRuntime(Jitted):
         source = module._source
         super().__init__(source, source._device, source._strict, source._options)
         self._module, self._workspace = module, Workspace()
+        self._is_whole = True
 
     @property
     def last_path(self) -> Path | None:

@@ -15,7 +15,7 @@ from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.frontend.python.sandbox import Sandbox
 from minifuser.frontend.python.snapshot import Guards, Outline, Snapshot, fixed_value
 from minifuser.frontend.results import Recipe, ResultCollector
-from minifuser.frontend.trace import Fallback, Fetch, Trace, Untraceable
+from minifuser.frontend.trace import Fallback, Fetch, Liberties, Trace, Untraceable
 from minifuser.ir import Graph, Origin
 from minifuser.ops.emitter import renamed
 from minifuser.ops.specialize import argument_types, specialize
@@ -38,7 +38,11 @@ class Program:
 
 
 def trace_call(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], fetch: Fetch
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    fetch: Fetch,
+    liberties: Liberties | None = None,
 ) -> tuple[Program | Fallback, Guards, Snapshot]:
     """The outcome holds for every call that has the same outline and passes the guards.
 
@@ -46,7 +50,7 @@ def trace_call(
     """
     snapshot = Snapshot()
     outline = snapshot.add((function, *args, *kwargs.values()))
-    trace = Trace(dispatch, definition_of(function), fetch)
+    trace = Trace(dispatch, definition_of(function), fetch, liberties or Liberties())
     sandbox = Sandbox(trace, snapshot, home=_package_of(function))
     outcome: Program | Fallback | None = None
     with trace.active():

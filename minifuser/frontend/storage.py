@@ -5,17 +5,25 @@ An array is a storage seen through some views. Writing makes a new value for the
 every other view of it sees the change:
 
     y[1:3] = v     becomes     y.1 = concatenate(y[:1], v, y[3:])
+
+That fuses with the ops around it. But for one row of a large argument, a kernel would copy all the
+other rows. Such a write is the library call `numpy::setitem`, which a plan runs in place.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from minifuser.frontend.trace import Trace, current_trace, refuse
 from minifuser.ir import Attributes, Node, TensorType, Value
+from minifuser.ops.library import write_arguments
 from minifuser.ops.splicing import splice, with_item
 from minifuser.ops.views import READ_ONLY_VIEWS, View
+
+# NumPy does a write if the array has this many bytes, and this many times the slice's elements.
+LARGE_ARRAY, SMALL_SHARE = 1 << 18, 8
 
 
 @dataclass(eq=False)
@@ -32,6 +40,16 @@ class LibraryView:
     call: Node
     operand: int  # Which input is looked at, and which result is the view.
     result: int
+
+    def __eq__(self, other: object) -> bool:
+        """Whether they show the same elements of whatever they look at."""
+        return isinstance(other, LibraryView) and self._identity == other._identity
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        call = self.call
+        others = with_item(call.inputs, self.operand, None)
+        return call.kind, call.attributes.as_dict(), others, self.result
 
     def check_repeatable(self) -> None:
         """Refuse a view that depends on the data: `np.trim_zeros(x)` moves when `x` changes."""
@@ -59,6 +77,11 @@ def write(storage: Storage, views: Sequence[AnyView], new: Value) -> None:
     """Store `new` where these views look. Each view is undone in turn, the last one first."""
     trace = current_trace()
     sources = [storage.value]
+    if _is_for_numpy(trace, storage, views, new) and (
+        done := _set_item(trace, storage, views, new)
+    ):
+        storage.value, storage.is_written = done, True
+        return
     for view in views[:-1]:
         sources.append(read_view(trace, sources[-1], view))
     for source, view in reversed(list(zip(sources, views, strict=False))):
@@ -69,6 +92,39 @@ def write(storage: Storage, views: Sequence[AnyView], new: Value) -> None:
     storage.value = (
         new if new.type.packed() == layout and repeats_nothing else trace.copy(new, layout)
     )
+
+
+def _is_for_numpy(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Value) -> bool:
+    if storage.value.type.packed() != storage.layout.packed() or not trace.liberties.writes_at_once:
+        return False
+    if any(isinstance(view, LibraryView) for view in views):
+        return True
+    maker, size = trace.producers.get(storage.value), storage.layout.nbytes
+    is_in_memory = maker is None or maker.kind == "numpy::setitem"  # No kernel passes over it.
+    return (
+        is_in_memory and size >= LARGE_ARRAY and new.type.size * SMALL_SHARE <= storage.layout.size
+    )
+
+
+def _set_item(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Value) -> Value | None:
+    """One `numpy::setitem` through all the views, if each can be written as a key."""
+    inputs, keys, shape = [storage.value], [], storage.layout.shape
+    for view in views:
+        if isinstance(view, LibraryView) and view.call.kind == "numpy::getitem":
+            # The key's own operands are `_1`, `_2`, ... there, and come after the others here.
+            key = view.call.attributes["arguments"].removeprefix("_0, ")
+            keys.append(re.sub(r"(?<=_)\d+", lambda n: str(int(n[0]) + len(inputs) - 1), key))
+            inputs += view.call.inputs[1:]
+            shape = view.call.output.type.shape
+        elif isinstance(view, View) and (parts := view.as_key(shape)):
+            keys.append(write_arguments([parts], {}, id))
+            shape = view.attributes["shape"]
+        else:
+            return None
+    through = f", through=[{', '.join(keys[:-1])}]" if keys[:-1] else ""
+    arguments = Attributes({"arguments": f"_0, {keys[-1]}, _{len(inputs)}{through}"})
+    result = trace.value("setitem", storage.layout.packed())
+    return trace.emit_node("numpy::setitem", (*inputs, new), [result], arguments).output
 
 
 def _undo_library_view(trace: Trace, view: LibraryView, source: Value, new: Value) -> Value:

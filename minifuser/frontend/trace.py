@@ -34,6 +34,15 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
+class Liberties:
+    """What a trace may do for speed. A graph that is exported or differentiated takes none."""
+
+    # The integer arguments that have changed between calls, by name. `x[i]` does not pin these.
+    offsets: frozenset[str] = frozenset()
+    writes_at_once: bool = False  # Whether `cache[5] = row` may be a library call.
+
+
+@dataclass(frozen=True)
 class Fallback:
     """Why a call runs as plain NumPy."""
 
@@ -81,8 +90,11 @@ def refuse(cause: str, advice: str, origin: Origin | None = None) -> NoReturn:
 
 
 class Trace(Emitter):
-    def __init__(self, call: Callable[..., Any], definition: Origin, fetch: Fetch) -> None:
+    def __init__(
+        self, call: Callable[..., Any], definition: Origin, fetch: Fetch, liberties: Liberties
+    ) -> None:
         super().__init__()
+        self._liberties = liberties
         self._call, self.definition, self._fetch = call, definition, fetch
         self._caller = id(user_frame())
         self.inputs: list[Value] = []
@@ -96,6 +108,7 @@ class Trace(Emitter):
         self._known: dict[Value, Any] = {}  # What some values are in this call.
         self._from_inputs: set[Value] = set()
         self._from_data: set[Value] = set()  # What depends on an array, and not just on scalars.
+        self._from_offsets: set[Value] = set()
         self._fixed_origin: Origin | None = None
         self._last_named: tuple[object, Value] | None = None
 
@@ -138,6 +151,8 @@ class Trace(Emitter):
         self.has_device_arrays |= is_device_array(data)
         if is_array(data):
             self._from_data.add(value)
+        elif name in self._liberties.offsets and value.type.dtype.kind in "iu":
+            self._from_offsets.add(value)
         return value
 
     def emit_node(
@@ -162,6 +177,8 @@ class Trace(Emitter):
         for dependents in (self._from_inputs, self._from_data):
             if "function" in attributes or not dependents.isdisjoint(inputs):
                 dependents.update(outputs)
+        if not self._from_offsets.isdisjoint(inputs):
+            self._from_offsets.update(outputs)
         return super().emit_node(kind, inputs, outputs, attributes)
 
     def conceal(self, value: Value) -> None:
@@ -178,6 +195,20 @@ class Trace(Emitter):
 
     def depends_on_data(self, value: Value) -> bool:
         return value in self._from_data
+
+    @property
+    def liberties(self) -> Liberties:
+        """A library call has a slow derivative, and would bring a device's array to the host."""
+        return Liberties() if self.is_differentiating or self.has_device_arrays else self._liberties
+
+    def is_offset(self, value: Value) -> bool:
+        return value in self._from_offsets and bool(self.liberties.offsets)
+
+    def one_step_on(self, value: Value) -> Any:
+        """What a value would be if each offset were 1 greater, as in the next turn of a loop."""
+        leaves, nodes = self._behind(value, stop_at=lambda each: each not in self.producers)
+        data = [self.evaluate(each) + (each in self._from_offsets) for each in leaves]
+        return run_graph(Graph(leaves, nodes, (value,)), data)[0]
 
     def remember(self, value: Value, data: Any) -> None:
         self._known[value] = data

@@ -6,10 +6,12 @@ place. So the kernel leaves their stores out.
 
 An argument that the function updates is written over in the same way, but only by a kernel that
 ends the program. Until then, something may still fail, and NumPy must find the argument unchanged.
+A `numpy::setitem` may come earlier, since the plan keeps the few old elements, to put them back.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -35,7 +37,14 @@ def plan_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, InPlac
     last_reader = last_readers(graph.nodes, shows)
     returned = {array for value in graph.outputs for array in shows[value]}
 
-    updated = {graph.outputs[new]: graph.inputs[old] for new, old in updates.items()}
+    # Where NumPy has written to an argument, the last of those results is the argument now.
+    roots = {node.output: root for node, root in writes_in_place(graph, updates).items()}
+    latest = {root: value for value, root in roots.items()}
+    in_arguments = {value for value, root in roots.items() if root not in graph.producers}
+    updated = {
+        graph.outputs[new]: latest.get(graph.inputs[old], graph.inputs[old])
+        for new, old in updates.items()
+    }
 
     plans = {}
     for group in (node for node in graph.nodes if node.kind is FUSION_GROUP):
@@ -46,7 +55,8 @@ def plan_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, InPlac
         dying = [
             base
             for base in dict.fromkeys(bases.values())
-            if last_reader.get(base) is group and base not in still_needed and _is_ours(graph, base)
+            if last_reader.get(base) is group and base not in still_needed
+            if base not in in_arguments and _is_ours(graph, base)
         ]
         arguments = {
             new: old
@@ -56,6 +66,31 @@ def plan_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, InPlac
         can_reuse = dying or arguments
         plans[group] = _plan_group(graph, group, dying, arguments) if can_reuse else InPlace()
     return plans
+
+
+def writes_in_place(graph: Graph, updates: Mapping[int, int]) -> dict[Node, Value]:
+    """The `numpy::setitem` nodes that need no copy, each with the array that it really changes."""
+    writes = [node for node in graph.nodes if node.kind == "numpy::setitem"]
+    if not writes:
+        return {}
+    shows = memory_shown(graph)
+    last_reader = last_readers(graph.nodes, shows)
+    returned = {array for value in graph.outputs for array in shows[value]}
+    replaced = {graph.inputs[old]: new for new, old in updates.items()}
+    positions: dict[Value, list[int]] = defaultdict(list)
+    for at, value in enumerate(graph.outputs):
+        positions[base_of(value, graph.producers)] += [at] if value.type.rank else []
+
+    roots: dict[Value, Value] = {}
+    for node in writes:
+        old, new = node.inputs[0], node.output
+        root = roots.get(old, old)
+        # After `y = x.copy(); y[0] = 1`, a result must not turn out to be the argument.
+        is_update = root in replaced and set(positions[new]) <= {replaced[root]}
+        is_free = last_reader.get(old) is node and old not in returned and shows[old] == {old}
+        if is_free and old.type == new.type and (is_update or _is_ours(graph, root)):
+            roots[new] = root
+    return {graph.producers[new]: root for new, root in roots.items()}
 
 
 def _is_ours(graph: Graph, array: Value) -> bool:

@@ -15,7 +15,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache, partial, reduce
 from importlib.resources import files
 from typing import Any
 
@@ -54,10 +54,10 @@ Reader = Callable[[Sequence[Any]], Any]  # From the operands to one argument.
 _NAMED_LITERALS = {"inf": np.inf, "nan": np.nan, **DTYPES}
 
 
-def with_items(array: Any, key: Any, items: Any) -> Any:
-    """`array[key] = items`, as a pure function."""
+def with_items(array: Any, key: Any, items: Any, through: Sequence[Any] = ()) -> Any:
+    """`array[key] = items`, as a pure function. With `through=[a, b]` it is `array[a][b][key]`."""
     result = array.copy(order="K")
-    result[key] = items
+    reduce(operator.getitem, through, result)[key] = items
     return result
 
 

@@ -30,12 +30,16 @@ def _slice_type(x: TensorType, start: Shape, shape: Shape, step: Shape) -> Tenso
     return TensorType.make(x.dtype, shape, [a * b for a, b in zip(x.strides, step, strict=True)])
 
 
-def _slice(x: Array, start: Shape, shape: Shape, step: Shape) -> Array:
+def _slice_key(start: Shape, shape: Shape, step: Shape) -> tuple[Any, ...]:
     key: list[Any] = []
     for first, count, by in zip(start, shape, step, strict=True):
         stop = first + count * by  # Going backwards, -1 would mean the last element.
         key.append(slice(first, stop if stop >= 0 else None, by) if count else slice(0))
-    return x[(*key, ...)]
+    return (*key, ...)
+
+
+def _slice(x: Array, start: Shape, shape: Shape, step: Shape) -> Array:
+    return x[_slice_key(start, shape, step)]
 
 
 def _broadcast_type(x: TensorType, shape: Shape) -> TensorType:
@@ -108,6 +112,20 @@ class View(NamedTuple):
     def of_array(self, array: Array) -> Array:
         result: Array = _BY_NAME[self.kind].numpy(array, **self.attributes)
         return result
+
+    def as_key(self, source: Shape) -> tuple[Any, ...] | None:
+        """What to write between brackets for this view, if it only slices, squeezes and expands."""
+        if self.kind == "slice":
+            return _slice_key(**self.attributes)
+        if self.kind != "reshape" or not only_unit_axes_differ(source, self.attributes["shape"]):
+            return None
+        key: list[Any] = []
+        wanted = iter(self.attributes["shape"])
+        for size in source:
+            while size != 1 and next(wanted) == 1:
+                key.append(None)
+            key.append(0 if size == 1 else slice(None))
+        return (*key, *(None for _ in wanted), ...)
 
     def then(self, second: View) -> View | None:
         """One view that does both, if they are of one kind."""

@@ -7,8 +7,9 @@ becomes an instruction, which finds its operands by their places in a list.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from minifuser.memory.lifetimes import dead_after
 from minifuser.memory.planner import plan_memory
 from minifuser.memory.workspace import Workspace
 from minifuser.ops.interpreter import run_node
+from minifuser.ops.library import read_arguments
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, lookup, role_of
 from minifuser.ops.views import View
@@ -46,8 +48,13 @@ class Plan:
         kernels: Sequence[Kernel],
         device: Device | DriverUnavailable,
         workspace: Workspace | None = None,
+        in_place: Mapping[Node, Value] | None = None,
     ) -> None:
-        """With a workspace, intermediate values go there, and are not allocated on each call."""
+        """With a workspace, intermediate values go there, and are not allocated on each call.
+
+        `in_place` has the `numpy::setitem` nodes that need no copy, and the array that each changes.
+        """
+        self.in_place = in_place or {}
         self.graph = graph
         self.problem = str(device) if kernels and not isinstance(device, Device) else None
         self.launchers = {
@@ -55,6 +62,7 @@ class Plan:
         }
         # For each array whose memory is reused in place, the node that writes over it.
         self.overwriters = {old: k.group for k in kernels for old in k.overwrites.values()}
+        self.overwriters |= {node.inputs[0]: node for node in self.in_place}
         # A library call's result must be an array of its own if it is returned or overwritten.
         self._must_be_new = {base_of(value, graph.producers) for value in graph.outputs}
         self._must_be_new.update(self.overwriters)
@@ -97,10 +105,15 @@ class Plan:
         if self.problem:
             raise DriverUnavailable(self.problem)
         queued: list[Any] = []  # The arrays of the kernels that have not been waited for.
-        values = [*arguments, *self._blanks, queued]
+        undo: list[tuple[Any, Any, Any]] = []  # What was written over in the arguments.
+        values = [*arguments, *self._blanks, undo, queued]
         try:
             for instruction in self._instructions:
                 instruction(values)
+        except BaseException:
+            for array, key, before in reversed(undo):
+                array[key] = before
+            raise
         finally:
             if queued:  # Even after an error or Ctrl-C, the arrays must outlive the kernels.
                 next(iter(self.launchers.values())).wait()
@@ -156,6 +169,9 @@ class Plan:
             return _launch(launcher, operands, slots, self._placed, is_first, is_last)
         if node.kind == "matmul" and not node.attributes and node.output in self._placed:
             return partial(_call, partial(_multiply, self._placed[node.output]), inputs, outputs)
+        if node in self.in_place:
+            is_argument = self.in_place[node] not in self.graph.producers
+            return partial(_set_item, node.attributes["arguments"], is_argument, inputs, outputs[0])
         if role_of(node) is Role.VIEW:
             view = partial(lookup(node.kind).numpy, **node.attributes.as_dict())
             return partial(_apply, view, inputs[0], outputs[0])
@@ -198,6 +214,24 @@ def _launch(
 def _multiply(place: Callable[[], Any], operands: list[Any]) -> list[Any]:
     with np.errstate(all="ignore"):
         return [np.matmul(operands[0], operands[1], out=place())]
+
+
+def _set_item(text: str, is_argument: bool, inputs: list[int], at: int, values: list[Any]) -> None:
+    array, *others = [values[slot] for slot in inputs]
+    # An index must stay as it is until the write is taken back, and a kernel may reuse its memory.
+    others = [
+        x.copy()
+        if isinstance(x, np.ndarray) and (x.dtype.kind in "biu" or np.may_share_memory(x, array))
+        else x
+        for x in others
+    ]
+    (_, key, items), options = read_arguments(text, [array, *others])
+    target = reduce(operator.getitem, options.get("through", ()), array)
+    if is_argument:
+        values[-2].append((target, key, target[key].copy()))
+    with np.errstate(all="ignore"):
+        target[key] = items
+    values[at] = array
 
 
 def _as_array(at: int, values: list[Any]) -> None:

@@ -63,6 +63,11 @@ class PlanCache:
                 return entry, snapshot.objects
         return None
 
+    def changed_numbers(self, key: Key, arguments: Snapshot) -> list[str]:
+        """Those that keep the newest plan for this key from fitting."""
+        newest = self._entries.get(key, ())[:1]
+        return [name for entry in newest for name in entry.guards.changed_numbers(arguments)]
+
     def _make_recent(self, key: Key, entry: Entry, snapshot: Snapshot) -> None:
         if entry not in self._shortcuts:
             self._shortcuts[entry] = write_shortcut(key.outline, entry.guards, snapshot)

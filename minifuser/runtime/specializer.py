@@ -8,7 +8,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from minifuser.codegen.kernel import Kernel
@@ -22,9 +22,10 @@ from minifuser.frontend.program import (
     trace_call,
 )
 from minifuser.frontend.python.snapshot import Snapshot
-from minifuser.frontend.trace import Fallback
+from minifuser.frontend.trace import Fallback, Liberties
 from minifuser.ir import Graph, Origin
 from minifuser.ir.memory import is_device_array, is_unaligned
+from minifuser.memory.in_place import writes_in_place
 from minifuser.memory.workspace import Workspace
 from minifuser.parts import replaced
 from minifuser.passes.options import Options, Target
@@ -58,6 +59,8 @@ class Specializer:
         self._program, self._device, self._options = program, device, options
         self._plans, self._watch = PlanCache(), RecompileWatch()
         self._workspace: Workspace | None = None
+        self._is_whole = False  # Whether its graph must serve for more than running it here.
+        self._offsets: frozenset[str] = frozenset()
         self._warned: dict[Any, Any] = {}
 
     def _specialised(
@@ -80,7 +83,11 @@ class Specializer:
         if isinstance(self._program, Graph):
             program, guards, snapshot = graph_call(self._program, arguments, key.outline, keywords)
         else:
-            program, guards, snapshot = trace_call(self._program, args, kwargs, host_copy)
+            self._offsets = self._offsets.union(self._plans.changed_numbers(key, arguments))
+            liberties = Liberties() if self._is_whole else Liberties(self._offsets, True)
+            program, guards, snapshot = trace_call(
+                self._program, args, kwargs, host_copy, liberties
+            )
         if isinstance(program, Fallback):
             entry = Entry(guards, Compilation(self.__name__, fallback=program))
         else:
@@ -113,7 +120,7 @@ class Specializer:
             faults = " and ".join(device._inexact)
             self._warn(f"{device} {faults}, so float32 results may not be NumPy's", RuntimeWarning)
         return compilation, self._plan(
-            compilation.steps[-1].graph, compilation.kernels, device, target
+            compilation.steps[-1].graph, compilation.kernels, device, target, program.updated_inputs
         )
 
     def _compilation(self, program: Program, target: Target) -> Compilation:
@@ -127,10 +134,12 @@ class Specializer:
         kernels: Sequence[Kernel],
         device: Device | DriverUnavailable,
         target: Target,
+        updates: Mapping[int, int] | None = None,
     ) -> Plan:
         if isinstance(device, Device) and target.is_resident:
             return ResidentPlan(graph, kernels, device, target)
-        return Plan(graph, kernels, device, self._workspace)
+        in_place = {} if updates is None else writes_in_place(graph, updates)
+        return Plan(graph, kernels, device, self._workspace, in_place)
 
     def _argument_names(self, args: tuple[Any, ...]) -> list[str]:
         if isinstance(self._program, Graph):

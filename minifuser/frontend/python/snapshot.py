@@ -188,6 +188,15 @@ class Guards:
 
     def check(self, arguments: Snapshot) -> Snapshot | None:
         """All that the call can see, if it is as when it was traced."""
+        snapshot = self._read_again(arguments)
+        return None if snapshot is None or self._changed(snapshot) else snapshot
+
+    def changed_numbers(self, arguments: Snapshot) -> list[str]:
+        """The names of the pinned numbers that differ, if nothing else does."""
+        snapshot = self._read_again(arguments)
+        return [self.names[slot] for slot in self._changed(snapshot)] if snapshot else []
+
+    def _read_again(self, arguments: Snapshot) -> Snapshot | None:
         snapshot = Snapshot()
         snapshot.objects, snapshot._slots = arguments.objects.copy(), arguments._slots.copy()
         for slot, reader, outline, layouts in self.reads:
@@ -196,7 +205,7 @@ class Guards:
                 return None
             if layouts and snapshot.layouts_from(first) != layouts:
                 return None
-        for slot, value in self.pinned.items():
-            if fixed_value(snapshot.objects[slot]) != value:
-                return None
         return snapshot
+
+    def _changed(self, snapshot: Snapshot) -> list[int]:
+        return [at for at, was in self.pinned.items() if fixed_value(snapshot.objects[at]) != was]

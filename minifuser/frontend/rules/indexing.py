@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.frontend.library_calls import record_library_call
+from minifuser.frontend.offsets import view_at_offsets
 from minifuser.frontend.operands import (
     as_operand,
     as_tracer,
@@ -35,7 +36,7 @@ def getitem(x: Tracer, key: Data) -> Any:
     if basic is None:
         return record_library_call("numpy::getitem", (x, key), {})
     view = _view(Tracer.new(x.value) if x.is_scalar else x, basic)
-    picks_one_element = not view.ndim and ... not in basic
+    picks_one_element = not view.ndim and not _has_ellipsis(basic)
     return Tracer.new(view.value, is_scalar=True) if picks_one_element else view
 
 
@@ -43,9 +44,10 @@ def getitem(x: Tracer, key: Data) -> Any:
 def setitem(x: Tracer, key: Data, items: Data) -> None:
     basic = _as_basic(key)
     if basic is not None and not x.is_scalar:
-        if ... not in basic and np.ndim(items) and not np.ndim(dummy(x)[basic]):
+        target = _view(x, basic)
+        if not _has_ellipsis(basic) and np.ndim(items) and not target.ndim:
             raise ValueError("setting an array element with a sequence.")
-        _assign(_view(x, basic), items)
+        _assign(target, items)
     elif _is_mask_for(x, key) and (wholes := unselected([items], Selection(x.value, key.value))):
         mask = key.reshape(key.shape + (1,) * (x.ndim - key.ndim))
         x.overwrite(
@@ -110,11 +112,18 @@ def _as_basic(key: Any) -> tuple[Any, ...] | None:
             return None
     if depends_on_data(parts):
         return None
-    return tuple(int(p) if isinstance(p, np.integer) else p for p in pinned(parts, "an index"))
+    return parts
+
+
+def _has_ellipsis(key: tuple[Any, ...]) -> bool:
+    return any(part is ... for part in key)
 
 
 def _view(x: Tracer, key: tuple[Any, ...]) -> Tracer:
     """One slice, then one reshape that drops and adds the axes of size 1."""
+    if (moving := view_at_offsets(x, key if _has_ellipsis(key) else (*key, ...))) is not None:
+        return moving
+    key = tuple(int(p) if isinstance(p, np.integer) else p for p in pinned(key, "an index"))
     shape = dummy(x)[key].shape  # NumPy checks the key.
     parts = [part for part in key if part is not None]
     rest = parts.index(...) if ... in parts else len(parts)
