@@ -15,7 +15,7 @@ from functools import cached_property, partial
 from minifuser.autodiff.differentiate import differentiate
 from minifuser.codegen.kernel import Kernel
 from minifuser.errors import MinifuserError
-from minifuser.frontend.trace import Fallback
+from minifuser.frontend.fallbacks import Fallback
 from minifuser.ir import Graph, Node, Origin
 from minifuser.loops.naive import Names, naive_nest
 from minifuser.loops.naive_products import naive_product_nest
@@ -140,7 +140,10 @@ class Path:
 class Compilation:
     """What `explain` returns. Print it for a report.
 
-    A call that cannot be compiled has a `fallback`, which says where and why, and no steps.
+    A call that is not compiled whole has a `fallback`, which says where and why. It has no
+    steps, unless it was compiled and then found slower than NumPy.
+    Its compiled parts are its `regions`, each with its `lines`, and its `kernels` are theirs.
+    `breaks` are the lines that Python runs, each with its `fallback`.
     """
 
     name: str
@@ -150,6 +153,9 @@ class Compilation:
     fallback: Fallback | None = None
     path: Path | None = None  # Only for a static runtime.
     _replacements: Replacements = field(default_factory=dict)
+    regions: tuple[Compilation, ...] = ()
+    breaks: tuple[Compilation, ...] = ()
+    lines: tuple[Origin, ...] = ()
 
     @property
     def _unfused(self) -> Step:

@@ -9,6 +9,7 @@ import numpy as np
 
 from minifuser.frontend.operands import map_leaves
 from minifuser.runtime.jitted import Jitted
+from minifuser.runtime.specializer import Mode
 
 
 def with_settings(program: Any) -> Jitted:
@@ -19,7 +20,7 @@ def with_settings(program: Any) -> Jitted:
         jitted.__name__ = given.__name__
     else:
         jitted = Jitted(program)
-    jitted._is_whole = True
+    jitted._mode = Mode.PORTABLE
     return jitted
 
 

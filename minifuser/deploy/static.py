@@ -40,6 +40,7 @@ from minifuser.runtime.opencl.devices import Device, target_for
 from minifuser.runtime.opencl.driver import DriverUnavailable, driver_lock, opencl
 from minifuser.runtime.opencl.launch import Launcher, LaunchError
 from minifuser.runtime.plan import Plan
+from minifuser.runtime.specializer import Mode
 from minifuser.schedules.choice import choose_schedule
 
 Kernels = Mapping[tuple[Device, Outline], Any]  # As the driver built them.
@@ -88,7 +89,7 @@ class StaticRuntime(Jitted):
         source = module._source
         super().__init__(source, source._device, source._strict, source._options)
         self._module, self._workspace = module, Workspace()
-        self._is_whole = True
+        self._mode = Mode.PORTABLE
 
     @property
     def last_path(self) -> Path | None:

@@ -62,7 +62,7 @@ def _keeps_sizes(kind: str, arguments: str, operands: Sequence[StandIn]) -> bool
 def _example(operand: StandIn, sizes: dict[int, int]) -> Any:
     """Zero is an index into any array, and the identity is a matrix that nothing objects to."""
     if not isinstance(operand, Tracer):
-        return operand.__class__(1)
+        return operand.value.type.dtype.type(1).item()
     layout = operand.layout
     array = allocate(_resized(layout, sizes))
     array[...] = np.eye(*array.shape[-2:]) if layout.rank > 1 and layout.dtype.kind in "fc" else 0

@@ -58,7 +58,7 @@ def _now(key: Any) -> Any:
 
 
 def _keeps_its_length(part: slice) -> bool:
-    """This is only a guess from the next step. If a call finds another length, it is traced again."""
+    """A guess from the next step. If a call finds another length, it is traced again."""
     if part.step is not None or not (_moves(part.start) and _moves(part.stop)):
         return False
     start, stop = (current_trace().one_step_on(each.value) for each in (part.start, part.stop))

@@ -11,11 +11,12 @@ from typing import Any
 
 from minifuser.errors import MinifuserError
 from minifuser.frontend.dispatch import dispatch
+from minifuser.frontend.fallbacks import Fallback
 from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.frontend.python.sandbox import Sandbox
 from minifuser.frontend.python.snapshot import Guards, Outline, Snapshot, fixed_value
 from minifuser.frontend.results import Recipe, ResultCollector
-from minifuser.frontend.trace import Fallback, Fetch, Liberties, Trace, Untraceable
+from minifuser.frontend.trace import Fetch, Liberties, Trace, Untraceable
 from minifuser.ir import Graph, Origin
 from minifuser.ops.emitter import renamed
 from minifuser.ops.specialize import argument_types, specialize
@@ -29,6 +30,9 @@ class Program:
     input_slots: tuple[int, ...]
     updates: dict[int, int]  # For each array that is changed in place, the output to copy into it.
     result: Recipe
+    # To estimate NumPy's time: the positions of the nodes that stand for writes, and their bytes.
+    bookkeeping: frozenset[int] = frozenset()
+    bytes_written: int = 0
 
     @property
     def updated_inputs(self) -> dict[int, int]:
@@ -51,7 +55,7 @@ def trace_call(
     snapshot = Snapshot()
     outline = snapshot.add((function, *args, *kwargs.values()))
     trace = Trace(dispatch, definition_of(function), fetch, liberties or Liberties())
-    sandbox = Sandbox(trace, snapshot, home=_package_of(function))
+    sandbox = Sandbox(trace, snapshot, home=package_of(function))
     outcome: Program | Fallback | None = None
     with trace.active():
         try:
@@ -118,7 +122,9 @@ def _program(sandbox: Sandbox, result: Any, argument_count: int) -> Program:
     used.update(value for value, slot in sandbox.input_slots.items() if slot in updates)
     inputs = [v for at, v in enumerate(trace.inputs) if at < argument_count or v in used]
     graph = renamed(trace.graph(inputs, collector.outputs), trace.debug_names)
-    return Program(graph, tuple(sandbox.input_slots[value] for value in inputs), updates, recipe)
+    slots = tuple(sandbox.input_slots[value] for value in inputs)
+    writes = frozenset(at for at, node in enumerate(trace.nodes) if node in trace.bookkeeping)
+    return Program(graph, slots, updates, recipe, writes, trace.bytes_written)
 
 
 def _innermost(function: Any) -> Any:
@@ -137,7 +143,7 @@ def definition_of(function: Any) -> Origin:
     return Origin(code.co_filename, code.co_firstlineno) if code else Origin("<built-in>", 1)
 
 
-def _package_of(function: Any) -> str:
+def package_of(function: Any) -> str:
     package = str(getattr(_innermost(function), "__module__", "")).partition(".")[0]
     return "" if package in ("numpy", "minifuser") else package
 

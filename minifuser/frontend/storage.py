@@ -74,24 +74,26 @@ def read_view(trace: Trace, value: Value, view: AnyView) -> Value:
 
 
 def write(storage: Storage, views: Sequence[AnyView], new: Value) -> None:
-    """Store `new` where these views look. Each view is undone in turn, the last one first."""
+    """Store `new` where these views look."""
     trace = current_trace()
+    first = len(trace.nodes)
+    done = _is_for_numpy(trace, storage, views, new) and _set_item(trace, storage, views, new)
+    storage.value, storage.is_written = done or _spliced(trace, storage, views, new), True
+    trace.bookkeeping.update(trace.nodes[first:])
+    trace.bytes_written += new.type.size * new.type.dtype.itemsize if views else 0
+
+
+def _spliced(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Value) -> Value:
+    """Each view is undone in turn, the last one first."""
     sources = [storage.value]
-    if _is_for_numpy(trace, storage, views, new) and (
-        done := _set_item(trace, storage, views, new)
-    ):
-        storage.value, storage.is_written = done, True
-        return
     for view in views[:-1]:
         sources.append(read_view(trace, sources[-1], view))
     for source, view in reversed(list(zip(sources, views, strict=False))):
         new = _undo(trace, view, source, new)
     # Later results take their layout from this value, as NumPy's would from the real array.
-    layout, storage.is_written = storage.layout.packed(), True
+    layout = storage.layout.packed()
     repeats_nothing = new.type.nbytes == layout.nbytes
-    storage.value = (
-        new if new.type.packed() == layout and repeats_nothing else trace.copy(new, layout)
-    )
+    return new if new.type.packed() == layout and repeats_nothing else trace.copy(new, layout)
 
 
 def _is_for_numpy(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Value) -> bool:
@@ -113,7 +115,7 @@ def _set_item(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Val
         if isinstance(view, LibraryView) and view.call.kind == "numpy::getitem":
             # The key's own operands are `_1`, `_2`, ... there, and come after the others here.
             key = view.call.attributes["arguments"].removeprefix("_0, ")
-            keys.append(re.sub(r"(?<=_)\d+", lambda n: str(int(n[0]) + len(inputs) - 1), key))
+            keys.append(_renumbered(key, by=len(inputs) - 1))
             inputs += view.call.inputs[1:]
             shape = view.call.output.type.shape
         elif isinstance(view, View) and (parts := view.as_key(shape)):
@@ -125,6 +127,10 @@ def _set_item(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Val
     arguments = Attributes({"arguments": f"_0, {keys[-1]}, _{len(inputs)}{through}"})
     result = trace.value("setitem", storage.layout.packed())
     return trace.emit_node("numpy::setitem", (*inputs, new), [result], arguments).output
+
+
+def _renumbered(text: str, by: int) -> str:
+    return re.sub(r"(?<=_)\d+", lambda number: str(int(number[0]) + by), text)
 
 
 def _undo_library_view(trace: Trace, view: LibraryView, source: Value, new: Value) -> Value:

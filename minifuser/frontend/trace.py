@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import dis
+import math
+import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
+from minifuser.frontend.fallbacks import Fallback, Place, Why, places_of
 from minifuser.ir import Attributes, Graph, Node, Origin, TensorType, Value
 from minifuser.ir.dataflow import backward_slice
 from minifuser.ir.memory import is_array, is_device_array
@@ -40,19 +44,7 @@ class Liberties:
     # The integer arguments that have changed between calls, by name. `x[i]` does not pin these.
     offsets: frozenset[str] = frozenset()
     writes_at_once: bool = False  # Whether `cache[5] = row` may be a library call.
-
-
-@dataclass(frozen=True)
-class Fallback:
-    """Why a call runs as plain NumPy."""
-
-    origin: Origin
-    cause: str
-    advice: str
-
-    def __str__(self) -> str:
-        line = f"\n    {self.origin.text}" if self.origin.text else ""
-        return f"{self.origin}: {self.cause}. {self.advice}.{line}"
+    budget: float = math.inf  # After about this many nodes it gives up, and the function is split.
 
 
 class Untraceable(BaseException):
@@ -82,10 +74,13 @@ def not_tracing() -> Iterator[None]:
         _current.reset(token)
 
 
-def refuse(cause: str, advice: str, origin: Origin | None = None) -> NoReturn:
+def refuse(
+    cause: str, advice: str, origin: Origin | None = None, why: Why = Why.CONSTRUCT
+) -> NoReturn:
     """Give up on compiling this call. The trace remembers, in case a bare `except` catches this."""
     trace = current_trace()
-    trace.fallback = trace.fallback or Fallback(origin or trace.here(), cause, advice)
+    stack = trace.stack() + ((Place(origin.file, origin.line),) if origin else ())
+    trace.fallback = trace.fallback or Fallback(origin or trace.here(), cause, advice, why, stack)
     raise Untraceable
 
 
@@ -94,7 +89,10 @@ class Trace(Emitter):
         self, call: Callable[..., Any], definition: Origin, fetch: Fetch, liberties: Liberties
     ) -> None:
         super().__init__()
-        self._liberties = liberties
+        self._liberties, self._spent = liberties, 0.0
+        # What only stands for a write, such as a concatenation. NumPy would just store the bytes.
+        self.bookkeeping: set[Node] = set()
+        self.bytes_written = 0
         self._call, self.definition, self._fetch = call, definition, fetch
         self._caller = id(user_frame())
         self.inputs: list[Value] = []
@@ -135,10 +133,25 @@ class Trace(Emitter):
         own = origin_of(frame) if id(frame) != self._caller else self.definition
         return self._fixed_origin or own
 
+    def stack(self) -> tuple[Place, ...]:
+        """Where the traced function is, and then each helper that it is in."""
+        frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        inside = takewhile(lambda frame: id(frame) != self._caller, frames)
+        return places_of((frame, frame.f_lasti) for frame in reversed([*inside]))
+
+    def spend(self, nodes: float) -> None:
+        """A gradient cannot be split, so it is never the last straw."""
+        self._spent += nodes
+        if self._spent > self._liberties.budget and not self.is_differentiating:
+            cause = f"unrolled, this would make over {self._liberties.budget:,} operations"
+            refuse(cause, "", why=Why.LENGTH)
+
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Record a NumPy function. Every operator and method of a stand-in comes through here."""
         try:
-            return self._call(function, args, kwargs)
+            count, result = len(self.nodes), self._call(function, args, kwargs)
+            self.spend(0.5 if count == len(self.nodes) else 0)  # It worked on constants.
+            return result
         except Exception as error:
             self.error = self.error or error
             raise
@@ -163,6 +176,7 @@ class Trace(Emitter):
                 f"the function does over {MAX_NODES:,} operations, as its loops are unrolled",
                 "Jit the body of the loop, or work on whole arrays",
             )
+        self.spend(1)
         frame = user_frame()
         self.origin = self.here(frame)
         variable = _assignments(frame.f_code).get(frame.f_lasti)

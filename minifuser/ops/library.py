@@ -175,7 +175,8 @@ def _reader(tree: ast.expr, count: int) -> Reader:
         case ast.Tuple(items):
             return of_parts(tuple, items)
         case ast.Dict(keys, items) if all(keys):
-            return of_parts(dict, [ast.Tuple([*pair]) for pair in zip(keys, items, strict=True)])
+            pairs: Any = zip(keys, items, strict=True)
+            return of_parts(dict, [ast.Tuple([*pair]) for pair in pairs])
         case ast.Subscript(ast.Name() as operand, ast.Tuple([])):
             return of_parts(lambda parts: np.asarray(parts[0])[()], [operand])
         case ast.Call(ast.Name("slice"), [_, _, _] as bounds, []):

@@ -39,7 +39,8 @@ def _slice_key(start: Shape, shape: Shape, step: Shape) -> tuple[Any, ...]:
 
 
 def _slice(x: Array, start: Shape, shape: Shape, step: Shape) -> Array:
-    return x[_slice_key(start, shape, step)]
+    view: Array = x[_slice_key(start, shape, step)]
+    return view
 
 
 def _broadcast_type(x: TensorType, shape: Shape) -> TensorType:

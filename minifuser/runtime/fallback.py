@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import traceback
+from collections.abc import Iterator
+from types import FrameType, TracebackType
 
 from minifuser.errors import MinifuserError, RecompileWarning
-from minifuser.frontend.trace import Fallback
+from minifuser.frontend.fallbacks import Fallback, Why, places_of
 from minifuser.ir import Origin
-from minifuser.ops.callers import is_plumbing
 from minifuser.ops.interpreter import ResultTypeChanged
 from minifuser.runtime.opencl.driver import DriverUnavailable
 from minifuser.runtime.opencl.launch import LaunchError
@@ -21,21 +21,23 @@ def is_misuse(error: Exception) -> bool:
     return isinstance(error, ours) and not isinstance(error, recoverable)
 
 
-def fallback_for(error: Exception, definition: Origin) -> tuple[Fallback, bool]:
-    """Why the call falls back, and whether that is certain.
-
-    It is not certain after an `IndexError`, say: plain NumPy may raise the same, and then the user
-    needs that error, and no warning.
-    """
+def fallback_for(error: Exception, definition: Origin) -> Fallback:
     if isinstance(error, UnsafeUpdate):
-        return Fallback(definition, str(error), "Pass it a copy"), error.numpy_allows_it
+        why = Why.DATA if error.numpy_allows_it else Why.ERROR
+        return Fallback(definition, str(error), "Pass it a copy", why)
     if isinstance(error, DriverUnavailable | LaunchError):
-        return Fallback(definition, str(error), "`minifuser doctor` checks the devices"), True
+        return Fallback(definition, str(error), "`minifuser doctor` checks the devices", Why.DEVICE)
     if isinstance(error, ResultTypeChanged):  # Even straight after tracing with the same data.
         cause = f"a shape depends on the last bits of a kernel's results ({error})"
-        return Fallback(definition, cause, "Do that step outside the jitted function"), True
-    frames = list(traceback.walk_tb(error.__traceback__))
-    lines = [Origin(f.f_code.co_filename, line) for f, line in frames if not is_plumbing(f)]
+        return Fallback(definition, cause, "Do that step outside the jitted function", Why.DATA)
+    stack = places_of(_frames_of(error.__traceback__))
+    origin = Origin(stack[-1].file, stack[-1].line) if stack else definition
     cause = f"compiling or running it met {type(error).__name__}: {error}".rstrip(". ")
     advice = "Check the data before the call, or move this line out of the jitted function"
-    return Fallback(lines[-1] if lines else definition, cause, advice), False
+    return Fallback(origin, cause, advice, Why.ERROR, stack)
+
+
+def _frames_of(traceback: TracebackType | None) -> Iterator[tuple[FrameType, int]]:
+    while traceback:
+        yield traceback.tb_frame, traceback.tb_lasti
+        traceback = traceback.tb_next

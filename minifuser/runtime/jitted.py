@@ -5,22 +5,27 @@
     only then, write in-place updates to the arguments (the last kernel may do that itself)
 
 So whatever goes wrong before the last step, the plain function can still run in its place. It then
-gives NumPy's own answer or NumPy's own error (fallback.py).
+gives NumPy's own answer or NumPy's own error (fallback.py). A function that cannot be traced whole
+runs in pieces, each of which is a jitted function of its own (splitting.py).
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, update_wrapper
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from minifuser.compile import Compilation
 from minifuser.errors import FallbackError, FallbackWarning, MinifuserError
-from minifuser.frontend.program import definition_of
+from minifuser.frontend.breaks.pieces import Region
+from minifuser.frontend.breaks.source import users_function
+from minifuser.frontend.fallbacks import Fallback, Why, span_of
+from minifuser.frontend.program import definition_of, package_of
 from minifuser.frontend.python.objects import Inlined
 from minifuser.frontend.results import rebuild
-from minifuser.frontend.trace import Fallback
-from minifuser.ir import Graph
+from minifuser.ir import Graph, Origin
 from minifuser.ir.memory import aligned
 from minifuser.ops.interpreter import ResultTypeChanged, interpret
 from minifuser.ops.lint import lint
@@ -32,7 +37,8 @@ from minifuser.runtime.fallback import fallback_for, is_misuse
 from minifuser.runtime.opencl.devices import Device, DeviceChoice
 from minifuser.runtime.opencl.mirror import call_on_host
 from minifuser.runtime.plan_cache import Entry
-from minifuser.runtime.specializer import Source, Specializer
+from minifuser.runtime.specializer import KeepsChanging, Mode, Source, Specializer
+from minifuser.runtime.splitting import Split, SplitCall
 from minifuser.runtime.updates import check_updates
 
 
@@ -68,8 +74,12 @@ class Jitted(Specializer, Inlined, Decorator):
             update_wrapper(self, program, updated=())
         else:
             raise MinifuserError(f"jit takes a function or a Graph, not {type(program).__name__}")
-        super().__init__(program, device, options or Options())
+        # A graph, a script or a gradient has no Python source that could run in its place.
+        is_python = users_function(program, package_of(program)) is not None
+        mode = Mode.FUNCTION if is_python and not strict else Mode.STRICT
+        super().__init__(program, device, options or Options(), mode)
         self._strict = strict
+        self._splits: dict[tuple[Origin, Why], Split | None] = {}
         self._last_compilation: Compilation | None = None
 
     def __repr__(self) -> str:
@@ -81,42 +91,98 @@ class Jitted(Specializer, Inlined, Decorator):
         return self._reduced(Jitted, self._program, device, self._strict, self._options)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        result, fallback, objects = self._attempt(args, kwargs)
+        return result if fallback is None else self._fall_back(fallback, args, kwargs, objects)
+
+    def _attempt(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Any, Fallback | None, list[Any]]:
+        """The result, or else why nothing has been done. And last, all that the call can see."""
         objects: list[Any] = []
+        self._account.balance += self._account.income
         try:
-            entry, objects = self._specialised(args, kwargs)
+            entry, objects = self._specialised(args, kwargs, True, True)
             try:
                 outputs = _run(entry, objects)
             except ResultTypeChanged:  # A shape depends on the data, so trace again with this data.
                 self._plans.discard(entry)
-                entry, objects = self._specialised(args, kwargs, reuse=False)
+                entry, objects = self._specialised(args, kwargs, reuse=False, thrifty=True)
                 outputs = _run(entry, objects)
+        except KeepsChanging:
+            # If it had to be split last time, it most likely has to again.
+            last = self._last_compilation and self._last_compilation.fallback
+            cause = "its shapes, or numbers that Python looks at, keep changing"
+            return (
+                None,
+                last or Fallback(definition_of(self.__wrapped__), cause, "", Why.PROFIT),
+                [],
+            )
         except Exception as error:
             if is_misuse(error):
                 raise
-            fallback, is_certain = fallback_for(error, definition_of(self.__wrapped__))
-        else:
-            self._last_compilation = entry.compilation
-            if entry.program and entry.plan:
-                result = rebuild(entry.program.result, outputs, objects, entry.plan.view)
-                for slot, output in entry.program.updates.items():
-                    entry.plan.update(objects[slot], outputs[output])
-                return result
-            assert entry.compilation.fallback
-            fallback, is_certain = entry.compilation.fallback, True
+            return None, fallback_for(error, definition_of(self.__wrapped__)), objects
+        self._last_compilation = entry.compilation
+        if entry.program is None or entry.plan is None:
+            return None, entry.compilation.fallback, objects
+        result = rebuild(entry.program.result, outputs, objects, entry.plan.view)
+        for slot, output in entry.program.updates.items():
+            entry.plan.update(objects[slot], outputs[output])
+        return result, None, objects
 
-        if is_certain:
-            self._announce(fallback)
-        result = call_on_host(self.__wrapped__, args, kwargs, objects)
-        if not is_certain:  # NumPy did not fail where we did, so this was a fallback after all.
-            self._announce(fallback)
-        return result
+    def _fall_back(
+        self, fallback: Fallback, args: tuple[Any, ...], kwargs: dict[str, Any], objects: list[Any]
+    ) -> Any:
+        split = self._split_for(fallback)
+        is_certain = fallback._why is not Why.ERROR
+        if split is None:
+            if is_certain:
+                self._announce(fallback)
+            result = call_on_host(self.__wrapped__, args, kwargs, objects)
+            if not is_certain:  # NumPy did not fail where we did, so this was a fallback after all.
+                self._announce(fallback)
+            return result
 
-    def _announce(self, fallback: Fallback) -> None:
+        call = SplitCall(split)
+        call.note(fallback if is_certain else None)
+        try:
+            result = call_on_host(call.enter(self.__wrapped__), args, kwargs, objects)
+            call.note(fallback)
+            return result
+        finally:
+            if call.cause:  # Only now do we know what was compiled.
+                self._announce(call.cause, [*call.compiled])
+
+    def _split_for(self, fallback: Fallback) -> Split | None:
+        """Calls that give up at one place share their pieces, whatever their shapes."""
+        if self._is_whole or fallback._why in (Why.DATA, Why.DEVICE, Why.PROFIT):
+            return None
+        key = fallback.origin, fallback._why
+        if key not in self._splits:
+            split = Split(package_of(self._program), self._region)
+            function: Any = users_function(self._program, split.home)
+            body = split.body_of(function.func, None if fallback._why is Why.ERROR else fallback)
+            self._splits[key] = split if body else None
+        return self._splits[key]
+
+    def _region(self, function: FunctionType) -> Jitted:
+        # What `forbid` names are the values of one graph.
+        region = Jitted(function, self._device, options=replace(self._options, forbid=()))
+        region._mode = Mode.REGION
+        return region
+
+    def _announce(self, fallback: Fallback, compiled: Sequence[Region] = ()) -> None:
+        if fallback._is_choice:
+            return
         if self._strict:
             raise FallbackError(f"{self.__name__} cannot be compiled: {fallback}") from None
         count("fallbacks")
-        message = f"ran as plain NumPy: {fallback.origin}: {fallback.cause}. {fallback.advice}."
-        self._warn(f"{self.__name__} {message}", FallbackWarning, fallback.origin)
+        message = (
+            f"{'partly ' * bool(compiled)}as plain NumPy: {fallback.origin}: {fallback._sentences}"
+        )
+        if compiled:
+            spans = dict.fromkeys(span_of(region.lines) for region in compiled)
+            message += f" These lines were compiled: {', '.join(spans)}."
+        self._warn(f"{self.__name__} ran {message}", FallbackWarning, fallback.origin)
 
 
 def as_jitted(program: Any, args: tuple[Any, ...]) -> tuple[Jitted, tuple[Any, ...]]:

@@ -52,7 +52,7 @@ class Plan:
     ) -> None:
         """With a workspace, intermediate values go there, and are not allocated on each call.
 
-        `in_place` has the `numpy::setitem` nodes that need no copy, and the array that each changes.
+        `in_place` has the `numpy::setitem` nodes that need no copy, and what each changes.
         """
         self.in_place = in_place or {}
         self.graph = graph

@@ -58,8 +58,7 @@ class PlanCache:
     def find(self, key: Key, arguments: Snapshot) -> Found | None:
         for entry in self._entries.get(key, ()):
             if snapshot := entry.guards.check(arguments):
-                if entry.program:  # It has come twice, so it will likely come again.
-                    self._make_recent(key, entry, snapshot)
+                self._make_recent(key, entry, snapshot)  # It came twice, so it may come again.
                 return entry, snapshot.objects
         return None
 
@@ -69,6 +68,8 @@ class PlanCache:
         return [name for entry in newest for name in entry.guards.changed_numbers(arguments)]
 
     def _make_recent(self, key: Key, entry: Entry, snapshot: Snapshot) -> None:
+        if not entry.guards.names and len(self._entries[key]) > 1:
+            return  # Its shortcut would pass the calls that the other entries are for.
         if entry not in self._shortcuts:
             self._shortcuts[entry] = write_shortcut(key.outline, entry.guards, snapshot)
         others = (each for each in self._recent if each[2] is not entry)
@@ -78,7 +79,9 @@ class PlanCache:
         # A log that grows fails its guard on every call. Its stale entries need not pile up.
         fallback, older = entry.compilation.fallback, self._entries.get(key, ())
         kept = (each for each in older if not fallback or each.compilation.fallback != fallback)
-        self._entries[key] = (entry, *kept)[:MAX_ENTRIES_PER_KEY]
+        # One with no guards fits every call, so it is tried last.
+        ordered = sorted((entry, *kept), key=lambda each: not each.guards.names)
+        self._entries[key] = (*ordered[:MAX_ENTRIES_PER_KEY],)
         for oldest in list(self._entries)[:-MAX_KEYS]:
             self._entries.pop(oldest, None)
 

@@ -19,7 +19,7 @@ Trait = tuple[str, str]  # Such as ("shape", "x").
 
 class RecompileWatch:
     def __init__(self) -> None:
-        self._plans = self._builds = 0
+        self._plans = self._builds = self._declined = 0
         self._sources: set[int] = set()
         self._last: dict[Trait, int] = {}
         self._changes: Counter[Trait] = Counter()
@@ -35,9 +35,16 @@ class RecompileWatch:
         last, traits = self._last, _traits(entry, objects)
         self._last = traits
         self._changes.update(key for key, mark in traits.items() if last.get(key, mark) != mark)
-        if self._builds <= MANY_BUILDS and self._plans <= MANY_PLANS:
-            return None
+        return self._complaint()
 
+    def declined(self) -> str | None:
+        """Note a new kind of call that ran as NumPy, since one more trace would not have paid."""
+        self._declined += 1
+        return None if self._has_complained or not self._plans else self._complaint()
+
+    def _complaint(self) -> str | None:
+        if self._builds <= MANY_BUILDS and self._plans + self._declined <= MANY_PLANS:
+            return None
         self._has_complained = True
         what, name = max([*self._changes.copy().items(), (("data", "a call"), 0)], key=_count)[0]
         return (

@@ -3,26 +3,34 @@
 1. Try the shortcuts of the plans that were used last. Most calls end here.
 2. Take a snapshot of the arguments, and look their key up in the cache.
 3. Trace the function, choose a device, compile the graph, and cache the new plan.
+
+The outcome may be that NumPy should run the call, or its parts. That is cached too.
 """
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from enum import Enum, auto
 from typing import Any
 
 from minifuser.codegen.kernel import Kernel
 from minifuser.compile import Compilation, check_options, compile_graph
 from minifuser.errors import RecompileWarning
+from minifuser.frontend.breaks.source import CannotSplit, source_of, users_function
+from minifuser.frontend.fallbacks import Fallback, Why
 from minifuser.frontend.program import (
     Program,
     argument_names,
     definition_of,
     graph_call,
+    package_of,
     trace_call,
 )
-from minifuser.frontend.python.snapshot import Snapshot
-from minifuser.frontend.trace import Fallback, Liberties
+from minifuser.frontend.python.snapshot import Guards, Snapshot
+from minifuser.frontend.trace import Liberties
 from minifuser.ir import Graph, Origin
 from minifuser.ir.memory import is_device_array, is_unaligned
 from minifuser.memory.in_place import writes_in_place
@@ -41,10 +49,26 @@ from minifuser.runtime.opencl.driver import DriverUnavailable
 from minifuser.runtime.opencl.resident import ResidentPlan
 from minifuser.runtime.plan import Plan
 from minifuser.runtime.plan_cache import Entry, Found, Key, PlanCache
+from minifuser.runtime.profit import TraceAccount, loss
 from minifuser.runtime.recompiling import RecompileWatch
 from minifuser.runtime.specs import cache_key
 
 Source = Callable[..., Any] | Graph
+
+# A trace gives up after this many nodes, which take about a second to compile, and the function is
+# split. Its regions get less, since their loops are best left to Python.
+BUDGET, REGION_BUDGET = 2000, 500
+
+
+class Mode(Enum):
+    FUNCTION = auto()  # It may be split, or left to NumPy where that is faster.
+    REGION = auto()  # A part of one that was split. It is compiled only if that gains something.
+    STRICT = auto()  # One graph, whatever that costs.
+    PORTABLE = auto()  # The same, for a graph that must serve other sizes or processes too.
+
+
+class KeepsChanging(Exception):
+    """The call has no plan, and the function has spent enough on traces for now."""
 
 
 class Specializer:
@@ -54,50 +78,99 @@ class Specializer:
     __wrapped__: Any  # The program as plain Python.
     _program: Source
 
-    def __init__(self, program: Source, device: DeviceChoice, options: Options) -> None:
+    def __init__(self, program: Source, device: DeviceChoice, options: Options, mode: Mode) -> None:
         check_options(options)
-        self._program, self._device, self._options = program, device, options
-        self._plans, self._watch = PlanCache(), RecompileWatch()
+        self._program, self._device, self._options, self._mode = program, device, options, mode
+        self._plans, self._watch, self._account = PlanCache(), RecompileWatch(), TraceAccount()
         self._workspace: Workspace | None = None
-        self._is_whole = False  # Whether its graph must serve for more than running it here.
         self._offsets: frozenset[str] = frozenset()
+        self._last_declined: Key | None = None
         self._warned: dict[Any, Any] = {}
 
     def _specialised(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], reuse: bool = True
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        reuse: bool = True,
+        thrifty: bool = False,
     ) -> Found:
         call, keywords = (self.__wrapped__, *args, *kwargs.values()), tuple(kwargs)
         if reuse and (found := self._plans.find_recent(call, keywords)):
             return found
         with replaced(self._options.replace):
-            return self._found_or_compiled(args, kwargs, reuse)
+            return self._found_or_compiled(args, kwargs, reuse, thrifty)
 
     def _found_or_compiled(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], reuse: bool
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], reuse: bool, thrifty: bool
     ) -> Found:
         arguments, keywords = Snapshot(), tuple(kwargs)
-        outline = arguments.add((self.__wrapped__, *args, *kwargs.values()))
-        key = Key(outline, keywords, cache_key(arguments.arrays_from(0)))
+        call = (self.__wrapped__, *args, *kwargs.values())
+        key = Key(arguments.add(call), keywords, cache_key(arguments.arrays_from(0)))
         if reuse and (found := self._plans.find(key, arguments)):
             return found
+        if thrifty and not self._is_whole and not self._account.can_pay(arguments.arrays_from(0)):
+            self._complain(self._watch.declined() if key != self._last_declined else None)
+            self._last_declined = key
+            raise KeepsChanging
+        entry, objects = self._new_entry(key, arguments, args, kwargs)
+        self._plans.add(key, entry)
+        self._complain(self._watch.complaint(entry, objects))
+        return entry, objects
+
+    @property
+    def _is_whole(self) -> bool:
+        return self._mode in (Mode.STRICT, Mode.PORTABLE)
+
+    def _new_entry(
+        self, key: Key, arguments: Snapshot, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Found:
         if isinstance(self._program, Graph):
-            program, guards, snapshot = graph_call(self._program, arguments, key.outline, keywords)
+            program, guards, snapshot = graph_call(
+                self._program, arguments, key.outline, key.keywords
+            )
         else:
             self._offsets = self._offsets.union(self._plans.changed_numbers(key, arguments))
-            liberties = Liberties() if self._is_whole else Liberties(self._offsets, True)
             program, guards, snapshot = trace_call(
-                self._program, args, kwargs, host_copy, liberties
+                self._program, args, kwargs, host_copy, self._liberties()
             )
         if isinstance(program, Fallback):
-            entry = Entry(guards, Compilation(self.__name__, fallback=program))
-        else:
-            inputs = [snapshot.objects[slot] for slot in program.input_slots]
-            compilation, plan = self._compile(program, self._device_for(inputs), args, kwargs)
-            entry = Entry(guards, compilation, program, plan, any(map(is_unaligned, inputs)))
-        self._plans.add(key, entry)
-        if complaint := self._watch.complaint(entry, snapshot.objects):
-            self._warn(f"{self.__name__} {complaint}", RecompileWarning)
+            self._account.pay(None)
+            if (
+                program._why is Why.LENGTH
+            ):  # Another number of steps need not be traced to see that.
+                program, guards = self._too_long(program), Guards()
+            return Entry(guards, Compilation(self.__name__, fallback=program)), snapshot.objects
+
+        inputs = [snapshot.objects[slot] for slot in program.input_slots]
+        compilation, plan = self._compile(program, self._device_for(inputs), args, kwargs)
+        self._account.pay(program)
+        if not self._is_whole and not any(map(is_device_array, inputs)):
+            origin, is_region = definition_of(self.__wrapped__), self._mode is Mode.REGION
+            if slower := loss(program, plan, origin, is_region):
+                return Entry(guards, replace(compilation, fallback=slower)), snapshot.objects
+        entry = Entry(guards, compilation, program, plan, any(map(is_unaligned, inputs)))
         return entry, snapshot.objects
+
+    def _liberties(self) -> Liberties:
+        if self._mode is Mode.PORTABLE:
+            return Liberties()
+        budget = {Mode.FUNCTION: BUDGET, Mode.REGION: REGION_BUDGET}.get(self._mode, math.inf)
+        return Liberties(self._offsets, True, budget)
+
+    def _too_long(self, fallback: Fallback) -> Fallback:
+        """That is nothing to warn of, unless the function cannot be split."""
+        function: Any = users_function(self._program, package_of(self._program))
+        try:
+            if self._mode is Mode.FUNCTION:
+                source_of(function.func)
+        except CannotSplit as why:
+            cause = f"{fallback.cause}, and {self.__name__} cannot be split, since {why}"
+            return Fallback(fallback.origin, cause, "Jit the body of the loop, or pass strict=True")
+        return fallback
+
+    def _complain(self, complaint: str | None) -> None:
+        if complaint and self._mode is not Mode.REGION:
+            self._warn(f"{self.__name__} {complaint}", RecompileWarning)
 
     def _device_for(self, inputs: list[Any]) -> Device | DriverUnavailable:
         try:

@@ -14,6 +14,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from minifuser.frontend.rules.registry import RULES
+from minifuser.frontend.trace import current_trace, is_tracing
 from minifuser.frontend.tracer import call
 
 
@@ -21,6 +22,8 @@ class Globals(dict[str, Any]):
     """Python asks a subclass of dict for each global, each time that it is used."""
 
     def __getitem__(self, name: str) -> Any:
+        if is_tracing():  # A loop over `math.sin` makes no nodes, but it is slow in here too.
+            current_trace().spend(0.02)
         return as_used(super().__getitem__(name), sys._getframe(1))
 
 

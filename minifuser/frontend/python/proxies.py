@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn, Protocol
 
+from minifuser.frontend.fallbacks import Why
 from minifuser.frontend.python.readers import ABSENT
 from minifuser.frontend.trace import refuse
 from minifuser.frontend.tracer import ARITHMETIC, COMPARISONS, UNARY
@@ -69,4 +70,4 @@ for _name in (*BINARY_OPERATORS, *(f"__{name}__" for name in _OTHER_SPECIAL_METH
 
 
 def refuse_change(what: str, origin: Origin | None = None) -> NoReturn:
-    refuse(f"this changes {what}, which outlives the call", _RETURN_IT, origin)
+    refuse(f"this changes {what}, which outlives the call", _RETURN_IT, origin, Why.CHANGE)

@@ -36,6 +36,8 @@ def call_on_host(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], seen: list[Any]
 ) -> Any:
     """`seen` is all that the trace found, among the arguments or not."""
+    if seen and not any(map(is_device_array, seen)):
+        return function(*args, **kwargs)
     mirror = _Mirror()
     args, kwargs = mirror.to_host((args, kwargs))
     try:

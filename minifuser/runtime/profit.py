@@ -1,0 +1,132 @@
+"""Is a plan faster than NumPy? And can a function afford one more trace?
+
+Both answers come from estimates, and never from a clock, so a program goes the same way on each run
+and gives the same bits. The figures are rough, for a laptop's core, and err on NumPy's side.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from minifuser.frontend.fallbacks import NO_WORK, Fallback, Why
+from minifuser.frontend.program import Program
+from minifuser.ir import Graph, Node, Origin
+from minifuser.ops.record import Role
+from minifuser.ops.table import lookup, role_of
+from minifuser.passes.costs import bytes_moved
+from minifuser.runtime.plan import Plan
+
+# In microseconds.
+NUMPY_CALL = 0.7
+NUMPY_SCALAR_OP = 0.1  # Or one view.
+NUMPY_ADDITION = 4e-5  # For each element. It is what an expensive op takes beyond its bytes.
+BYTE = 2.5e-5
+PLAN_CALL = 10.0  # To check the guards, and to put the result together.
+PLAN_STEP = {Role.LIBRARY: 8.0, Role.HOST: 3.0, Role.VIEW: 0.5}
+LAUNCH, WOKEN_LAUNCH = 10.0, 30.0  # On the calling thread, and on the driver's own.
+OPERAND, BUFFER = 0.7, 12.0  # To pass an array as a pointer, and in a buffer.
+TRACE, TRACED_NODE = 500.0, 150.0  # With the passes.
+
+# A whole function that takes less than this stays compiled, so that small examples show kernels.
+BRIEF = 400.0
+# A function may spend this long on traces, and then this share of the time that its calls take.
+TRACE_ALLOWANCE, TRACE_SHARE = 200_000.0, 0.05
+FREE_TRACES = 3
+ABANDONED_NODES = 50
+MOST_PASSES = 4  # In a long program, most nodes do not touch the largest array.
+
+
+def numpy_time(program: Program) -> float:
+    graph = program.graph
+    nodes = (node for at, node in enumerate(graph.nodes) if at not in program.bookkeeping)
+    return sum(_in_numpy(node, graph) for node in nodes) + program.bytes_written * BYTE
+
+
+def _in_numpy(node: Node, graph: Graph) -> float:
+    role = role_of(node)
+    if role is Role.CONSTANT:
+        return 0.0
+    if role is Role.VIEW or not any(value.type.rank for value in (*node.inputs, *node.outputs)):
+        return NUMPY_SCALAR_OP
+    cost = lookup(node.kind).cost - 1 if role is Role.ELEMENTWISE else 0
+    return NUMPY_CALL + _traffic(node, graph) + cost * node.outputs[0].type.size * NUMPY_ADDITION
+
+
+def _traffic(node: Node, graph: Graph) -> float:
+    picks = node.kind == "numpy::getitem"  # It reads no more than it returns.
+    return BYTE * bytes_moved(() if picks else node.inputs, node.outputs, graph.producers)
+
+
+def plan_time(program: Program, plan: Plan) -> float:
+    graph, time = plan.graph, PLAN_CALL
+    for node in graph.nodes:
+        if launcher := plan.launchers.get(node):
+            per_operand = OPERAND if launcher.device._takes_pointers else BUFFER
+            time += (
+                LAUNCH if launcher.is_tiny and launcher.device._immediate_queue else WOKEN_LAUNCH
+            )
+            time += per_operand * len(launcher.operands)
+            # What a kernel leaves in place, it neither loads nor stores.
+            time += _traffic(node, graph) / 2
+        elif node in plan.in_place:
+            time += PLAN_STEP[Role.LIBRARY] + 3 * node.inputs[-1].type.nbytes * BYTE
+        else:
+            role = role_of(node)
+            time += PLAN_STEP.get(role, 0.0)
+            time += 0.0 if role in (Role.VIEW, Role.CONSTANT) else _traffic(node, graph)
+    for output, position in program.updated_inputs.items():
+        if graph.inputs[position] not in plan.overwriters:
+            time += 2 * graph.outputs[output].type.nbytes * BYTE
+    return time
+
+
+def loss(program: Program, plan: Plan, origin: Origin, is_region: bool) -> Fallback | None:
+    """Why NumPy should run it instead, if it should."""
+    ours, theirs = plan_time(program, plan), numpy_time(program)
+    if plan.problem or (plan.launchers and ours < theirs):
+        return None
+    if not is_region and (ours < 1.2 * theirs or (theirs < BRIEF and ours < 5 * BRIEF)):
+        return None
+    graph = program.graph
+    large = sum(
+        time
+        for at, node in enumerate(graph.nodes)
+        if role_of(node) is Role.ELEMENTWISE and at not in program.bookkeeping
+        if (time := _in_numpy(node, graph)) > 4 * NUMPY_CALL
+    )
+    cause = f"NumPy should take about {_spelt(theirs)}, and the compiled code {_spelt(ours)}"
+    if is_region and not plan.launchers:
+        cause = NO_WORK
+    return Fallback(origin, cause, _why=Why.MIXED if large > 4 * PLAN_CALL else Why.PROFIT)
+
+
+def _spelt(microseconds: float) -> str:
+    return f"{microseconds:.2g} us" if microseconds < 99 else f"{microseconds / 1000:,.1f} ms"
+
+
+@dataclass
+class TraceAccount:
+    """A function whose shapes never repeat would trace on every call, at many times NumPy's cost.
+
+    So each trace is paid for from an account, to which each call adds a little. While it is empty,
+    a call with no plan runs as NumPy. One that settles on a shape gets its plan in the end.
+    """
+
+    balance: float = TRACE_ALLOWANCE
+    income: float = 0.0  # For each call.
+    traces: int = 0
+    nodes: int = 0  # Of the last trace.
+
+    def can_pay(self, arrays: list[Any]) -> bool:
+        """These may be far larger than the last trace's. Each of its nodes would pass over one."""
+        largest = max((array.nbytes for array in arrays), default=0)
+        self.balance += TRACE_SHARE * BYTE * largest * min(self.nodes, MOST_PASSES)
+        return self.traces < FREE_TRACES or self.balance > 0
+
+    def pay(self, program: Program | None) -> None:
+        """A trace that gave up has no program."""
+        self.nodes = len(program.graph.nodes) if program else ABANDONED_NODES
+        self.balance = min(self.balance, TRACE_ALLOWANCE) - TRACE - self.nodes * TRACED_NODE
+        self.income = TRACE_SHARE * max(numpy_time(program) if program else 0, PLAN_CALL)
+        self.traces += 1
