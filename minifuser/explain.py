@@ -7,6 +7,7 @@ from typing import Any
 from minifuser.compile import Compilation
 from minifuser.display.text import format_report
 from minifuser.runtime.jitted import as_jitted
+from minifuser.runtime.survey import survey
 
 # A `Compilation` prints as its report. It cannot say so itself, because display/ imports it.
 Compilation.__repr__ = format_report  # type: ignore[method-assign, assignment]
@@ -20,4 +21,4 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Compilation:
     No device is needed.
     """
     jitted, args = as_jitted(program, args)
-    return jitted._specialised(args, kwargs)[0].compilation
+    return survey(jitted, args, kwargs).compilation

@@ -21,6 +21,9 @@ def compilation_data(compilation: Compilation) -> dict[str, Any]:
         "decisions": [decision_data(decision) for decision in compilation.decisions],
         "kernels": [kernel_data(kernel) for kernel in compilation.kernels],
         "library_calls": [repr(node) for node in compilation.library_calls],
+        "lines": [str(line) for line in compilation.lines],
+        "regions": [compilation_data(each) for each in compilation.regions],
+        "breaks": [compilation_data(each) for each in compilation.breaks],
     }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import linecache
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from minifuser.ir import Graph, Origin
@@ -28,11 +29,15 @@ class Excerpt:
 
 
 def source_excerpts(graph: Graph) -> list[Excerpt]:
+    return excerpts_around(node.origin for node in graph.flat_nodes())
+
+
+def excerpts_around(origins: Iterable[Origin | None]) -> list[Excerpt]:
     """Source that cannot be read, such as a line typed at Python's prompt, is left out."""
     used: dict[str, set[int]] = defaultdict(set)
-    for node in graph.flat_nodes():
-        if node.origin and node.origin.text:
-            used[node.origin.file].add(node.origin.line)
+    for origin in origins:
+        if origin and origin.text:
+            used[origin.file].add(origin.line)
 
     excerpts = []
     for file, numbers in used.items():

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 
 from minifuser.codegen.kernel import Kernel
 from minifuser.compile import Compilation
 from minifuser.display.memory import format_memory
 from minifuser.display.products import in_blas, is_placement, not_fused, placements
+from minifuser.display.regions import causes, marked_source
 from minifuser.display.schedules import MARKS_NOTE, Slide, slides_of
 from minifuser.errors import MinifuserError
 from minifuser.ir import Node, Origin, Value
@@ -23,8 +25,16 @@ MOST_LISTED = 24  # A report on a large program should still fit a few screens.
 
 
 def format_report(compilation: Compilation) -> str:
-    if compilation.fallback:
-        return f"{compilation.name} runs as plain NumPy.\n{compilation.fallback}"
+    if compilation.regions:
+        reports = [f"Region {at}: {each}" for at, each in enumerate(compilation.regions)]
+        more = _and_more(len(reports), "regions")
+        return "\n\n".join([format_regions(compilation), *reports[:MOST_LISTED], *more])
+    if fallback := compilation.fallback:
+        text = f"{compilation.name} runs as plain NumPy.\n{fallback}"
+        if compilation.steps:
+            return f"{text}\n\nCompiled, it would be this.\n{replace(compilation, fallback=None)}"
+        has_more = fallback._is_choice and compilation.breaks
+        return "\n".join([text, "", *_causes(compilation)]) if has_more else text
     parts = (_replacements, _steps, _for_backward, _kernels, _library_calls, _products, _refusals)
     sections = [headline(compilation), *("\n".join(part(compilation)) for part in parts)]
     if compilation.path and not compilation.path.is_fused:
@@ -34,7 +44,35 @@ def format_report(compilation: Compilation) -> str:
     return "\n\n".join(section for section in sections if section)
 
 
+def format_regions(compilation: Compilation) -> str:
+    """The source of a split function, with who runs each line, and why Python runs some."""
+    excerpts = marked_source(compilation)
+    width = max((len(line.mark) for lines in excerpts for line in lines), default=0)
+    listings = [
+        "\n".join(
+            [
+                str(lines[0].origin),
+                *(f"  {x.mark:<{width}} {x.origin.line:>4}  {x.text}".rstrip() for x in lines),
+            ]
+        )
+        for lines in excerpts
+    ]
+    return "\n\n".join([headline(compilation), *listings, "\n".join(_causes(compilation))]).strip()
+
+
+def _causes(compilation: Compilation) -> Iterator[str]:
+    if found := causes(compilation):
+        yield "What Python runs, and why"
+    for place, why in found[:MOST_LISTED]:
+        yield textwrap.fill(f"{place}: {why}", WIDTH, initial_indent="  ", subsequent_indent="    ")
+    yield from _and_more(len(found), "breaks")
+
+
 def headline(compilation: Compilation) -> str:
+    if compilation.regions:
+        regions, kernels = len(compilation.regions), len(compilation.kernels)
+        parts = f"{counted(regions, 'compiled region')}, with {counted(kernels, 'kernel')}"
+        return f"{compilation.name} is split: Python runs it around {parts}."
     first, last = compilation._unfused, compilation.steps[-1]
     result = counted(len(compilation.kernels), "kernel")
     if compilation.library_calls:
