@@ -97,6 +97,10 @@ WrongPass = Annotated[
     bool,
     typer.Option("--wrong-pass", help="Add a pass that is wrong on purpose, to see it caught."),
 ]
+Region = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=0, help="Of a function that is split, the region to show."),
+]
 Step = Annotated[str | None, typer.Option(metavar="NAME", help="Only the graph after this step.")]
 
 
@@ -216,6 +220,7 @@ def explain(
     ] = False,
     memory: Memory = False,
     json: Annotated[bool, typer.Option("--json", help="As JSON.")] = False,
+    region: Region = None,
     script: Script = False,
     device: Device = None,
     seed: Seed = 0,
@@ -239,6 +244,7 @@ def explain(
 def bench(
     program: Program,
     inputs: Inputs = None,
+    region: Region = None,
     script: Script = False,
     device: Device = None,
     seed: Seed = 0,
@@ -278,6 +284,7 @@ def draw(
     ] = None,
     memory: Memory = False,
     dark: Annotated[bool, typer.Option("--dark", help="Light on dark.")] = False,
+    region: Region = None,
     script: Script = False,
     device: Device = None,
     seed: Seed = 0,
@@ -304,6 +311,7 @@ def report(
     program: Program,
     inputs: Inputs = None,
     output: Annotated[Path | None, _output("[default: NAME.html]")] = None,
+    region: Region = None,
     script: Script = False,
     device: Device = None,
     seed: Seed = 0,
@@ -360,6 +368,7 @@ def explore(
     kernel: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Open this kernel's schedule.")
     ] = None,
+    region: Region = None,
     script: Script = False,
     device: Device = None,
     seed: Seed = 0,

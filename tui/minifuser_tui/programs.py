@@ -9,17 +9,20 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rich.text import Text
 
-from minifuser import Compilation, Graph, MinifuserError, Options, explain
+from minifuser import Compilation, Graph, MinifuserError, Options
 from minifuser.checks.verification import Verification
 from minifuser.display.text import counted
 from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.passes.fast_math import fast_math
 from minifuser.runtime.jitted import Jitted
+from minifuser.runtime.survey import Survey, survey
 from minifuser_tui.finding import find_program, function_in_file, split_program
 from minifuser_tui.inputs import OWN, made_up, read_input
 from minifuser_tui.output import console, locating_schedule_errors, reporting_errors
@@ -29,6 +32,7 @@ from minifuser_tui.output import console, locating_schedule_errors, reporting_er
 class Call:
     jitted: Jitted
     args: tuple[Any, ...]
+    region: int | None = None
 
     @property
     def name(self) -> str:
@@ -38,14 +42,35 @@ class Call:
     def parameter_names(self) -> list[str]:
         return self.jitted._argument_names(self.args)
 
+    @cached_property
+    def _survey(self) -> Survey:
+        return survey(self.jitted, self.args, {})
+
     def compilation(self) -> Compilation:
-        return explain(self.jitted, *self.args)
+        return self._survey.compilation
+
+    @cached_property
+    def graph_call(self) -> Call:
+        """The call whose graph is shown: this one, or for a split function one of its regions."""
+        whole, calls = self._survey
+        number = self.region or 0
+        if self.region is not None and number >= len(calls):
+            raise MinifuserError(f"{self.name} has {counted(len(calls), 'region')}, counted from 0")
+        if not calls and not (whole.fallback and whole.fallback._is_choice):
+            return self
+        # What was left to NumPy only for speed still has a graph to show.
+        part = calls[number] if calls else None
+        jitted, args = part or (self.jitted, self.args)
+        strict = Jitted(jitted, self.jitted._device, True, self.jitted._options)
+        strict.__name__ = f"{self.name}_region_{number}" if part else self.name
+        return Call(strict, args)
 
     def verification(self) -> Verification:
-        """It is an error if the call falls back, since there is then nothing to show or check."""
-        if fallback := self.compilation().fallback:
+        """It is an error if nothing is compiled, since there is then nothing to show or check."""
+        call = self.graph_call
+        if fallback := call.compilation().fallback:
             raise MinifuserError(f"{self.name} cannot be compiled: {fallback}")
-        return Verification(self.jitted, *self.args)
+        return Verification(call.jitted, *call.args)
 
 
 @dataclass(frozen=True)
@@ -64,6 +89,7 @@ class Request:
     wrong_pass: bool = False
     course: str | None = None
     products: str | None = None
+    region: int | None = None
 
     @property
     def skipped(self) -> list[str]:
@@ -80,7 +106,7 @@ class Request:
     def words(self) -> list[str]:
         """The command line again."""
         flags = {"device": self.device, "seed": self.seed, "schedule": self.schedule}
-        flags |= {"products": self.products, "course": self.course}
+        flags |= {"products": self.products, "course": self.course, "region": self.region}
         words = [self.program, *self.inputs]
         words += [word for flag, item in flags.items() if item for word in (f"--{flag}", str(item))]
         for flag in ("skip", "forbid", "replace"):
@@ -96,7 +122,7 @@ class Request:
         device = given._device if self.device is None else self.device
         jitted = Jitted(given, device, options=self._options(given._options))
         jitted.__name__ = name
-        return Call(jitted, args)
+        return Call(jitted, args, self.region)
 
     def _arguments(self, source: Any, module: Any) -> tuple[Any, ...]:
         random, own = np.random.default_rng(self.seed), []
@@ -132,7 +158,8 @@ class Request:
 def request_from(parameters: Mapping[str, Any]) -> Request:
     """From a command's own parameters, of which those not given are None."""
     given = {each.name: parameters.get(each.name) for each in dataclasses.fields(Request)}
-    return Request(**{"program": "", **{name: item for name, item in given.items() if item}})
+    kept: dict[str, Any] = {name: item for name, item in given.items() if item or name == "region"}
+    return Request(**{"program": "", **kept})
 
 
 @contextmanager
@@ -143,6 +170,9 @@ def loaded(parameters: Mapping[str, Any]) -> Iterator[Call]:
         with redirect_stdout(sys.stderr):  # What a file prints as it loads is not our output.
             call = request_from(parameters).load()
         with locating_schedule_errors(call.jitted._options):
+            if (errors := console(stderr=True)).is_terminal:
+                with errors.status(Text(f"Compiling {call.name}")):
+                    call.compilation()
             yield call
         if parameters.get("course"):
             from minifuser_course.folder import use_of

@@ -47,7 +47,7 @@ def draw(
     memory:   draw the lifetimes of its working buffers instead, as a static runtime plans them.
     """
     if memory:
-        if not isinstance(subject, Compilation) or subject.fallback or step:
+        if not isinstance(subject, Compilation) or not subject.steps or step:
             raise MinifuserError(
                 "working memory is drawn for a whole program that `explain` has compiled"
             )
@@ -93,7 +93,11 @@ def _picture(
     if not isinstance(subject, Compilation):
         found = type(subject).__name__
         raise MinifuserError(f"draw takes a Graph or the result of `explain`, not {found}")
-    if subject.fallback:
+    if subject.regions:
+        raise MinifuserError(
+            f"{subject.name} is split, so draw one of its .regions: {subject.fallback}"
+        )
+    if not subject.steps:
         raise MinifuserError(f"{subject.name} is not compiled, so has no graph: {subject.fallback}")
     if step is None:
         return _fusion(subject, collapse, pen)

@@ -33,6 +33,7 @@ from minifuser.display.checks import (
 )
 from minifuser.display.links import Link, kernel_links, link_of
 from minifuser.display.products import is_placement, not_fused, placements
+from minifuser.display.regions import causes, marked_source
 from minifuser.display.schedules import MARKS_NOTE, slides_of
 from minifuser.display.sources import Excerpt, source_excerpts
 from minifuser.display.text import headline, totals
@@ -85,12 +86,16 @@ class Report:
     passed: bool
 
 
-def make_report(verification: Verification) -> Report:
+def make_report(
+    verification: Verification, whole: Compilation | None = None, region: int = 0
+) -> Report:
+    """If the function is split, `whole` is its compilation, and the rest is about one region."""
     schedules = check_schedules(verification, _kernels_with_steps(verification))
     inside = [check for own in schedules.values() for check in own]
     text = verdict(verification, schedules=inside)
     passed = all(check.passed for check in in_order(verification, inside))
-    return Report(_html(verification, schedules, text, passed), text, passed)
+    split = _split(whole, region) if whole and whole.regions else None
+    return Report(_html(verification, schedules, text, passed, split), text, passed)
 
 
 def _kernels_with_steps(verification: Verification) -> list[int]:
@@ -101,7 +106,11 @@ def _kernels_with_steps(verification: Verification) -> list[int]:
 
 
 def _html(
-    verification: Verification, schedules: dict[int, tuple[Check, ...]], verdict: str, passed: bool
+    verification: Verification,
+    schedules: dict[int, tuple[Check, ...]],
+    verdict: str,
+    passed: bool,
+    split: dict[str, Any] | None,
 ) -> str:
     compilation, classes = verification.compilation, Classes()
     steps = compilation.steps
@@ -111,6 +120,7 @@ def _html(
     return _TEMPLATES.get_template("report.html").render(
         compilation=compilation,
         headline=headline(compilation),
+        split=split,
         verdict=verdict,
         passed=passed,
         overview=overview,
@@ -138,6 +148,16 @@ def _html(
         format_bytes=format_bytes,
         syntax_colours=Markup(formatter.get_style_defs(".code")),
     )
+
+
+def _split(whole: Compilation, region: int) -> dict[str, Any]:
+    listings = marked_source(whole)
+    return {
+        "headline": headline(whole),
+        "region": region,
+        "listings": listings,
+        "causes": causes(whole),
+    }
 
 
 def _picture(

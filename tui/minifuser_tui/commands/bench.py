@@ -22,6 +22,7 @@ BAR_WIDTH = 16
 
 def bench_program(call: Call) -> None:
     verification, errors = call.verification(), console(stderr=True)
+    call = call.graph_call
     if not verification.can_launch:
         raise MinifuserError("there is no working OpenCL device; run `minifuser doctor`")
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:

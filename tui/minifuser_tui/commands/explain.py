@@ -25,7 +25,8 @@ def explain_program(
         raise MinifuserError("--memory does not go with --step, --kernels, --loops or --json")
     if chosen[1:]:
         raise MinifuserError(f"give {chosen[0]} or {chosen[1]}, not both")
-    compilation = call.verification().compilation if chosen else call.compilation()
+    is_one_graph = chosen or call.region is not None
+    compilation = call.verification().compilation if is_one_graph else call.compilation()
     if as_json:
         print(json.dumps(_data(compilation, step, only_kernels or loops), indent=2))
     elif memory:

@@ -23,11 +23,11 @@ def draw_program(call: Call, output: Path | None, **options: Any) -> None:
         picture = draw_divergence(verification, options["step"], options["dark"])
         console(stderr=True).print(verdict(verification), style="bold red")
     else:
-        picture = draw(call.compilation(), **options)
+        picture = draw(call.graph_call.compilation(), **options)
     if str(output) == "-":
         print(picture.source, end="")
         return
-    output = output or Path(f"{call.name}.svg")
+    output = output or Path(f"{call.graph_call.name}.svg")
     picture.save(output)
     console().print(f"Wrote {output}")
 
@@ -38,7 +38,7 @@ def report_program(call: Call, output: Path | None) -> None:
     if output.suffix.lower() not in (".html", ".htm"):
         raise MinifuserError(f"cannot write {output}: end its name with .html")
     check_writable(output)
-    report = make_report(call.verification())
+    report = make_report(call.verification(), call.compilation(), call.region or 0)
     write_whole(output, report.html.encode())
     console().print(f"Wrote {output}")
     if not report.passed:

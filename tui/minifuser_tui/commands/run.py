@@ -7,6 +7,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from minifuser import FallbackWarning, MinifuserError
 from minifuser.checks.schedules import check_schedules
 from minifuser.checks.verification import Check, Verification, named_arrays
 from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, in_order, verdict
-from minifuser.display.text import headline
+from minifuser.display.text import format_regions, headline
 from minifuser.files import check_writable, write_whole
 from minifuser.ir import TensorType
 from minifuser_tui.output import MISMATCH, console, print_table, table_of
@@ -30,6 +31,13 @@ def run_program(call: Call, output: Path | None, every_step: bool) -> None:
         if output.suffix.lower() not in (".npy", ".npz"):
             raise MinifuserError(f"cannot write {output}: end its name with .npz or .npy")
         check_writable(output)
+    if regions := call.compilation().regions:
+        console().print(format_regions(call.compilation()))
+    for number in range(len(regions)):
+        verification = replace(call, region=number).verification()
+        console().print(f"\n{headline(verification.compilation)}", style="bold")
+        if verification.can_launch and not _print_comparison(verification, every_step):
+            raise typer.Exit(MISMATCH)
     verification = Verification(call.jitted, *call.args)
     runs_compiled = verification.can_launch and not _falls_back_on_this_data(verification)
     # The steps can be checked without a device too, in the interpreters.

@@ -101,7 +101,8 @@ class Loaded:
 
     def time(self, engines: tuple[str, ...]) -> list[Timing]:
         with self.lock:
-            timings = time_engines(self.call.jitted, self.call.args, engines)
+            call = self.call.graph_call
+            timings = time_engines(call.jitted, call.args, engines)
         self.seconds = timings[-1].seconds
         return timings
 

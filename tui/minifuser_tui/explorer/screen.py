@@ -13,6 +13,7 @@ from minifuser.passes.decisions import Verdict
 from minifuser_tui.explorer.checks_dialog import ChecksDialog
 from minifuser_tui.explorer.details import chosen_kernel
 from minifuser_tui.explorer.dialogs import TimingDialog
+from minifuser_tui.explorer.regions_dialog import RegionsDialog
 from minifuser_tui.explorer.save_dialog import SaveDialog
 from minifuser_tui.explorer.schedule_screen import ScheduleScreen
 from minifuser_tui.explorer.what_if_dialog import WhatIfDialog
@@ -29,6 +30,7 @@ KEYS = [
     _key("left_square_bracket", "whole_step(-1)", "back a pass", "Back a whole step"),
     _key("right_square_bracket", "whole_step(1)", "skip", "Skip to the next whole step"),
     _key("n", "next_kernel", "next kernel", "In a schedule: the next kernel's", show=True),
+    _key("r", "regions", "regions", "In a split function: its regions and breaks", show=True),
     _key("w", "why_not", "why not", "Go to the next edge that was not fused", show=True),
     _key("c", "checks", "checks", "Each step's and kernel's error against NumPy", show=True),
     _key("d", "divergence", "divergence", "Go to the first step or kernel that differs from NumPy"),
@@ -54,6 +56,8 @@ class ExplorerScreen(ScheduleScreen):
         needs_program = hasattr(ExplorerScreen, f"action_{action}") and action != "what_if"
         if self.viewer.loaded is None:
             return not needs_program
+        if action == "regions":
+            return bool(self._loaded.call.compilation().regions)
         if action == "next_kernel":
             return bool(self.slides.schedule) and len(self._loaded.compilation.kernels) > 1
         return not (self.slides.schedule and action in ONLY_FOR_A_GRAPH)
@@ -92,6 +96,13 @@ class ExplorerScreen(ScheduleScreen):
 
     def action_next_kernel(self) -> None:
         self.open_schedule((self.place.kernel + 1) % len(self._loaded.compilation.kernels))
+
+    def action_regions(self) -> None:
+        def open_region(number: int | None) -> None:
+            self.load(None if number is None else replace(self.request, region=number, forbid=()))
+
+        whole = self._loaded.call.compilation()
+        self.app.push_screen(RegionsDialog(whole, self.request.region or 0), open_region)
 
     def action_as_text(self) -> None:
         self.viewer.as_text = not self.viewer.as_text
