@@ -73,7 +73,7 @@ REDUCTIONS = [
 PRODUCTS = [
     *(
         "whole({a}) @ whole({b}) + 0",
-        "whole({a}) @ whole({b}).mT + 0",
+        "whole({a}) @ np.matrix_transpose(whole({b})) + 0",
         "whole({a}).T @ whole({b}) + 0",
     ),
     *(
