@@ -20,10 +20,10 @@ from typing import Any
 from minifuser.compile import Compilation
 from minifuser.errors import FallbackError, FallbackWarning, MinifuserError
 from minifuser.frontend.breaks.pieces import Region
-from minifuser.frontend.breaks.source import users_function
 from minifuser.frontend.fallbacks import Fallback, Why, span_of
 from minifuser.frontend.program import definition_of, package_of
 from minifuser.frontend.python.objects import Inlined
+from minifuser.frontend.python.ownership import users_function
 from minifuser.frontend.results import rebuild
 from minifuser.ir import Graph, Origin
 from minifuser.ir.memory import aligned

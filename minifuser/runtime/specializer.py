@@ -19,7 +19,7 @@ from typing import Any
 from minifuser.codegen.kernel import Kernel
 from minifuser.compile import Compilation, check_options, compile_graph
 from minifuser.errors import RecompileWarning
-from minifuser.frontend.breaks.source import CannotSplit, source_of, users_function
+from minifuser.frontend.breaks.source import CannotSplit, source_of
 from minifuser.frontend.fallbacks import Fallback, Why
 from minifuser.frontend.program import (
     Program,
@@ -29,6 +29,7 @@ from minifuser.frontend.program import (
     package_of,
     trace_call,
 )
+from minifuser.frontend.python.ownership import users_function
 from minifuser.frontend.python.snapshot import Guards, Snapshot
 from minifuser.frontend.trace import Liberties
 from minifuser.ir import Graph, Origin

@@ -29,8 +29,9 @@ from minifuser.frontend.breaks.outlining import (
     traced_code,
 )
 from minifuser.frontend.breaks.pieces import Break, Region, cut, region_of
-from minifuser.frontend.breaks.source import CannotSplit, Source, source_of, users_function
+from minifuser.frontend.breaks.source import CannotSplit, Source, source_of
 from minifuser.frontend.fallbacks import Fallback, Why
+from minifuser.frontend.python.ownership import users_function
 from minifuser.frontend.python.readers import ABSENT
 
 if TYPE_CHECKING:

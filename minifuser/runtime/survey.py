@@ -21,10 +21,11 @@ import numpy as np
 from minifuser.compile import Compilation
 from minifuser.frontend.breaks.outlining import Jump, traced_code
 from minifuser.frontend.breaks.pieces import Break, Region, blocks_of
-from minifuser.frontend.breaks.source import Source, users_function
+from minifuser.frontend.breaks.source import Source
 from minifuser.frontend.breaks.variables import written_in
 from minifuser.frontend.fallbacks import NO_WORK, Fallback, Why, span_of
 from minifuser.frontend.program import Program, trace_call
+from minifuser.frontend.python.ownership import users_function
 from minifuser.frontend.python.readers import ABSENT
 from minifuser.frontend.results import rebuild
 from minifuser.frontend.trace import Liberties

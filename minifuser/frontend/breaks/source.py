@@ -7,13 +7,11 @@ import ast
 import linecache
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from types import CodeType, FunctionType, MethodType
+from types import CodeType, FunctionType
 from typing import Any
 
 from minifuser.frontend.breaks.variables import captured_in, own_nodes
-from minifuser.frontend.python.ownership import is_users
-from minifuser.frontend.python.readers import code_facts, read_class_attribute
+from minifuser.frontend.python.readers import code_facts
 from minifuser.syntax import syntax_tree
 
 # These look at the frame that they run in, and a piece has another frame than its function.
@@ -51,23 +49,6 @@ class Source:
 
     def compiled(self, tree: ast.Module) -> CodeType:
         return _compiled(tree, self.code)
-
-
-def users_function(callee: Any, home: str) -> partial[Any] | None:
-    """The user's own function that a call goes to, with the arguments that it is bound to."""
-    kind = type(callee)
-    if kind is FunctionType:
-        return partial(callee) if is_users(callee.__globals__, home) else None
-    if kind is MethodType:
-        inner, args, keywords = callee.__func__, (callee.__self__,), {}
-    elif kind is partial:
-        inner, args, keywords = callee.func, callee.args, callee.keywords
-    else:
-        inner, args, keywords = read_class_attribute("__call__", kind.__mro__), (callee,), {}
-        if type(inner) is not FunctionType:
-            return None
-    found = users_function(inner, home)
-    return found and partial(found.func, *found.args, *args, **found.keywords | keywords)
 
 
 def source_of(function: FunctionType) -> Source:

@@ -8,9 +8,11 @@ from __future__ import annotations
 import site
 import sys
 import sysconfig
-from functools import cache
-from types import SimpleNamespace
+from functools import cache, partial
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
+
+from minifuser.frontend.python.readers import read_class_attribute
 
 _HARMLESS = ("abc", "typing")  # Base classes from these add no state.
 
@@ -22,6 +24,23 @@ def is_users(module_globals: dict[str, Any], home: str) -> bool:
     file = module_globals.get("__file__")
     is_installed = file is None or file.startswith(_library_folders())
     return package in (home, "__main__", "") or not is_installed
+
+
+def users_function(callee: Any, home: str) -> partial[Any] | None:
+    """The user's own function that a call goes to, with the arguments that it is bound to."""
+    kind = type(callee)
+    if kind is FunctionType:
+        return partial(callee) if is_users(callee.__globals__, home) else None
+    if kind is MethodType:
+        inner, args, keywords = callee.__func__, (callee.__self__,), {}
+    elif kind is partial:
+        inner, args, keywords = callee.func, callee.args, callee.keywords
+    else:
+        inner, args, keywords = read_class_attribute("__call__", kind.__mro__), (callee,), {}
+        if type(inner) is not FunctionType:
+            return None
+    found = users_function(inner, home)
+    return found and partial(found.func, *found.args, *args, **found.keywords | keywords)
 
 
 def is_watchable(kind: type, home: str) -> bool:
