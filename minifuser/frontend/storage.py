@@ -123,6 +123,8 @@ def _set_item(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Val
             shape = view.attributes["shape"]
         else:
             return None
+    # The write checks the same keys. A view that stayed would hold on to the old array.
+    trace.droppable.update(view.call for view in views if isinstance(view, LibraryView))
     through = f", through=[{', '.join(keys[:-1])}]" if keys[:-1] else ""
     arguments = Attributes({"arguments": f"_0, {keys[-1]}, _{len(inputs)}{through}"})
     result = trace.value("setitem", storage.layout.packed())

@@ -98,7 +98,7 @@ class Trace(Emitter):
         self.inputs: list[Value] = []
         self.debug_names: dict[Value, str] = {}
         self.pinned: set[Value] = set()  # Scalar inputs whose values Python has looked at.
-        self._settled: set[Node] = set()  # What computes the values that it has looked at.
+        self.droppable: set[Node] = set()  # What need not run for its errors alone.
         self.has_device_arrays = False
         self.is_differentiating = False
         self.fallback: Fallback | None = None
@@ -249,12 +249,12 @@ class Trace(Emitter):
             refuse(cause, _ADVICE.get(use, "Return the array, and do this outside"))
         leaves, nodes = self._behind(value, stop_at=lambda each: each not in self.producers)
         self.pinned.update(leaves)
-        self._settled.update(nodes)
+        self.droppable.update(nodes)
         return self.evaluate(value)
 
     def drop_settled(self, outputs: Sequence[Value]) -> None:
         """Remove scalar arithmetic that only Python used, such as the `n - 1` of `range(n - 1)`."""
-        self.nodes = backward_slice(self.nodes, outputs, keep=lambda n: n not in self._settled)
+        self.nodes = backward_slice(self.nodes, outputs, keep=lambda n: n not in self.droppable)
 
     def _behind(
         self, value: Value, stop_at: Callable[[Value], bool]

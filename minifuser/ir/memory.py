@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
@@ -88,6 +88,10 @@ def may_overlap(offset: int, type: TensorType, other_offset: int, other: TensorT
 def is_device_array(item: Any) -> bool:
     """If nobody has imported pyopencl's arrays, none can exist."""
     return isinstance(item, getattr(sys.modules.get("pyopencl.array"), "Array", ()))
+
+
+def has_device_arrays(items: Iterable[Any]) -> bool:
+    return "pyopencl.array" in sys.modules and any(map(is_device_array, items))
 
 
 def is_array(item: Any) -> bool:

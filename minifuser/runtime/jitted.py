@@ -37,6 +37,7 @@ from minifuser.runtime.fallback import fallback_for, is_misuse
 from minifuser.runtime.opencl.devices import Device, DeviceChoice
 from minifuser.runtime.opencl.mirror import call_on_host
 from minifuser.runtime.plan_cache import Entry
+from minifuser.runtime.profit import REGION_ALLOWANCE
 from minifuser.runtime.specializer import KeepsChanging, Mode, Source, Specializer
 from minifuser.runtime.splitting import Split, SplitCall
 from minifuser.runtime.updates import check_updates
@@ -167,7 +168,7 @@ class Jitted(Specializer, Inlined, Decorator):
     def _region(self, function: FunctionType) -> Jitted:
         # What `forbid` names are the values of one graph.
         region = Jitted(function, self._device, options=replace(self._options, forbid=()))
-        region._mode = Mode.REGION
+        region._mode, region._account.allowance = Mode.REGION, REGION_ALLOWANCE
         return region
 
     def _announce(self, fallback: Fallback, compiled: Sequence[Region] = ()) -> None:

@@ -78,7 +78,8 @@ class PlanCache:
     def add(self, key: Key, entry: Entry) -> None:
         # A log that grows fails its guard on every call. Its stale entries need not pile up.
         fallback, older = entry.compilation.fallback, self._entries.get(key, ())
-        kept = (each for each in older if not fallback or each.compilation.fallback != fallback)
+        is_stale = fallback and not fallback._is_choice
+        kept = (each for each in older if not is_stale or each.compilation.fallback != fallback)
         # One with no guards fits every call, so it is tried last.
         ordered = sorted((entry, *kept), key=lambda each: not each.guards.names)
         self._entries[key] = (*ordered[:MAX_ENTRIES_PER_KEY],)

@@ -6,6 +6,7 @@ and gives the same bits. The figures are rough, for a laptop's core, and err on 
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,18 +21,18 @@ from minifuser.runtime.plan import Plan
 # In microseconds.
 NUMPY_CALL = 0.7
 NUMPY_SCALAR_OP = 0.1  # Or one view.
-NUMPY_ADDITION = 4e-5  # For each element. It is what an expensive op takes beyond its bytes.
+NUMPY_ADDITION = 1.2e-5  # For each byte of the result. An expensive op takes that much longer.
 BYTE = 2.5e-5
 PLAN_CALL = 10.0  # To check the guards, and to put the result together.
 PLAN_STEP = {Role.LIBRARY: 8.0, Role.HOST: 3.0, Role.VIEW: 0.5}
 LAUNCH, WOKEN_LAUNCH = 10.0, 30.0  # On the calling thread, and on the driver's own.
 OPERAND, BUFFER = 0.7, 12.0  # To pass an array as a pointer, and in a buffer.
-TRACE, TRACED_NODE = 500.0, 150.0  # With the passes.
+TRACE, TRACED_NODE = 2000.0, 300.0  # With the passes.
 
 # A whole function that takes less than this stays compiled, so that small examples show kernels.
 BRIEF = 400.0
 # A function may spend this long on traces, and then this share of the time that its calls take.
-TRACE_ALLOWANCE, TRACE_SHARE = 200_000.0, 0.05
+TRACE_ALLOWANCE, REGION_ALLOWANCE, TRACE_SHARE = 400_000.0, 50_000.0, 0.05
 FREE_TRACES = 3
 ABANDONED_NODES = 50
 MOST_PASSES = 4  # In a long program, most nodes do not touch the largest array.
@@ -50,7 +51,7 @@ def _in_numpy(node: Node, graph: Graph) -> float:
     if role is Role.VIEW or not any(value.type.rank for value in (*node.inputs, *node.outputs)):
         return NUMPY_SCALAR_OP
     cost = lookup(node.kind).cost - 1 if role is Role.ELEMENTWISE else 0
-    return NUMPY_CALL + _traffic(node, graph) + cost * node.outputs[0].type.size * NUMPY_ADDITION
+    return NUMPY_CALL + _traffic(node, graph) + cost * node.outputs[0].type.nbytes * NUMPY_ADDITION
 
 
 def _traffic(node: Node, graph: Graph) -> float:
@@ -84,7 +85,7 @@ def plan_time(program: Program, plan: Plan) -> float:
 def loss(program: Program, plan: Plan, origin: Origin, is_region: bool) -> Fallback | None:
     """Why NumPy should run it instead, if it should."""
     ours, theirs = plan_time(program, plan), numpy_time(program)
-    if plan.problem or (plan.launchers and ours < theirs):
+    if plan.problem or (plan.launchers and ours < 0.9 * theirs):
         return None
     if not is_region and (ours < 1.2 * theirs or (theirs < BRIEF and ours < 5 * BRIEF)):
         return None
@@ -113,7 +114,8 @@ class TraceAccount:
     a call with no plan runs as NumPy. One that settles on a shape gets its plan in the end.
     """
 
-    balance: float = TRACE_ALLOWANCE
+    allowance: float = TRACE_ALLOWANCE
+    balance: float = math.inf  # It counts as no more than the allowance.
     income: float = 0.0  # For each call.
     traces: int = 0
     nodes: int = 0  # Of the last trace.
@@ -127,6 +129,6 @@ class TraceAccount:
     def pay(self, program: Program | None) -> None:
         """A trace that gave up has no program."""
         self.nodes = len(program.graph.nodes) if program else ABANDONED_NODES
-        self.balance = min(self.balance, TRACE_ALLOWANCE) - TRACE - self.nodes * TRACED_NODE
+        self.balance = min(self.balance, self.allowance) - TRACE - self.nodes * TRACED_NODE
         self.income = TRACE_SHARE * max(numpy_time(program) if program else 0, PLAN_CALL)
         self.traces += 1

@@ -33,7 +33,7 @@ from minifuser.frontend.python.ownership import users_function
 from minifuser.frontend.python.snapshot import Guards, Snapshot
 from minifuser.frontend.trace import Liberties
 from minifuser.ir import Graph, Origin
-from minifuser.ir.memory import is_device_array, is_unaligned
+from minifuser.ir.memory import has_device_arrays, is_device_array, is_unaligned
 from minifuser.memory.in_place import writes_in_place
 from minifuser.memory.workspace import Workspace
 from minifuser.parts import replaced
@@ -145,7 +145,7 @@ class Specializer:
         inputs = [snapshot.objects[slot] for slot in program.input_slots]
         compilation, plan = self._compile(program, self._device_for(inputs), args, kwargs)
         self._account.pay(program)
-        if not self._is_whole and not any(map(is_device_array, inputs)):
+        if not self._is_whole and not has_device_arrays(inputs):
             origin, is_region = definition_of(self.__wrapped__), self._mode is Mode.REGION
             if slower := loss(program, plan, origin, is_region):
                 return Entry(guards, replace(compilation, fallback=slower)), snapshot.objects

@@ -38,8 +38,8 @@ if TYPE_CHECKING:
     from minifuser.runtime.jitted import Jitted
 
 # To try a region takes some microseconds, which a loop of tiny steps cannot afford. So within one
-# call, a region gets a few tries, and a few more for each try that led to a kernel.
-TRIES, REWARD = 3, 4
+# call, a region gets a few tries, and more after one that led to a kernel.
+TRIES, MORE_TRIES = 3, 12
 # Deeper calls run as they are. Each level of ours takes several frames of Python's limited stack.
 MAX_DEPTH = 8
 # A region that falls back for one of these may have parts that do not.
@@ -195,7 +195,7 @@ class _Frame:
         try:
             return self._region(credit.region)
         finally:
-            credit.left += REWARD if self.call.successes > before else -1
+            credit.left = MORE_TRIES if self.call.successes > before else credit.left - 1
 
     def _region(self, region: Region) -> Jump:
         if not {*np.geterr().values()} <= {"ignore", "warn"}:  # No kernel raises on an overflow.

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from minifuser.errors import MinifuserError
 from minifuser.ir import TensorType
-from minifuser.ir.memory import OVERLAP_EFFORT, is_device_array, raw_bytes
+from minifuser.ir.memory import OVERLAP_EFFORT, has_device_arrays, is_device_array, raw_bytes
 from minifuser.runtime.opencl.device_arrays import place_of
 
 _FEW_ARRAYS = 12  # To find an array's addresses takes as long as to try several pairs.
@@ -29,7 +29,7 @@ class UnsafeUpdate(MinifuserError):
 
 def check_updates(objects: Sequence[Any], written: Collection[int]) -> None:
     """The trace took every array that it saw to have memory of its own."""
-    if any(is_device_array(objects[slot]) for slot in written):
+    if has_device_arrays(objects):
         buffers: dict[Any, int] = {}
         objects = [_footprint(x, buffers) if is_device_array(x) else x for x in objects]
     targets = [objects[slot] for slot in written]

@@ -36,6 +36,18 @@ def test_a_row_of_a_large_argument_is_written_without_a_copy():
     assert all(peak_of(jitted, *args, at) < 100_000 for at in (5, 6, 7))
 
 
+def test_nor_is_one_that_a_product_then_reads():
+    def attend(keys, values, q, at):
+        for layer in range(2):
+            keys[layer][:, at], values[layer][:, at] = q[:, 0] * 2, q[:, 0] + 1
+            q = np.clip(q @ keys[layer].mT, -1, 1) @ values[layer] % 3
+        return q
+
+    keys, values = ([whole(4, 1024, 32, seed=seed + n) for n in range(2)] for seed in (0, 2))
+    jitted = mf.jit(attend, strict=True, options=mf.Options(products="kernel"))
+    assert all(peak_of(jitted, keys, values, whole(4, 1, 32), at) < 200_000 for at in (5, 6))
+
+
 def test_the_write_is_taken_back_if_a_later_step_fails():
     def count_then_look_up(table, places):
         table[3] += 1

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.ir import TensorType
-from minifuser.ir.memory import address, is_device_array
+from minifuser.ir.memory import address, has_device_arrays, is_device_array
 from minifuser.ir.types import Array
 from minifuser.runtime.opencl.device_arrays import (
     Place,
@@ -36,7 +36,7 @@ def call_on_host(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], seen: list[Any]
 ) -> Any:
     """`seen` is all that the trace found, among the arguments or not."""
-    if seen and not any(map(is_device_array, seen)):
+    if seen and not has_device_arrays(seen):
         return function(*args, **kwargs)
     mirror = _Mirror()
     args, kwargs = mirror.to_host((args, kwargs))
