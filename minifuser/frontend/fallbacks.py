@@ -25,6 +25,7 @@ class Why(Enum):
     DEVICE = auto()
     # These are the compiler's own choices, for speed.
     LENGTH = auto()  # The trace grew past its budget.
+    VARYING = auto()  # Python needs a number that changes on each turn, as in `if step % 100:`.
     MIXED = auto()  # NumPy is faster on the whole, but perhaps not on every part.
     PROFIT = auto()  # NumPy is faster.
 
@@ -71,7 +72,7 @@ class Fallback:
 
     @property
     def _is_choice(self) -> bool:
-        return self._why in (Why.LENGTH, Why.MIXED, Why.PROFIT)
+        return self._why in (Why.LENGTH, Why.VARYING, Why.MIXED, Why.PROFIT)
 
     @property
     def _sentences(self) -> str:

@@ -81,8 +81,11 @@ def record_library_call(
     is_fixed = not extra and all(map(trace.is_constant, inputs))
     run = partial(_run, kind, attributes)
     result = None if is_fixed else rehearse(kind, attributes["arguments"], operands, run)
-    data = [_real(operand) for operand in operands] if result is None else []
-    is_real, result = result is None, run(data) if result is None else result
+    data: list[Any] = []
+    if is_real := result is None:
+        trace.spend_on_running(0 if is_fixed else sum(value.type.size for value in inputs))
+        data = [_real(operand) for operand in operands]
+        result = run(data)
     leaves = flatten_results(result)
     types = [_type_of(leaf, name) for leaf in leaves]
     if not leaves:

@@ -27,6 +27,7 @@ from minifuser.ops.interpreter import run_graph
 
 # This many take several seconds to compile. A Python loop over elements would never finish.
 MAX_NODES = 30_000
+ELEMENTS_PER_NODE = 500  # A costly library call works through about this many in a node's time.
 
 Fetch = Callable[[Any], Any]  # Copies an array from a device to the host.
 
@@ -43,6 +44,7 @@ class Liberties:
 
     # The integer arguments that have changed between calls, by name. `x[i]` does not pin these.
     offsets: frozenset[str] = frozenset()
+    restless: frozenset[str] = frozenset()  # These change too often to pin. It gives up instead.
     writes_at_once: bool = False  # Whether `cache[5] = row` may be a library call.
     budget: float = math.inf  # After about this many nodes it gives up, and the function is split.
 
@@ -107,6 +109,8 @@ class Trace(Emitter):
         self._from_inputs: set[Value] = set()
         self._from_data: set[Value] = set()  # What depends on an array, and not just on scalars.
         self._from_offsets: set[Value] = set()
+        self._restless: dict[Value, str] = {}
+        self._evaluated_at: set[Origin] = set()
         self._fixed_origin: Origin | None = None
         self._last_named: tuple[object, Value] | None = None
 
@@ -146,6 +150,12 @@ class Trace(Emitter):
             cause = f"unrolled, this would make over {self._liberties.budget:,} operations"
             refuse(cause, "", why=Why.LENGTH)
 
+    def spend_on_running(self, elements: int) -> None:
+        """A loop of library calls that have to run for their types would do all its work twice."""
+        if (origin := self.here()) in self._evaluated_at:
+            self.spend(elements / ELEMENTS_PER_NODE)
+        self._evaluated_at.add(origin)
+
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Record a NumPy function. Every operator and method of a stand-in comes through here."""
         try:
@@ -161,6 +171,8 @@ class Trace(Emitter):
         self.inputs.append(value)
         self.remember(value, data)
         self._from_inputs.add(value)
+        if name in self._liberties.restless:
+            self._restless[value] = name
         self.has_device_arrays |= is_device_array(data)
         if is_array(data):
             self._from_data.add(value)
@@ -248,6 +260,13 @@ class Trace(Emitter):
             cause = f"{use} needs the numbers in an array, which are not known when compiling"
             refuse(cause, _ADVICE.get(use, "Return the array, and do this outside"))
         leaves, nodes = self._behind(value, stop_at=lambda each: each not in self.producers)
+        restless = [self._restless[leaf] for leaf in leaves if leaf in self._restless]
+        if restless and not self.is_differentiating:
+            refuse(
+                f"Python needs the value of {restless[0]}, which keeps changing",
+                "",
+                why=Why.VARYING,
+            )
         self.pinned.update(leaves)
         self.droppable.update(nodes)
         return self.evaluate(value)

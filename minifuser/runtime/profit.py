@@ -10,12 +10,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from minifuser.compile import Compilation
 from minifuser.frontend.fallbacks import NO_WORK, Fallback, Why
 from minifuser.frontend.program import Program
 from minifuser.ir import Graph, Node, Origin
 from minifuser.ops.record import Role
 from minifuser.ops.table import lookup, role_of
-from minifuser.passes.costs import bytes_moved
+from minifuser.passes.costs import bytes_moved, graph_bytes
+from minifuser.runtime.opencl.launch import Launcher
 from minifuser.runtime.plan import Plan
 
 # In microseconds.
@@ -23,19 +25,21 @@ NUMPY_CALL = 0.7
 NUMPY_SCALAR_OP = 0.1  # Or one view.
 NUMPY_ADDITION = 1.2e-5  # For each byte of the result. An expensive op takes that much longer.
 BYTE = 2.5e-5
+KERNEL_ADDITION = 1.5e-5
 PLAN_CALL = 10.0  # To check the guards, and to put the result together.
+UPDATE = 4.0
 PLAN_STEP = {Role.LIBRARY: 8.0, Role.HOST: 3.0, Role.VIEW: 0.5}
-LAUNCH, WOKEN_LAUNCH = 10.0, 30.0  # On the calling thread, and on the driver's own.
-OPERAND, BUFFER = 0.7, 12.0  # To pass an array as a pointer, and in a buffer.
+LAUNCH, WOKEN_LAUNCH = 8.0, 25.0  # On the calling thread, and on the driver's own.
+OPERAND, BUFFER = 0.9, 20.0  # To pass an array as a pointer, and in a buffer.
 TRACE, TRACED_NODE = 2000.0, 300.0  # With the passes.
 
 # A whole function that takes less than this stays compiled, so that small examples show kernels.
-BRIEF = 400.0
+BRIEF = 750.0
 # A function may spend this long on traces, and then this share of the time that its calls take.
 TRACE_ALLOWANCE, REGION_ALLOWANCE, TRACE_SHARE = 400_000.0, 50_000.0, 0.05
 FREE_TRACES = 3
+MOST_EXTRA_BUILDS = 12  # Each takes a tenth of a second, or more.
 ABANDONED_NODES = 50
-MOST_PASSES = 4  # In a long program, most nodes do not touch the largest array.
 
 
 def numpy_time(program: Program) -> float:
@@ -63,13 +67,7 @@ def plan_time(program: Program, plan: Plan) -> float:
     graph, time = plan.graph, PLAN_CALL
     for node in graph.nodes:
         if launcher := plan.launchers.get(node):
-            per_operand = OPERAND if launcher.device._takes_pointers else BUFFER
-            time += (
-                LAUNCH if launcher.is_tiny and launcher.device._immediate_queue else WOKEN_LAUNCH
-            )
-            time += per_operand * len(launcher.operands)
-            # What a kernel leaves in place, it neither loads nor stores.
-            time += _traffic(node, graph) / 2
+            time += _launch_time(launcher, graph)
         elif node in plan.in_place:
             time += PLAN_STEP[Role.LIBRARY] + 3 * node.inputs[-1].type.nbytes * BYTE
         else:
@@ -77,9 +75,18 @@ def plan_time(program: Program, plan: Plan) -> float:
             time += PLAN_STEP.get(role, 0.0)
             time += 0.0 if role in (Role.VIEW, Role.CONSTANT) else _traffic(node, graph)
     for output, position in program.updated_inputs.items():
+        time += UPDATE
         if graph.inputs[position] not in plan.overwriters:
             time += 2 * graph.outputs[output].type.nbytes * BYTE
     return time
+
+
+def _launch_time(launcher: Launcher, graph: Graph) -> float:
+    device = launcher.device
+    time = len(launcher.operands) * (OPERAND if device._takes_pointers else BUFFER)
+    if launcher.is_tiny and device._immediate_queue:
+        return time + LAUNCH + launcher.additions * KERNEL_ADDITION
+    return time + WOKEN_LAUNCH + _traffic(launcher.kernel.group, graph) / 2  # On two cores.
 
 
 def loss(program: Program, plan: Plan, origin: Origin, is_region: bool) -> Fallback | None:
@@ -87,7 +94,7 @@ def loss(program: Program, plan: Plan, origin: Origin, is_region: bool) -> Fallb
     ours, theirs = plan_time(program, plan), numpy_time(program)
     if plan.problem or (plan.launchers and ours < 0.9 * theirs):
         return None
-    if not is_region and (ours < 1.2 * theirs or (theirs < BRIEF and ours < 5 * BRIEF)):
+    if not is_region and (ours < 1.2 * theirs or (theirs < BRIEF and ours < 3 * BRIEF)):
         return None
     graph = program.graph
     large = sum(
@@ -100,6 +107,18 @@ def loss(program: Program, plan: Plan, origin: Origin, is_region: bool) -> Fallb
     if is_region and not plan.launchers:
         cause = NO_WORK
     return Fallback(origin, cause, _why=Why.MIXED if large > 4 * PLAN_CALL else Why.PROFIT)
+
+
+def too_many_builds(compilation: Compilation, origin: Origin) -> Fallback | None:
+    """With `math.sin(step)` in its body, each turn of an unrolled loop has a kernel of its own."""
+    kernels = compilation.kernels
+    places = {frozenset(node.origin for node in each.group.subgraph.nodes) for each in kernels}
+    if len(kernels) - len(places) <= MOST_EXTRA_BUILDS:
+        return None
+    builds = len({kernel.source for kernel in kernels})
+    if builds - len(places) <= MOST_EXTRA_BUILDS:
+        return None
+    return Fallback(origin, f"unrolled, this would build {builds:,} kernels", _why=Why.MIXED)
 
 
 def _spelt(microseconds: float) -> str:
@@ -118,17 +137,20 @@ class TraceAccount:
     balance: float = math.inf  # It counts as no more than the allowance.
     income: float = 0.0  # For each call.
     traces: int = 0
-    nodes: int = 0  # Of the last trace.
+    passes: float = 1.0  # The last trace's memory traffic, over the size of its largest argument.
 
     def can_pay(self, arrays: list[Any]) -> bool:
-        """These may be far larger than the last trace's. Each of its nodes would pass over one."""
+        """These may be far larger than the last trace's, and then the call adds that much more."""
         largest = max((array.nbytes for array in arrays), default=0)
-        self.balance += TRACE_SHARE * BYTE * largest * min(self.nodes, MOST_PASSES)
+        self.balance += max(TRACE_SHARE * BYTE * self.passes * largest - self.income, 0)
         return self.traces < FREE_TRACES or self.balance > 0
 
     def pay(self, program: Program | None) -> None:
         """A trace that gave up has no program."""
-        self.nodes = len(program.graph.nodes) if program else ABANDONED_NODES
-        self.balance = min(self.balance, self.allowance) - TRACE - self.nodes * TRACED_NODE
-        self.income = TRACE_SHARE * max(numpy_time(program) if program else 0, PLAN_CALL)
+        nodes = len(program.graph.nodes) if program else ABANDONED_NODES
+        self.balance = min(self.balance, self.allowance) - TRACE - nodes * TRACED_NODE
         self.traces += 1
+        if program:
+            largest = max((value.type.nbytes for value in program.graph.inputs), default=0)
+            self.passes = graph_bytes(program.graph) / largest if largest else 1.0
+            self.income = TRACE_SHARE * max(numpy_time(program), PLAN_CALL)

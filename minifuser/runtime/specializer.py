@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
@@ -50,7 +51,7 @@ from minifuser.runtime.opencl.driver import DriverUnavailable
 from minifuser.runtime.opencl.resident import ResidentPlan
 from minifuser.runtime.plan import Plan
 from minifuser.runtime.plan_cache import Entry, Found, Key, PlanCache
-from minifuser.runtime.profit import TraceAccount, loss
+from minifuser.runtime.profit import TraceAccount, loss, too_many_builds
 from minifuser.runtime.recompiling import RecompileWatch
 from minifuser.runtime.specs import cache_key
 
@@ -84,7 +85,7 @@ class Specializer:
         self._program, self._device, self._options, self._mode = program, device, options, mode
         self._plans, self._watch, self._account = PlanCache(), RecompileWatch(), TraceAccount()
         self._workspace: Workspace | None = None
-        self._offsets: frozenset[str] = frozenset()
+        self._changes: Counter[str] = Counter()  # How often each pinned number caused a trace.
         self._last_declined: Key | None = None
         self._warned: dict[Any, Any] = {}
 
@@ -130,7 +131,7 @@ class Specializer:
                 self._program, arguments, key.outline, key.keywords
             )
         else:
-            self._offsets = self._offsets.union(self._plans.changed_numbers(key, arguments))
+            self._changes.update(self._plans.changed_numbers(key, arguments))
             program, guards, snapshot = trace_call(
                 self._program, args, kwargs, host_copy, self._liberties()
             )
@@ -147,7 +148,9 @@ class Specializer:
         self._account.pay(program)
         if not self._is_whole and not has_device_arrays(inputs):
             origin, is_region = definition_of(self.__wrapped__), self._mode is Mode.REGION
-            if slower := loss(program, plan, origin, is_region):
+            if slower := loss(program, plan, origin, is_region) or too_many_builds(
+                compilation, origin
+            ):
                 return Entry(guards, replace(compilation, fallback=slower)), snapshot.objects
         entry = Entry(guards, compilation, program, plan, any(map(is_unaligned, inputs)))
         return entry, snapshot.objects
@@ -156,7 +159,9 @@ class Specializer:
         if self._mode is Mode.PORTABLE:
             return Liberties()
         budget = {Mode.FUNCTION: BUDGET, Mode.REGION: REGION_BUDGET}.get(self._mode, math.inf)
-        return Liberties(self._offsets, True, budget)
+        changes = self._changes.copy()
+        restless = (name for name in changes if changes[name] > 1 and self._mode is Mode.REGION)
+        return Liberties(frozenset(changes), frozenset(restless), True, budget)
 
     def _too_long(self, fallback: Fallback) -> Fallback:
         """That is nothing to warn of, unless the function cannot be split."""

@@ -43,7 +43,7 @@ TRIES, MORE_TRIES = 3, 12
 # Deeper calls run as they are. Each level of ours takes several frames of Python's limited stack.
 MAX_DEPTH = 8
 # A region that falls back for one of these may have parts that do not.
-CURABLE = (Why.CONSTRUCT, Why.CHANGE, Why.LENGTH, Why.MIXED)
+CURABLE = (Why.CONSTRUCT, Why.CHANGE, Why.LENGTH, Why.VARYING, Why.MIXED)
 
 Cells = defaultdict[str, CellType]
 

@@ -33,7 +33,8 @@ ULPS = {
 @pytest.mark.parametrize("name", CASES)
 def test_it_does_what_numpy_does(name):
     function, calls = CASES[name]
-    jitted = mf.jit(function)
+    # A loop of tiny steps is faster in NumPy, and would never reach the limit that it tests.
+    jitted = mf.jit(function, strict=name == "limit__deep_expression")
     ours, theirs, results = calls(), calls(), []
     with counting() as total, fallbacks_allowed():
         for args in ours:

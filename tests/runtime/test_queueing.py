@@ -13,6 +13,11 @@ from nests import whole
 APART = mf.Options(skip=["fuse"])
 
 
+@pytest.fixture(autouse=True)
+def _only_100_elements_are_tiny(monkeypatch):
+    monkeypatch.setattr("minifuser.runtime.opencl.launch.TINY", 10_000)
+
+
 def with_a_sort(x):
     return abs(np.sort(-(x + 1))[::-1] * 2) - 3
 

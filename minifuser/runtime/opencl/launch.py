@@ -38,7 +38,8 @@ class Launcher:
         self.kernel, self.device = kernel, device
         self.operands = (*kernel.group.inputs, *kernel.group.outputs)
         self._types = [value.type for value in self.operands]
-        self.is_tiny = _additions(kernel) <= TINY
+        self.additions = _additions(kernel)
+        self.is_tiny = self.additions <= TINY
         # Without a local size, PoCL would compile again for each global size.
         self._local_size = (kernel.group_size,)
         self._global_size = (kernel.work_groups * kernel.group_size,)

@@ -1,6 +1,7 @@
 """A function that cannot be traced whole runs in parts, and does just what Python would."""
 
 import importlib.util
+import math
 import traceback
 import warnings
 from contextlib import nullcontext
@@ -64,6 +65,32 @@ def test_a_time_loop_is_traced_once_whatever_its_length(traces):
     assert len(traces) == 2  # The whole, until it gave up, and the body.
     assert_same(jitted(X, 170), time_loop(X, 170))
     assert len(traces) == 2
+
+
+@pytest.mark.parametrize("steps", [30, 300])
+def test_what_needs_the_number_of_the_step_is_cut_out(steps, traces):
+    def driven(x):
+        for step in range(steps):
+            x[1:-1] = work(x[2:] - x[:-2]) + math.floor(step / 2)
+            if step % 10 == 9:
+                x[0] = 0
+
+    with counting() as grown:
+        split(driven, X)
+    assert grown.launches >= 2 * steps and grown.builds < 6 and len(traces) < 15
+
+
+def test_a_loop_of_costly_library_calls_is_not_run_twice():
+    runs = []
+    rounded = mf.library_call(lambda x: runs.append(1) or np.round(x))
+
+    def function(x):
+        for _ in range(50):
+            x = rounded(work(x))
+        return x
+
+    mf.jit(function)(X)
+    assert 50 <= len(runs) < 60
 
 
 def test_strict_still_means_one_graph(short_budget):

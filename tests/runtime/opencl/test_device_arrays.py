@@ -76,8 +76,7 @@ def resident_device():
 
 def test_only_a_library_calls_operand_and_result_cross_over(crossings):
     run(lambda x: np.sort((x * 2).sum(0)) + x, whole(5, 7), kernels=2)
-    # It is also computed once while tracing, to find the type of its result.
-    assert crossings == ([(7,)], [(5, 7), (1, 7)])
+    assert crossings == ([(7,)], [(1, 7)])
 
 
 @pytest.mark.small
