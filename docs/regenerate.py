@@ -57,7 +57,7 @@ PLAIN_PATH = {
     "codegen": "kernel source printer context indices accesses expressions helpers spelling "
     "template",
     "memory": "lifetimes in_place",
-    "runtime": "jitted specializer specs plan_cache plan recompiling counters",
+    "runtime": "jitted specializer specs plan_cache plan profit recompiling counters",
     "runtime/opencl": "launch kernel_cache building devices driver",
 }
 DRIVER_FOLDER = "runtime/opencl"  # Which of its functions run depends on the driver.

@@ -93,6 +93,8 @@ def test_code_examples_run_on_a_device(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     with counting() as grown:
-        for code in blocks(page, "python"):
-            exec(code, names)
+        for number, code in enumerate(blocks(page, "python")):
+            file = tmp_path / f"example_{number}.py"  # A function is split only if it has source.
+            file.write_text(code, encoding="utf-8")
+            exec(compile(code, file, "exec"), names)
     assert grown.launches and not grown.fallbacks

@@ -44,7 +44,9 @@ def header(loaded: Loaded, stage: Stage) -> Text:
         status.append(", but much is NaN" * bool(nan_warning(loaded.checks["trace"])))
     else:
         status = Text("✗ differs: press d", "bold reverse")
-    return Text.assemble((f" {loaded.call.name}", "bold"), "  ", " · ".join(counts), "  ", status)
+    return Text.assemble(
+        (f" {loaded.compilation.name}", "bold"), "  ", " · ".join(counts), "  ", status
+    )
 
 
 def step_bar(loaded: Loaded, current: Stage, width: int) -> Text:

@@ -28,7 +28,7 @@ def title(schedule: LoadedSchedule, position: int) -> Text:
     else:
         status = Text("✓ as NumPy") if check.passed else Text("✗ differs", "bold reverse")
     steps = f"step {position} of {len(schedule.slides) - 1}"
-    name = (f" {schedule.loaded.call.name}", "bold")
+    name = (f" {schedule.loaded.compilation.name}", "bold")
     return Text.assemble(name, f"  schedule of kernel {schedule.number} · {steps}  ", status)
 
 
