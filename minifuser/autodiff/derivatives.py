@@ -98,6 +98,25 @@ def _product(g: Var, y: Var, a: Var, axes: Shape) -> Var:
     return g * of_zeros * safe.prod(axes=axes) / safe
 
 
+def _from_the_end(g: Var, axes: Shape) -> Var:
+    """A running sum that starts at the last element. An element counts in every total after it."""
+    start = tuple(size - 1 if axis in axes else 0 for axis, size in enumerate(g.shape))
+    flip = {
+        "start": start,
+        "shape": g.shape,
+        "step": [-1 if x in axes else 1 for x in range(g.ndim)],
+    }
+    return g.slice(**flip).cumsum(axes=axes).slice(**flip)  # type: ignore[no-any-return]
+
+
+def _running_product(g: Var, y: Var, a: Var, axes: Shape) -> Var:
+    """The slope of y[j] by a[i] is y[j] / a[i], unless a[i] is zero. Then it is y[j] without it."""
+    is_zero = a.equal(0)
+    is_first_zero = is_zero & is_zero.cast(dtype="i64").cumsum(axes=axes).equal(1)
+    without = _from_the_end(g * is_first_zero.where(1, a).cumprod(axes=axes), axes)
+    return is_first_zero.where(without, _from_the_end(g * y, axes) / is_zero.where(1, a))
+
+
 def _pieces(g: Var, y: Var, *pieces: Var, axis: int) -> tuple[Var, ...]:
     start, gradients = [0] * len(g.shape), []
     for piece in pieces:
@@ -216,6 +235,8 @@ DERIVATIVES: dict[str, Rule] = {
     "prod": _product,
     "max": _row_extreme,
     "min": _row_extreme,
+    "cumsum": lambda g, y, a, axes: _from_the_end(g, axes),
+    "cumprod": _running_product,
     # What only moves elements moves their gradients back.
     "copy": lambda g, y, a: g,
     "cast": lambda g, y, a, dtype: g,

@@ -72,7 +72,7 @@ def accumulator(reduction: Operation, axes: Iterable[Axis], suffix: str = "") ->
 
 def total_of(nest: Nest, reduction: Operation) -> Buffer:
     """It has its reduction's own name only if nothing else will ever need a variable so called."""
-    is_read_later = reduction.contracts or nest.online
+    is_read_later = reduction.contracts or nest.online or reduction.is_scan
     return accumulator(reduction, nest.axes_of(reduction), "_all" if is_read_later else "")
 
 
@@ -162,7 +162,7 @@ def partial_results(nest: Nest, reduction: Operation) -> Buffer:
 def scratch_layout(nest: Nest) -> tuple[dict[str, int], int]:
     """For a split reduction: the offset of each buffer in scratch memory, and the bytes of all."""
     offsets, size = {}, 0
-    for reduction in nest.reductions:
+    for reduction in (*nest.reductions, *nest.scans):
         buffer = partial_results(nest, reduction)
         offsets[f"{buffer.name}_offset"] = size
         bytes = nest.tasks * buffer.slots * slot_bytes(nest, buffer)

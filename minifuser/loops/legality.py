@@ -109,6 +109,8 @@ def _unrolled(nest: Nest) -> Iterator[str]:
 def _order(nest: Nest) -> Iterator[str]:
     ordered = [axis for axis in nest.axes if axis.dimension.kind == "ordered"]
     rule = "a product of floats must keep NumPy's order, or it may overflow where NumPy's does not"
+    if nest.scans:
+        rule = f"each element of {nest.scans[0].name} needs the one before"
     for axis, following in zip(ordered, [*ordered[1:], None], strict=False):
         if not axis.is_sequential:
             yield f"{rule}. So the steps of {axis.name} cannot run at once"
@@ -146,6 +148,8 @@ def _products(nest: Nest) -> Iterator[str]:
 def _online(nest: Nest) -> Iterator[str]:
     if nest.online is None:
         return
+    if nest.scans:
+        yield f"{nest.scans[0].name} runs along the whole row, so the passes cannot take turns"
     blocks = nest.axis(nest.online.axis)
     if nest.split_axis or blocks != nest.inner_axes[0] or blocks.role != "serial":
         yield f"to take turns on it, {blocks.name} must be serial, and the outermost reduced axis"

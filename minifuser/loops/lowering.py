@@ -46,6 +46,7 @@ from minifuser.loops.tree import (
     Store,
     Streaming,
     Verbatim,
+    Within,
 )
 
 
@@ -108,7 +109,13 @@ def _computed(nest: Nest, scope: Scope, work: Pass) -> tuple[list[Statement], Sc
         is_computable = not operation.is_reduction and known.issuperset(operation.inputs)
         if dimensions <= scope.axes and (name in held or is_computable):
             known.add(name)
-            statements.append(Let(operation, held.get(name)))
+            source = held.get(name)
+            if operation.is_scan and source is None:
+                source = total_of(nest, operation)
+                statements.append(
+                    Accumulate(operation, source, (nest.by_name[operation.inputs[0]],))
+                )
+            statements.append(Let(operation, source))
             if load and name not in held:
                 statements += _prefetches(nest, [load])
             if name in nest.cached and not _is_cache(held.get(name)):
@@ -187,7 +194,10 @@ def _one_pass(nest: Nest, scope: Scope, number: int) -> tuple[Block, Scope]:
         )
         statements += loops(nest, scope.inside(nest.row_axes), scope, fresh, lambda _: ())
         scope = after
-    return (heading, *statements, *_reduce(nest, work, number).body(scope)), after
+    body = _reduce(nest, work, number).body(scope)
+    if scans := {x: total_of(nest, x) for x in needed(nest, scope, work) if x.is_scan}:
+        body = (Within(nest, (*declared(scans), *body)),)  # Each pass starts them again.
+    return (heading, *statements, *body), after
 
 
 def _last_stores(nest: Nest, scope: Scope, *roles: Role) -> Block:

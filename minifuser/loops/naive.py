@@ -24,6 +24,9 @@ from minifuser.loops.nest import Nest
 from minifuser.loops.operations import Access, Operation, Pass
 from minifuser.loops.row_passes import in_passes
 from minifuser.loops.sections import Section, Store
+from minifuser.ops.record import Role
+from minifuser.ops.reductions import row_shape
+from minifuser.ops.table import lookup
 from minifuser.parts import part
 from minifuser.passes.options import Target
 
@@ -155,7 +158,8 @@ def letters(alphabet: str, count: int) -> list[str]:
 
 def _must_keep_order(reductions: tuple[Node, ...]) -> bool:
     """In another order, the product of 1e30, 1e-30, 1e30, 1e-30 is inf * 0, so NaN."""
-    return any(n.kind == "prod" and n.output.type.dtype.kind == "f" for n in reductions)
+    has_scan = any(lookup(node.kind).role is Role.SCAN for node in reductions)
+    return has_scan or any(n.kind == "prod" and n.output.type.dtype.kind == "f" for n in reductions)
 
 
 def _access(
@@ -206,7 +210,7 @@ def _passes(
     """The passes over a row, and the stores that come after them."""
     if not section.reductions:
         return (), tuple(accesses[store] for store in section.stores)
-    row_shape = section.reductions[0].output.type.shape
-    of_rows = [accesses[store] for store in section.stores if store.value.type.shape == row_shape]
+    rows = row_shape(section.reductions[0])
+    of_rows = [accesses[store] for store in section.stores if store.value.type.shape == rows]
     of_elements = [accesses[store] for store in section.stores if accesses[store] not in of_rows]
     return in_passes([*operations.values()], of_elements), tuple(of_rows)

@@ -265,6 +265,10 @@ class Nest:
         return tuple(reduction for each in self.passes for reduction in each.reductions)
 
     @cached_property
+    def scans(self) -> tuple[Operation, ...]:
+        return tuple(each for each in self.operations if each.is_scan)
+
+    @cached_property
     def stores(self) -> tuple[Access, ...]:
         return (*(store for each in self.passes for store in each.stores), *self.last_stores)
 
@@ -280,6 +284,8 @@ class Nest:
             along = frozenset().union(*map(found.__getitem__, each.inputs))
             if each.reduces_row:
                 along = along.intersection(self.free).union(self.kept)
+            elif each.is_scan:
+                along = frozenset((*self.kept, *self.reduced))
             found[each.name] = along.difference(each.contracts)
         return found
 
@@ -300,8 +306,8 @@ class Nest:
         return [self.load_of[each.name] for each in self.behind(value) if each.name in self.load_of]
 
     def is_elementwise(self, value: str) -> bool:
-        """Whether it follows from loads with no product and no reduction."""
-        return not any(each.is_reduction for each in self.behind(value))
+        """Whether it follows from loads with no product, reduction or scan."""
+        return not any(each.is_reduction or each.is_scan for each in self.behind(value))
 
     def lies_flat(self, access: Access) -> bool:
         """Whether the elements of neighbouring lanes are neighbours in memory."""

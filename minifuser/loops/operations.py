@@ -8,9 +8,11 @@ import numpy as np
 
 from minifuser.ir.types import DType
 from minifuser.loops.axes import Axis, Number
+from minifuser.ops.record import Role
 from minifuser.ops.table import OPS, lookup
 
-_REDUCTIONS = {op.name for op in OPS.values() if op.combiner}
+_REDUCTIONS = {op.name for op in OPS.values() if op.combiner and op.role is not Role.SCAN}
+_SCANS = {op.name for op in OPS.values() if op.role is Role.SCAN}
 
 
 class Operation(NamedTuple):
@@ -46,6 +48,11 @@ class Operation(NamedTuple):
     @property
     def is_reduction(self) -> bool:
         return self.kind in _REDUCTIONS
+
+    @property
+    def is_scan(self) -> bool:
+        """Its value at each element is its accumulator's, so a pass can go on to use it."""
+        return self.kind in _SCANS
 
     @property
     def reduces_row(self) -> bool:

@@ -22,6 +22,7 @@ from minifuser.loops.buffers import Buffer, Tile
 from minifuser.loops.lowering import lower
 from minifuser.loops.nest import Nest
 from minifuser.loops.operations import Access, Operation
+from minifuser.ops.table import lookup
 
 LONGEST_EXPRESSION = 44  # A longer one gets a line of its own.
 MOST_LINES_IN_A_ROW = 9  # Of a longer body, only the ends are shown.
@@ -133,7 +134,7 @@ def _statement(nest: Nest, statement: tree.Statement, inlined: dict[str, _Text])
             yield f"{_place(buffer)} = {value(source)}"
         case tree.Accumulate(reduction, total, factors, lost):
             term = " * ".join(value(each, bracketed=len(factors) > 1) for each in factors)
-            if symbol := {"sum": "+=", "matmul": "+=", "prod": "*="}.get(reduction.kind):
+            if symbol := {"add": "+=", "mul": "*="}.get(lookup(reduction.kind).combiner):
                 note = "  # With Kahan's compensation." if lost else ""
                 yield f"{_place(total)} {symbol} {term}{note}"
             else:

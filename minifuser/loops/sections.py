@@ -30,7 +30,7 @@ class Store:
 class Section:
     shape: Shape  # What it loops over.
     reduced_axes: Shape
-    reductions: tuple[Node, ...]
+    reductions: tuple[Node, ...]  # And scans.
     loads: tuple[Value, ...]
     nodes: tuple[Node, ...]
     stores: tuple[Store, ...]
@@ -45,7 +45,7 @@ def split_into_sections(
     if any(map(is_product, group.nodes)):
         space = space_of(group.nodes, group.outputs)
         return [Section((), (), space.reductions, *_needed_by(group, stores), (*stores,), space)]
-    reductions = tuple(node for node in group.nodes if lookup(node.kind).role is Role.REDUCTION)
+    reductions = tuple(node for node in group.nodes if lookup(node.kind).combiner)
     if reductions:  # The fuser has made sure that they agree, and that every store fits.
         first = reductions[0]
         shape, axes = first.inputs[0].type.shape, first.attributes["axes"]

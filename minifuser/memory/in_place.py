@@ -21,6 +21,7 @@ from minifuser.ir.memory import may_overlap
 from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
 from minifuser.loops.sections import Section, Store, split_into_sections
 from minifuser.memory.lifetimes import last_readers, memory_shown
+from minifuser.ops.reductions import row_shape
 from minifuser.ops.table import base_of, is_product
 from minifuser.passes.view_chains import Footprint, chain_to, footprint
 
@@ -139,7 +140,9 @@ def _target(store: Store) -> Footprint:
 
 def _races(section: Section, reads: dict[Value, Footprint], stores: list[Store]) -> bool:
     """Whether this section may load an element after some work item has overwritten it."""
-    row_shapes = {node.output.type.shape for node in section.reductions}
+    row_shapes = {
+        x.output.type.shape if is_product(x) else row_shape(x) for x in section.reductions
+    }
     # A product reads each element of its operands for many results.
     products = (node.output for node in section.nodes if is_product(node))
     shared = {value for node in backward_slice(section.nodes, products) for value in node.inputs}

@@ -16,6 +16,7 @@ class Role(Enum):
 
     ELEMENTWISE = "elementwise"  # Each element of the result needs one element of each operand.
     REDUCTION = "reduction"  # Combines the elements along some axes.
+    SCAN = "scan"  # A reduction along one axis that keeps each running total.
     PRODUCT = "product"  # Multiplies the elements of two arrays, and sums along some axes.
     CONCAT = "concatenation"  # Stores each operand into a slice of the result.
     VIEW = "view"  # Moves no data: it only changes an offset and strides.
@@ -25,7 +26,7 @@ class Role(Enum):
     GROUP = "fusion group"  # A subgraph that runs as one kernel.
 
 
-KERNEL_ROLES = (Role.ELEMENTWISE, Role.REDUCTION, Role.PRODUCT, Role.CONCAT)
+KERNEL_ROLES = (Role.ELEMENTWISE, Role.REDUCTION, Role.SCAN, Role.PRODUCT, Role.CONCAT)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Op:
 
     # Elementwise: from the operands' dtypes to those that it computes in, and last the result's.
     promote: Callable[..., tuple[DType, ...]] | None = None
-    # Reduction or product: the elementwise op that combines two terms, and the first value.
+    # Reduction, scan or product: the elementwise op that combines two terms, and the first value.
     combiner: str = ""
     identity: Callable[[DType], Any] | None = None
 

@@ -1,4 +1,4 @@
-"""The four reductions. `mean`, `var`, `any`, `argmax` and the rest are made of these.
+"""The four reductions, and two scans. `mean`, `var`, `any`, `argmax` and the rest are made of these.
 
 A reduction keeps its dtype, and keeps each reduced axis with size 1. Its result then broadcasts
 against its operand, which is what lets softmax stay in one kernel.
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.ir import Node
 from minifuser.ir.attributes import AttributeKind
 from minifuser.ir.types import Array, DType, Shape, TensorType
 from minifuser.ops.layouts import elementwise_type
@@ -38,6 +39,24 @@ def _reduction(name: str, combiner: str, ufunc: np.ufunc, identity: Callable[[DT
     return replace(op, combiner=combiner, identity=identity)
 
 
+def _scan(name: str, combiner: str, ufunc: np.ufunc, identity: Callable[[DType], Any]) -> Op:
+    def infer(x: TensorType, axes: Shape) -> TensorType:
+        if len(axes) != 1 or axes[0] not in range(x.rank):
+            raise ValueError(f"{list(axes)} must be one axis of {x.brief()}")
+        return elementwise_type(x.dtype, (x,))
+
+    def numpy(x: Array, axes: Shape) -> Any:
+        return ufunc.accumulate(x, axes[0], x.dtype)
+
+    op = Op(name, Role.SCAN, 1, infer, numpy, {"axes": AttributeKind.INTS})
+    return replace(op, combiner=combiner, identity=identity)
+
+
+def row_shape(node: Node) -> Shape:
+    """That of one result for each row of a reduction or a scan."""
+    return kept_shape(node.inputs[0].type.shape, node.attributes["axes"])
+
+
 def _extremes(dtype: DType) -> tuple[Any, Any]:
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -49,4 +68,9 @@ REDUCTIONS = (
     _reduction("prod", "mul", np.multiply, lambda dtype: 1),
     _reduction("max", "maximum", np.maximum, lambda dtype: _extremes(dtype)[0]),
     _reduction("min", "minimum", np.minimum, lambda dtype: _extremes(dtype)[1]),
+)
+SCANS = (
+    # 0.0 + -0.0 is 0.0, so only -0.0 leaves every first element as it is.
+    _scan("cumsum", "add", np.add, lambda dtype: -0.0 if dtype.kind == "f" else 0),
+    _scan("cumprod", "mul", np.multiply, lambda dtype: 1),
 )

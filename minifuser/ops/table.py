@@ -18,7 +18,7 @@ from minifuser.ops.layouts import concatenation_type
 from minifuser.ops.library import library_op
 from minifuser.ops.products import PRODUCT
 from minifuser.ops.record import KERNEL_ROLES, Op, Role
-from minifuser.ops.reductions import REDUCTIONS
+from minifuser.ops.reductions import REDUCTIONS, SCANS
 from minifuser.ops.views import VIEWS
 from minifuser.parts import replacement_for
 
@@ -72,7 +72,8 @@ _OTHERS = (
 )
 # fmt: on
 
-OPS = {op.name: op for op in (*ELEMENTWISE, *REDUCTIONS, PRODUCT, *VIEWS, *_OTHERS)}
+OPS = {op.name: op for op in (*ELEMENTWISE, *REDUCTIONS, *SCANS, PRODUCT, *VIEWS, *_OTHERS)}
+_LONGEST_LONE_SCAN, _FEWEST_SCAN_ROWS = 4096, 16
 _VIEW_KINDS = {op.name for op in VIEWS}
 _roles: WeakKeyDictionary[Node, Role] = WeakKeyDictionary()  # Every pass asks, many times.
 
@@ -103,11 +104,21 @@ def _find_role(node: Node) -> Role:
         is_uniform = all(value.type.dtype == dtype for value in (*node.inputs, node.output))
         has_kernel = is_uniform and (dtype.kind in "iu" or dtype in (np.float32, np.float64))
         return op.role if has_kernel else Role.LIBRARY
+    if op.role is Role.SCAN and not _scan_has_kernel(node):
+        return Role.LIBRARY
     is_complex = any(value.type.dtype.kind == "c" for value in (*node.inputs, *node.outputs))
     no_expression = op.role is Role.ELEMENTWISE and op.expression(dtype) is None
     # Kernels compute float16 in float32, whose neighbours are not float16's.
     needs_real_half = node.kind == "nextafter" and dtype == np.float16
     return Role.LIBRARY if is_complex or no_expression or needs_real_half else op.role
+
+
+def _scan_has_kernel(node: Node) -> bool:
+    """A row is taken in order, so lanes and cores need other rows. float16 rounds at each step."""
+    type = node.output.type
+    length = type.shape[node.attributes["axes"][0]]
+    is_shared_out = length <= _LONGEST_LONE_SCAN or type.size >= _FEWEST_SCAN_ROWS * length
+    return length > 1 and type.size > 0 and is_shared_out and type.dtype != np.float16
 
 
 def has_role(graph: Graph, role: Role) -> bool:

@@ -41,6 +41,7 @@ READERS_TRIED = 4
 _WHY_NOT_LIFTED = {
     Role.ELEMENTWISE: "The view was not lifted: the array is stored anyway, or storing is cheaper.",
     Role.REDUCTION: "Such a view cannot be lifted above a reduction.",
+    Role.SCAN: "A view is not lifted above a scan.",
     Role.PRODUCT: "The view was not lifted above the product, which is stored.",
     Role.CONCAT: "Lifting the view would only make more concatenations.",
 }
@@ -253,7 +254,9 @@ def _are_connected(one: Group, other: Group) -> bool:
 
 def _why_no_kernel(node: Node) -> str:
     subject = str(node.kind)
-    if lookup(node.kind).role is not Role.LIBRARY:
+    if lookup(node.kind).role is Role.SCAN:
+        subject += f" of {node.output.type.brief()} along axis {node.attributes['axes'][0]}"
+    elif lookup(node.kind).role is not Role.LIBRARY:
         dtypes = dict.fromkeys(str(value.type.dtype) for value in (*node.inputs, *node.outputs))
         subject += f" of {' and '.join(dtypes)}"
     return f"There is no kernel for {subject}, so NumPy computes %{node.name}, on arrays in memory."

@@ -22,7 +22,7 @@ class Group:
     nodes: tuple[Node, ...]
     inputs: tuple[Value, ...]  # What it reads from outside. Literals are written into the source.
     outputs: tuple[Value, ...]  # What it must write to memory, because others need it.
-    reductions: tuple[Node, ...]
+    reductions: tuple[Node, ...]  # And scans, which loop over rows in the same way.
     concats: tuple[Node, ...]
     products: tuple[Node, ...] = ()
 
@@ -160,7 +160,7 @@ class Grouping:
             (node,),
             tuple(dict.fromkeys(inputs)),
             node.outputs,
-            reductions=(node,) if role is Role.REDUCTION else (),
+            reductions=(node,) if role in (Role.REDUCTION, Role.SCAN) else (),
             concats=(node,) if role is Role.CONCAT else (),
             products=(node,) if role is Role.PRODUCT else (),
         )

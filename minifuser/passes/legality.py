@@ -7,6 +7,7 @@ from typing import Any
 
 from minifuser.ir import Node
 from minifuser.ops.record import Role
+from minifuser.ops.reductions import row_shape
 from minifuser.ops.table import role_of
 from minifuser.parts import part
 from minifuser.passes.decisions import Refusal
@@ -108,7 +109,7 @@ def _misfit_with_reduction(candidate: Candidate) -> Refusal | None:
     if not candidate.merged.reductions or candidate.merged.products:
         return None
     reduction = candidate.merged.reductions[0]
-    elements, rows = reduction.inputs[0].type.shape, reduction.output.type.shape
+    elements, rows = reduction.inputs[0].type.shape, row_shape(reduction)
     for value in candidate.merged.stored():
         if value.type.shape not in (elements, rows):
             shapes = " or ".join(str(list(shape)) for shape in dict.fromkeys((elements, rows)))
@@ -128,8 +129,9 @@ def _misfit_with_product(candidate: Candidate) -> Refusal | None:
     try:
         if group.concats:
             raise Misfit(f"{group.concats[0].output} is stored piece by piece")
-        if any(node.kind == "prod" for node in group.reductions):
-            raise Misfit("a `prod` must take its terms in order")
+        for node in group.reductions:
+            if node.kind == "prod" or role_of(node) is Role.SCAN:
+                raise Misfit(f"a `{node.kind}` must take its terms in order")
         if (free := group.space.size(group.space.free)) > MOST_FREE:
             raise Misfit(f"each row would hold {free:,} sums, and there is room for {MOST_FREE:,}")
         if group.space.reductions and 0 in group.space.sizes.values() and group.space.free:

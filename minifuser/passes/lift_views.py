@@ -77,7 +77,7 @@ class _Lifter:
         self.epilogues: set[Value] = set()  # They follow a reduction or a product, in its kernel.
         for node in graph.nodes:
             follows = self.roles[node] is Role.ELEMENTWISE and self.epilogues & {*node.inputs}
-            if follows or self.roles[node] in (Role.REDUCTION, Role.PRODUCT):
+            if follows or self.roles[node] in (Role.REDUCTION, Role.SCAN, Role.PRODUCT):
                 self.epilogues.add(node.output)
             if self.roles[node] is Role.VIEW:
                 self.views[node.output] = self.resolve(node.inputs[0], (view_of(node),))
@@ -125,7 +125,7 @@ class _Lifter:
                     self.want(operand, (), self.stays_before_product(operand), computes=True)
             elif role is not Role.VIEW:
                 for operand in node.inputs:
-                    computes = role in (Role.ELEMENTWISE, Role.REDUCTION)
+                    computes = role in (Role.ELEMENTWISE, Role.REDUCTION, Role.SCAN)
                     self.want(operand, (), role not in KERNEL_ROLES, computes)
 
     def stays_before_product(self, operand: Value) -> bool:
@@ -147,6 +147,8 @@ class _Lifter:
         demand, role = self.demands[node.output], self.roles[node]
         chains = list(demand.views.values())
         if not any(chains) or not node.inputs or max(map(len, chains)) > MAX_CHAIN:
+            return None
+        if role is Role.SCAN:
             return None
         if role is Role.CONCAT:
             return _to_pieces if _only_parts_are_read(node, demand) else None

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 
 from minifuser.ir import Graph, Value
 from minifuser.ir.dataflow import backward_slice
 from minifuser.ops.products import multiplications
+from minifuser.ops.reductions import row_shape
 from minifuser.ops.table import base_of, lookup
 from minifuser.parts import part
 from minifuser.passes.costs import FREE_ADDITIONS, NEGLIGIBLE_MEMORY, CallCounts, worth_recomputing
@@ -116,9 +118,9 @@ def _is_hoisted(value: Value, group: Group) -> bool:
     """A scalar, or a value with one element a row, is computed before the loop starts."""
     if value.type.size <= 1 or not group.reductions:
         return value.type.size <= 1
-    rows = group.reductions[0].output.type
-    sizes = zip(reversed(value.type.shape), reversed(rows.shape), strict=False)
-    return value.type.size <= rows.size and all(own in (1, row) for own, row in sizes)
+    rows = row_shape(group.reductions[0])
+    sizes = zip(reversed(value.type.shape), reversed(rows), strict=False)
+    return value.type.size <= math.prod(rows) and all(own in (1, row) for own, row in sizes)
 
 
 def _work_behind(value: Value, group: Group) -> int:

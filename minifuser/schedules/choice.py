@@ -33,6 +33,10 @@ def choose_schedule(nest: Nest, for_any_size: bool = False) -> Choice:
     innermost = nest.size((nest.reduced if nest.reduces_innermost else nest.kept)[-1])
     if not target.is_tuned:
         return plain(nest, "It was asked for.")
+    if nest.scans:
+        return plain(
+            nest, "A scan takes each row in order, so only different rows go side by side."
+        )
     if not elements or elements < min(
         target.tuning.large_elements, target.tuning.many_rows * max(innermost, 1)
     ):

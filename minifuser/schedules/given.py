@@ -6,7 +6,7 @@
 
 The last two get the group's graph, and return OpenCL for the work item numbered `task`. The arrays
 are called `in_0`, `in_1`, ... and `out_0`, ..., in the order of the graph's own. They are offered
-only groups that are float32 throughout, and have no concatenation and no product.
+only groups that are float32 throughout, and have no concatenation, scan or product.
 """
 
 from __future__ import annotations
@@ -18,10 +18,11 @@ import numpy as np
 
 from minifuser.errors import MinifuserError, ScheduleError
 from minifuser.ir import Graph
-from minifuser.ir.symbol import FUSED_CONCAT
 from minifuser.loops.legality import why_illegal
 from minifuser.loops.nest import Nest, Step
 from minifuser.loops.sections import split_into_sections
+from minifuser.ops.record import Role
+from minifuser.ops.table import lookup
 from minifuser.parts import replacement_for
 from minifuser.schedules.plain import all_tasks
 from minifuser.schedules.variant import Choice, Variant
@@ -56,9 +57,9 @@ def kernel_part_for(group: Graph) -> str | None:
     is_float32 = all(value.type.dtype == np.float32 for value in (*group.inputs, *group.producers))
     section, *others = split_into_sections(group)
     is_along_rows = not section.reductions or section.reduced_axes == (len(section.shape) - 1,)
-    has_pieces = any(node.kind is FUSED_CONCAT for node in group.nodes)
+    has_more = any(lookup(node.kind).role in (Role.CONCAT, Role.SCAN) for node in group.nodes)
     name = KERNEL_PARTS[bool(section.reductions)]
-    is_simple = is_float32 and is_along_rows and not (others or has_pieces or section.space)
+    is_simple = is_float32 and is_along_rows and not (others or has_more or section.space)
     return name if is_simple and replacement_for(name) else None
 
 

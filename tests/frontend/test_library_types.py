@@ -18,8 +18,7 @@ OTHER_CALLS = {
     "digitize": (np.digitize, TALL, np.sort(ROW)),
     "interp": (np.interp, TALL, np.sort(ROW), ROW),
     "cross": (np.cross, TALL[:, :3], ROW[:3]),
-    "cumsum": (lambda x: np.cumsum(x, axis=0), TALL.T),
-    "cumprod": (lambda x: x.cumprod(1), TALL),
+    "argsort": (lambda x: np.argsort(x, axis=0), TALL.T),
     "linalg.solve": (np.linalg.solve, SQUARE, TALL.T),
     "linalg.norm": (lambda x: np.linalg.norm(x, 2), TALL),
     **{name: (getattr(np, name), TALL, ROW) for name in ("isclose", "allclose", "array_equal")},
@@ -70,7 +69,7 @@ def test_so_is_a_look_up_by_integers(monkeypatch):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: np.cumsum(x * 2),
+        lambda x: np.argsort(x * 2, axis=None),
         lambda x: np.fft.fft(x * 2, 7),
         lambda x: np.take(x * 2, [0, 1, 2, 3, 0], axis=0),
         lambda x: np.sort(x * 2, axis=None),

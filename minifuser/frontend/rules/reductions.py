@@ -14,6 +14,7 @@ from minifuser.frontend.rules.registry import rule
 from minifuser.frontend.trace import current_trace
 from minifuser.frontend.tracer import Tracer
 from minifuser.ir.types import DTYPE_NAMES, DType, Shape
+from minifuser.ops.layouts import elementwise_type
 
 _FLOAT32, _BOOL = np.dtype(np.float32), np.dtype(bool)
 
@@ -65,6 +66,23 @@ def _selects(kind: str, ufunc: np.ufunc, *functions: Any) -> None:
         return record(a, axis, keepdims=keepdims)
 
 
+def _scans(function: Any, ufunc: np.ufunc) -> None:
+    @rule(function)
+    def record(a: Tracer, axis: Any = None, dtype: Any = None) -> Any:
+        a, axis = (a.ravel(), axis or 0) if axis is None or not a.ndim else (a, axis)
+        axes, dtype = _rehearse(function, a, axis, dtype=dtype)
+        # NumPy lays the result out as its operand, before any cast.
+        layout = elementwise_type(dtype, (a.layout,))
+        value = cast(a.value, dtype)
+        return Tracer.new(current_trace().emit(function.__name__, value, axes=axes, type=layout))
+
+    @rule(ufunc.accumulate)
+    def from_ufunc(a: Tracer, /, axis: int = 0, dtype: Any = None) -> Any:
+        return record(a, axis, dtype) if a.ndim and type(axis) is int else NotImplemented
+
+
+_scans(np.cumsum, np.add)
+_scans(np.cumprod, np.multiply)
 _accumulates(np.sum, np.add)
 _accumulates(np.prod, np.multiply)
 _selects("max", np.maximum, np.max, np.amax)
