@@ -82,7 +82,12 @@ PRODUCTS = [
     ),
     "np.einsum('...i,...i->...', whole({a}), whole({b})) + 0",
 ]
-LIBRARY_CALLS = ["np.sort({a} + 0, {axis})", "{a}[[0, -1]]", "np.cumsum({a}, {axis})"]
+LOOK_UPS_AND_SCANS = [
+    *("{a}[[0, -1]]", "{a}[..., ({b} > 0) * -1]", "np.take({a}, ({b} > 1) * 1, {axis})"),
+    *("np.take_along_axis({a}, np.expand_dims({a}.argmax({axis}), {axis}), {axis})",),
+    *("np.cumsum({a}, {axis})", "np.cumprod({a}, {axis})", "{a}.cumsum({axis}) * {b}"),
+]
+LIBRARY_CALLS = ["np.sort({a} + 0, {axis})", "np.repeat({a}, 2, {axis})"]
 UPDATES = [
     *(
         "{a} += {b}",
@@ -94,6 +99,7 @@ UPDATES = [
 ]
 ENDINGS = ["np.tanh({a})", "np.exp({a})", "mf.sigmoid({a})", "{a}.mean({over})", "{a}.var({over})"]
 FAMILIES = [*[ELEMENTWISE] * 4, *[VIEWS, REDUCTIONS, UPDATES] * 2, JOINS, PRODUCTS, LIBRARY_CALLS]
+FAMILIES += [LOOK_UPS_AND_SCANS]
 INDICES = [":", ":", "1:", ":-1", "::2", "::-1", "1:3", "-2::-3", "0", "-1"]
 
 

@@ -28,6 +28,7 @@ UNREACHED = (
     *("logical_and", "logical_or", "logical_xor", "logical_not", "invert", "bitwise_count"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"),
     *("isnan", "isinf", "isfinite", "signbit", "Constant", "count", "from_python"),
+    "check_index",
     *("FusionGroup", "FusedConcat", "Gradient", "prim::CallFunction"),
 )
 

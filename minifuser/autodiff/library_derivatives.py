@@ -1,4 +1,4 @@
-"""The derivatives of library calls that only pick or place elements.
+"""The derivatives of gathers, and of library calls that only pick or place elements.
 
 Indexing, `take` and their kin need no rule each. Run the same call on an array of positions, and
 it says where each element of its result came from. The gradient goes back there:
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.autodiff.derivatives import matmul_rule
+from minifuser.autodiff.derivatives import DERIVATIVES, matmul_rule
 from minifuser.ir import Attributes, Node, TensorType
 from minifuser.ops.builder import Var
 from minifuser.ops.contractions import dot_letters
@@ -46,6 +46,19 @@ def library_gradients(node: Node, g: Var, y: Var, operands: Sequence[Var]) -> Pa
     return []
 
 
+def gather_rule(g: Var, y: Var, table: Var, indices: Var, axis: int) -> tuple[Var, None]:
+    places = g.builder.append("iota", shape=table.shape).gather(indices, axis=axis)
+    return _added_up(g, places, table.size).reshape(shape=table.shape), None
+
+
+DERIVATIVES["gather"] = gather_rule
+
+
+def _added_up(g: Var, places: Var, count: int) -> Var:
+    in_a_row = [each.reshape(shape=(g.size,)) for each in (places, g)]
+    return _call(g, "numpy::bincount", in_a_row, {"minlength": count}, np.float64, (count,))
+
+
 def _moved_back(node: Node, g: Var, args: list[Any], kwargs: dict[str, Any]) -> Pairs:
     """Number the sources' elements from 1, and move the numbers as the call moved the elements.
 
@@ -59,9 +72,7 @@ def _moved_back(node: Node, g: Var, args: list[Any], kwargs: dict[str, Any]) -> 
             args[position] = g.builder.append("iota", shape=source.shape) + count
             sources.append((source, count))
             count += source.size
-    places = _call(g, node.kind, args, kwargs, np.int64, g.shape)
-    in_a_row = [each.reshape(shape=(g.size,)) for each in (places, g)]
-    sums = _call(g, "numpy::bincount", in_a_row, {"minlength": count}, np.float64, (count,))
+    sums = _added_up(g, _call(g, node.kind, args, kwargs, np.int64, g.shape), count)
     return [
         (
             source,

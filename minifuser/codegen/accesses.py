@@ -8,9 +8,10 @@ from minifuser.codegen import flat, hints
 from minifuser.codegen.context import Context, Line
 from minifuser.codegen.indices import has_done_lanes, position, tile_position, vector_address
 from minifuser.codegen.spelling import scalar_type
+from minifuser.ir.types import DType
 from minifuser.loops.axes import LANES
 from minifuser.loops.buffers import Tile
-from minifuser.loops.operations import Access
+from minifuser.loops.operations import Access, Operation
 from minifuser.loops.tree import Put, PutTransposed, Spread
 
 
@@ -25,6 +26,24 @@ def loaded(context: Context, load: Access, spread: Spread | None) -> str:
         text = _in_all_lanes(context, stored, f"{load.array}[{position(context, load)}]")
     else:
         text = _vector(context, load)
+    return _in_register(context, dtype, stored, text)
+
+
+def gathered(context: Context, gather: Operation) -> str:
+    """Where all lanes have one index, as along a row of `table[ids]`, it is an ordinary load."""
+    nest, (index, place) = context.nest, gather.inputs
+    size, step = (context.number(f"{gather.name}_{each}") for each in ("size", "step"))
+    load = nest.load_of[place]._replace(value=gather.name)
+    if not any(axis.name in nest.varies_along[index] for axis in nest.bound_to("lanes")):
+        one = context.call("position_in", "long", index + ".s0" * (context.lanes > 1), size)
+        return loaded(context, load._replace(array=f"({gather.table} + {one} * {step})"), None)
+    places = f"{place} + {context.call('position_in', f'long{LANES}', index, size)} * {step}"
+    stored, count = context.stored_type(load), _lanes_of(context, load)[1]
+    text = context.call("look_up", stored, gather.table, places, count)
+    return _in_register(context, gather.dtype, stored, text)
+
+
+def _in_register(context: Context, dtype: DType, stored: str, text: str) -> str:
     if dtype.kind == "b":  # Any byte but 0 is True.
         return f"min({text}, ({stored})1)"
     return context.call("half_to", context.type(dtype), text) if dtype == np.float16 else text

@@ -101,4 +101,6 @@ def _value(context: Context, let: tree.Let) -> str:
         return accesses.from_tile(context, let.source)
     if load := context.nest.load_of.get(let.operation.name):
         return accesses.loaded(context, load, let.source)
+    if let.operation.table:
+        return accesses.gathered(context, let.operation)
     return expression(context, let.operation)

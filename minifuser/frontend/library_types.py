@@ -45,7 +45,6 @@ def rehearse(
 
 def _keeps_sizes(kind: str, arguments: str, operands: Sequence[StandIn]) -> bool:
     types = [each.layout if isinstance(each, Tracer) else each.value.type for each in operands]
-    arguments = arguments.replace("slice(None, None, None)", ":")
     # A number may be a size, as in `np.fft.fft(x, 7)`, and so may the length of a list.
     numbers = [*map(int, re.findall(r"(?<![\w.])\d+(?![\w.])", arguments)), arguments.count(",")]
     if max(numbers) > _SMALL or any(each.dtype.kind in "iu" and not each.rank for each in types):
@@ -54,8 +53,6 @@ def _keeps_sizes(kind: str, arguments: str, operands: Sequence[StandIn]) -> bool
     axes = (axis for each in types for axis in zip(each.shape, each.strides, strict=True))
     if any(step <= 0 and size > 1 for size, step in axes):
         return False
-    if kind == "numpy::getitem" and "slice" not in arguments and types[1:]:
-        return all(each.dtype.kind in "iu" for each in types[1:])
     return kind in KEEP_THEIR_SIZES
 
 

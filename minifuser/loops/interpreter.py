@@ -25,6 +25,7 @@ from minifuser.loops.lowering import lower
 from minifuser.loops.nest import Nest
 from minifuser.loops.operations import Access, Operation
 from minifuser.loops.places import Place
+from minifuser.ops.gathers import position_in
 from minifuser.ops.table import lookup
 
 MOST_ELEMENTS = 1 << 16  # Python takes some seconds for these.
@@ -45,7 +46,8 @@ def interpret(nest: Nest, arrays: Mapping[str, Array] | None = None) -> Iterator
     elements = max(nest.elements, *(t.size for t in nest.types.values()))
     if elements > MOST_ELEMENTS:
         raise MinifuserError(f"the interpreter takes {MOST_ELEMENTS:,} elements, not {elements:,}")
-    used = (access.array for access in (*nest.loads, *nest.stores) if access.array)
+    used = [access.array for access in (*nest.loads, *nest.stores) if access.array]
+    used += [each.table for each in nest.operations if each.table]
     if arrays is not None and (missing := [name for name in used if name not in arrays]):
         raise MinifuserError(f"the array {missing[0]} is missing")
     memory = CheckedMemory(nest.types, arrays or {})
@@ -160,10 +162,20 @@ class _Worker:
             return np.atleast_1d(place.position(load)).astype(np.int64)
         if load:
             return self._read_lanes(load, place)
+        if operation.table:
+            return self._gathered(operation, place)
         if operation.kind == CONSTANT:
             return np.array([operation.value])
         function: Any = np.asarray if operation.kind == "cast" else lookup(operation.kind).numpy
         return np.asarray(function(*map(self._operand, operation.inputs))).astype(operation.dtype)
+
+    def _gathered(self, gather: Operation, place: Place) -> Array:
+        index, others = map(self._operand, gather.inputs)
+        size, step = (self.nest.value(f"{gather.name}_{each}") for each in ("size", "step"))
+        at = others + position_in(index, size) * step
+        counts = _each_lane(place.in_use, at.shape)
+        cells = (self.memory.element(gather.table, int(n)) for n in at.flat)
+        return self._read_cells([*cells], counts).reshape(at.shape)
 
     def _operand(self, name: str) -> Array:
         """The accumulator of a float16 reduction is wider than its result."""
@@ -193,12 +205,15 @@ class _Worker:
 
     def _read_lanes(self, where: Access | Tile, place: Place) -> Array:
         cells, shape = self._cells(where, place)
+        return self._read_cells(cells, _each_lane(place.in_use, shape)).reshape(shape)
+
+    def _read_cells(self, cells: list[Cell], in_use: list[bool]) -> Array:
         values: list[Any] = []
-        for lane, counts in enumerate(_each_lane(place.in_use, shape)):
+        for lane, counts in enumerate(in_use):
             values.append(
                 self.memory.read(self.thread, cells[lane], lane) if counts else values[-1]
             )
-        return np.reshape(values, shape)
+        return np.array(values)
 
     def _write_lanes(self, where: Access | Tile, place: Place, values: Array, lanes: Any) -> None:
         cells, shape = self._cells(where, place)

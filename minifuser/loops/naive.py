@@ -26,11 +26,12 @@ from minifuser.loops.row_passes import in_passes
 from minifuser.loops.sections import Section, Store
 from minifuser.ops.record import Role
 from minifuser.ops.reductions import row_shape
-from minifuser.ops.table import lookup
+from minifuser.ops.splicing import with_item
+from minifuser.ops.table import is_gather, lookup
 from minifuser.parts import part
 from minifuser.passes.options import Target
 
-Operand = Value | Store  # A value is loaded, or is an `iota`, which only counts.
+Operand = Value | Store  # A value is loaded, or only counts, as an `iota` does.
 Loop = tuple[int, Shape]  # Its size, and each operand's stride along it.
 
 
@@ -75,13 +76,16 @@ def naive_nest(section: Section, names: Names, target: Target, is_in_place: bool
         accesses[operand], named = _access(section, names, operand, steps, general)
         numbers |= named
 
-    operations = {v: Operation(names.values[v], "load", v.type.dtype) for v in section.loads}
-    operations |= {node.output: operation_of(node, names) for node in section.nodes}
-    passes, last_stores = _passes(section, operations, accesses)
+    computed = [Operation(names.values[v], "load", v.type.dtype) for v in section.loads]
+    for node in section.nodes:
+        computed += (
+            _gather(node, names, numbers) if is_gather(node) else [operation_of(node, names)]
+        )
+    passes, last_stores = _passes(section, computed, accesses)
     innermost = [len(section.shape) - 1] if target.is_general else order[-1:]
     return Nest(
         tuple(axes),
-        tuple(operations.values()),
+        tuple(computed),
         tuple(access for operand, access in accesses.items() if isinstance(operand, Value)),
         passes,
         last_stores,
@@ -100,6 +104,9 @@ def _operand_strides(section: Section) -> dict[Operand, Shape]:
     strides: dict[Operand, Shape] = {
         value: padded(value.type.strides, rank, fill=0) for value in (*section.loads, *counters)
     }
+    for node in filter(is_gather, section.nodes):
+        others = with_item(node.inputs[0].type.strides, node.attributes["axis"], 0)
+        strides[node.output] = padded(others, rank, fill=0)
     for store in section.stores:
         axes = zip(store.value.type.shape, store.output.type.strides, strict=True)
         strides[store] = tuple(0 if size == 1 else step for size, step in axes)
@@ -169,7 +176,8 @@ def _access(
     numbers: dict[str, int] = {}
     start: Number = 0
     if isinstance(operand, Value):
-        value = names.values[operand]
+        is_place = any(is_gather(node) and node.output is operand for node in section.nodes)
+        value = names.values[operand] + "_place" * is_place
         array = names.arrays[operand] if operand in section.loads else ""
         name = array or value
     else:
@@ -204,8 +212,17 @@ def operation_of(node: Node, names: Names) -> Operation:
     return Operation(names.values[node.output], node.kind, dtype, inputs, number)
 
 
+def _gather(node: Node, names: Names, numbers: dict[str, int]) -> list[Operation]:
+    """Its place and itself. It adds the size and the stride of its axis to the numbers."""
+    (table, indices), axis, name = node.inputs, node.attributes["axis"], names.values[node.output]
+    numbers |= {f"{name}_size": table.type.shape[axis], f"{name}_step": table.type.strides[axis]}
+    place = Operation(f"{name}_place", "iota", np.dtype(np.int64))
+    inputs = (names.values[indices], place.name)
+    return [place, Operation(name, node.kind, table.type.dtype, inputs, table=names.arrays[table])]
+
+
 def _passes(
-    section: Section, operations: dict[Value, Operation], accesses: dict[Operand, Access]
+    section: Section, operations: list[Operation], accesses: dict[Operand, Access]
 ) -> tuple[tuple[Pass, ...], tuple[Access, ...]]:
     """The passes over a row, and the stores that come after them."""
     if not section.reductions:
@@ -213,4 +230,4 @@ def _passes(
     rows = row_shape(section.reductions[0])
     of_rows = [accesses[store] for store in section.stores if store.value.type.shape == rows]
     of_elements = [accesses[store] for store in section.stores if accesses[store] not in of_rows]
-    return in_passes([*operations.values()], of_elements), tuple(of_rows)
+    return in_passes(operations, of_elements), tuple(of_rows)

@@ -24,6 +24,9 @@ class Operation(NamedTuple):
     inputs: tuple[str, ...] = ()
     constant: bytes = b""  # As bytes, so that 0.0 and -0.0 differ, and a NaN equals itself.
     contracts: tuple[str, ...] = ()  # The dimensions that only this product sums over.
+    # For a gather, the array that it reads. Its inputs are the index, and an `iota` for the *place*
+    # that the other axes give. The numbers `gather_3_size` and `gather_3_step` are of its own axis.
+    table: str = ""
 
     @property
     def outputs(self) -> tuple[str]:

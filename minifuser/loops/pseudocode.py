@@ -83,7 +83,7 @@ def _shortened(lines: list[str]) -> list[str]:
 def _reads(statement: tree.Statement) -> tuple[str, ...]:
     match statement:
         case tree.Let(operation, None):
-            return operation.inputs
+            return operation.inputs[:1] if operation.table else operation.inputs
         case tree.Store(access):
             return (access.value,)
         case tree.Save(_, Operation(name)) | tree.Need(Operation(name)):
@@ -105,6 +105,9 @@ def _expression(nest: Nest, let: tree.Let, inlined: dict[str, _Text]) -> _Text:
     if operation.kind == CONSTANT:
         return _Text(format_number(operation.value))
     operands = [inlined.get(name, _Text(name)) for name in operation.inputs]
+    if operation.table:  # The index that is looked up comes first, and then the other axes.
+        others = nest.load_of[operation.inputs[1]].dimensions
+        return _Text(f"{operation.table}[{', '.join((operands[0].text, *others))}]")
     if symbol := _OPERATORS.get(operation.kind):
         texts = (f"({each.text})" if each.needs_brackets else each.text for each in operands)
         return _Text(f" {symbol} ".join(texts), needs_brackets=True)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.types import Shape
 from minifuser.ops.record import Role
-from minifuser.ops.table import is_product, lookup
+from minifuser.ops.table import is_gather, is_product, lookup
 from minifuser.passes.spaces import Space, space_of
 
 
@@ -80,6 +80,8 @@ def _needed_by(group: Graph, stores: list[Store]) -> tuple[tuple[Value, ...], tu
     needed, nodes = {store.value for store in stores}, []
     for node in reversed(group.nodes):
         if node.output in needed:
-            needed.update(node.inputs)
+            needed.update(
+                node.inputs[1:] if is_gather(node) else node.inputs
+            )  # A table is no load.
             nodes.append(node)
     return tuple(value for value in group.inputs if value in needed), tuple(reversed(nodes))

@@ -22,7 +22,7 @@ from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
 from minifuser.loops.sections import Section, Store, split_into_sections
 from minifuser.memory.lifetimes import last_readers, memory_shown
 from minifuser.ops.reductions import row_shape
-from minifuser.ops.table import base_of, is_product
+from minifuser.ops.table import base_of, is_gather, is_product
 from minifuser.passes.view_chains import Footprint, chain_to, footprint
 
 
@@ -149,6 +149,8 @@ def _races(section: Section, reads: dict[Value, Footprint], stores: list[Store])
     if section.space and not reads.keys().isdisjoint(
         section.loads if section.reductions else shared
     ):
+        return True
+    if any(is_gather(node) and node.inputs[0] in reads for node in section.nodes):
         return True
     for read in (reads[value] for value in section.loads if value in reads):
         for store in stores:

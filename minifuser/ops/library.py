@@ -33,7 +33,7 @@ WRITES_TO_AN_OPERAND = {
 TAKES_A_FUNCTION = {"apply_along_axis", "apply_over_axes", "fromfunction", "piecewise", "vectorize"}
 # Each gives new arrays, whose types follow from those of the operands, with no size of their own.
 KEEP_THEIR_SIZES = {f"numpy::{name}" for name in (
-    "sort", "argsort", "median", "take", "take_along_axis", "searchsorted",
+    "sort", "argsort", "median", "searchsorted",
     "digitize", "interp", "gradient", "trapezoid", "trace", "cross", "angle", "sinc", "isclose",
     "allclose", "array_equal", "nansum", "average",
     "fft.fft", "fft.ifft", "fft.fft2", "fft.ifft2", "fft.fftn", "fft.ifftn",

@@ -17,6 +17,7 @@ class Role(Enum):
     ELEMENTWISE = "elementwise"  # Each element of the result needs one element of each operand.
     REDUCTION = "reduction"  # Combines the elements along some axes.
     SCAN = "scan"  # A reduction along one axis that keeps each running total.
+    GATHER = "gather"  # Reads its first operand wherever its second says.
     PRODUCT = "product"  # Multiplies the elements of two arrays, and sums along some axes.
     CONCAT = "concatenation"  # Stores each operand into a slice of the result.
     VIEW = "view"  # Moves no data: it only changes an offset and strides.
@@ -26,7 +27,7 @@ class Role(Enum):
     GROUP = "fusion group"  # A subgraph that runs as one kernel.
 
 
-KERNEL_ROLES = (Role.ELEMENTWISE, Role.REDUCTION, Role.SCAN, Role.PRODUCT, Role.CONCAT)
+KERNEL_ROLES = (Role.ELEMENTWISE, Role.REDUCTION, Role.SCAN, Role.GATHER, Role.PRODUCT, Role.CONCAT)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from minifuser.ir import AttributeKind, Graph, Node, TensorType, Value
 from minifuser.ir.symbol import CALL_FUNCTION, CONSTANT, FUSED_CONCAT, FUSION_GROUP, GRADIENT
 from minifuser.ir.types import DTYPES, DType
 from minifuser.ops.elementwise import ELEMENTWISE
+from minifuser.ops.gathers import GATHERS
 from minifuser.ops.layouts import concatenation_type
 from minifuser.ops.library import library_op
 from minifuser.ops.products import PRODUCT
@@ -72,7 +73,9 @@ _OTHERS = (
 )
 # fmt: on
 
-OPS = {op.name: op for op in (*ELEMENTWISE, *REDUCTIONS, *SCANS, PRODUCT, *VIEWS, *_OTHERS)}
+OPS = {
+    op.name: op for op in (*ELEMENTWISE, *REDUCTIONS, *SCANS, *GATHERS, PRODUCT, *VIEWS, *_OTHERS)
+}
 _LONGEST_LONE_SCAN, _FEWEST_SCAN_ROWS = 4096, 16
 _VIEW_KINDS = {op.name for op in VIEWS}
 _roles: WeakKeyDictionary[Node, Role] = WeakKeyDictionary()  # Every pass asks, many times.
@@ -139,7 +142,7 @@ def may_raise(node: Node) -> bool:
     """Whether running it can fail, or change type, depending on the data."""
     if node.kind == "pow":
         return node.output.type.dtype.kind == "i"
-    return bool(node.kind.namespace) or node.kind == "from_python"
+    return bool(node.kind.namespace) or node.kind in ("from_python", "check_index")
 
 
 def called_function(graph: Graph) -> Any:
@@ -150,6 +153,10 @@ def called_function(graph: Graph) -> Any:
 
 def is_product(node: Node) -> bool:
     return node.kind == PRODUCT.name
+
+
+def is_gather(node: Node) -> bool:
+    return node.kind == "gather"
 
 
 def is_literal(node: Node | None) -> bool:

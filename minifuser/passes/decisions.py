@@ -25,6 +25,7 @@ REFUSALS = {
     "view": Verdict.ILLEGAL,
     "reshape": Verdict.ILLEGAL,
     "concat_result": Verdict.ILLEGAL,
+    "look_up": Verdict.ILLEGAL,
     "reduction_axes": Verdict.ILLEGAL,
     "reduction_shape": Verdict.ILLEGAL,
     "argument_limit": Verdict.ILLEGAL,

@@ -42,6 +42,7 @@ _WHY_NOT_LIFTED = {
     Role.ELEMENTWISE: "The view was not lifted: the array is stored anyway, or storing is cheaper.",
     Role.REDUCTION: "Such a view cannot be lifted above a reduction.",
     Role.SCAN: "A view is not lifted above a scan.",
+    Role.GATHER: "A view is not lifted above a gather.",
     Role.PRODUCT: "The view was not lifted above the product, which is stored.",
     Role.CONCAT: "Lifting the view would only make more concatenations.",
 }

@@ -25,6 +25,7 @@ class Group:
     reductions: tuple[Node, ...]  # And scans, which loop over rows in the same way.
     concats: tuple[Node, ...]
     products: tuple[Node, ...] = ()
+    gathers: tuple[Node, ...] = ()
 
     @cached_property
     def space(self) -> Space:
@@ -93,6 +94,7 @@ class Grouping:
             first.reductions + second.reductions,
             first.concats + second.concats,
             first.products + second.products,
+            first.gathers + second.gathers,
         )
         return Candidate(first, second, merged)
 
@@ -163,4 +165,5 @@ class Grouping:
             reductions=(node,) if role in (Role.REDUCTION, Role.SCAN) else (),
             concats=(node,) if role is Role.CONCAT else (),
             products=(node,) if role is Role.PRODUCT else (),
+            gathers=(node,) if role is Role.GATHER else (),
         )

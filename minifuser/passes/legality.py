@@ -26,6 +26,7 @@ def why_illegal(
     return (
         _forbidden(candidate, options)
         or _reads_concatenation(grouping, candidate)
+        or _looks_up_result(candidate)
         or different_reductions(candidate)
         or _cycle(grouping, candidate)
         or _misfit_with_reduction(candidate)
@@ -54,6 +55,17 @@ def _reads_concatenation(grouping: Grouping, candidate: Candidate) -> Refusal | 
                     f"{concat.output} is put together in memory, piece by piece, so "
                     f"{user.output} cannot read it until that kernel has finished.",
                 )
+    return None
+
+
+def _looks_up_result(candidate: Candidate) -> Refusal | None:
+    for gather in candidate.second.gathers:
+        if (table := gather.inputs[0]) in candidate.first.outputs:
+            return Refusal(
+                "look_up",
+                f"{gather.output} may read any element of {table}, so all of that must be in "
+                "memory first.",
+            )
     return None
 
 
@@ -129,6 +141,8 @@ def _misfit_with_product(candidate: Candidate) -> Refusal | None:
     try:
         if group.concats:
             raise Misfit(f"{group.concats[0].output} is stored piece by piece")
+        if group.gathers:
+            raise Misfit(f"{group.gathers[0].output} is a look-up, which has no strides")
         for node in group.reductions:
             if node.kind == "prod" or role_of(node) is Role.SCAN:
                 raise Misfit(f"a `{node.kind}` must take its terms in order")

@@ -123,6 +123,9 @@ class _Lifter:
             elif role is Role.PRODUCT:
                 for operand in node.inputs:
                     self.want(operand, (), self.stays_before_product(operand), computes=True)
+            elif role is Role.GATHER:
+                self.want(node.inputs[0], (), in_memory=True)
+                self.want(node.inputs[1], (), in_memory=False, computes=True)
             elif role is not Role.VIEW:
                 for operand in node.inputs:
                     computes = role in (Role.ELEMENTWISE, Role.REDUCTION, Role.SCAN)
@@ -148,7 +151,7 @@ class _Lifter:
         chains = list(demand.views.values())
         if not any(chains) or not node.inputs or max(map(len, chains)) > MAX_CHAIN:
             return None
-        if role is Role.SCAN:
+        if role in (Role.SCAN, Role.GATHER):
             return None
         if role is Role.CONCAT:
             return _to_pieces if _only_parts_are_read(node, demand) else None

@@ -14,10 +14,11 @@ from __future__ import annotations
 import numpy as np
 
 from minifuser.ir import Graph, Node, Value
+from minifuser.ir.types import padded
 from minifuser.ops.layouts import broadcast_shape
 from minifuser.ops.products import PRODUCT
 from minifuser.ops.record import Role
-from minifuser.ops.table import is_literal, lookup
+from minifuser.ops.table import is_literal, lookup, role_of
 from minifuser.passes.decisions import PassResult
 from minifuser.passes.patches import read_patches_in_place
 from minifuser.passes.rewriter import Rewriter, rewrite, view_of
@@ -120,9 +121,41 @@ def _fewer_pieces(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value 
     return rewriter.emit(node.kind, *pieces, type=node.output.type, **node.attributes.as_dict())
 
 
+def _look_up_first(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value | None:
+    """`(x - m)[i]` is `x[i] - m[i]`. Then a few elements are computed, and the table is not stored."""
+    (table, indices), axis = inputs, node.attributes["axis"]
+
+    def looked_up(value: Value, depth: int) -> Value:
+        shape = padded(value.type.shape, table.type.rank)
+        if shape[axis] == 1:
+            return value
+        if depth and _is_computed(rewriter, value):
+            maker = rewriter.producers[value]
+            operands = [looked_up(each, depth - 1) for each in maker.inputs]
+            return rewriter.emit(maker.kind, *operands, **maker.attributes.as_dict())
+        return rewriter.emit("gather", rewriter.reshape(value, shape), indices, axis=axis)
+
+    is_few = node.output.type.size * _FEW_OF_TABLE <= table.type.size
+    if not (is_few and table.type.shape[axis] > 1 and _is_computed(rewriter, table)):
+        return None
+    rewriter.report(
+        node, "look_up_first", f"{node.output} is computed, and not taken from {table}."
+    )
+    result = looked_up(table, _LOOK_UP_DEPTH)
+    return result if result.type == node.output.type else rewriter.copy(result, node.output.type)
+
+
+def _is_computed(rewriter: Rewriter, value: Value) -> bool:
+    maker = rewriter.producers.get(value)
+    return maker is not None and role_of(maker) is Role.ELEMENTWISE and bool(maker.inputs)
+
+
+_FEW_OF_TABLE, _LOOK_UP_DEPTH = 8, 3
+
 _RULES = {
     Role.ELEMENTWISE: (_neutral_operand, _undone, _needless_copy, _read_sources),
     Role.VIEW: (_merged_views, _reshaped_iota),
     Role.CONCAT: (_fewer_pieces,),
+    Role.GATHER: (_look_up_first,),
     PRODUCT.role: (read_patches_in_place,),
 }

@@ -10,10 +10,7 @@ from minifuser.ops.library import KEEP_THEIR_SIZES
 
 TALL, ROW = noise(12, 9, dtype=float), noise(9, dtype=float, seed=1)
 SQUARE = TALL.T @ TALL
-PLACES = np.array([[3, 0, 8, 8, 1, 2], [4, 4, 4, 7, 0, -1]])
 OTHER_CALLS = {
-    "take": (lambda x, i: np.take(x, i, axis=1), TALL, PLACES),
-    "take_along_axis": (lambda x, i: np.take_along_axis(x, i, 1), TALL[:2], PLACES),
     "searchsorted": (np.searchsorted, np.sort(ROW), TALL),
     "digitize": (np.digitize, TALL, np.sort(ROW)),
     "interp": (np.interp, TALL, np.sort(ROW), ROW),
@@ -57,24 +54,12 @@ def test_each_is_typed_as_numpy_would_have_it(kind, monkeypatch):
 
 
 @pytest.mark.kernel
-def test_so_is_a_look_up_by_integers(monkeypatch):
-    def program(x, i):
-        return np.sort((x * 2)[:, i])
-
-    assert without_data(monkeypatch, program, TALL, PLACES).library_calls
-    check(program, TALL, PLACES)
-
-
-@pytest.mark.kernel
 @pytest.mark.parametrize(
     "function",
     [
         lambda x: np.argsort(x * 2, axis=None),
         lambda x: np.fft.fft(x * 2, 7),
-        lambda x: np.take(x * 2, [0, 1, 2, 3, 0], axis=0),
         lambda x: np.sort(x * 2, axis=None),
-        lambda x: (x * 2)[::2, np.array([1, 2])],
-        lambda x: (x * 2)[np.array([1, 2])[:, None], [0, 1, 2, 3, 0]],
     ],
 )
 def test_a_call_with_a_size_of_its_own_is_run(function):

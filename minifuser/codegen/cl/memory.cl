@@ -52,6 +52,23 @@ $T gather_$T(__global const $E *from, long stride, int lanes) {
     return vload$N(0, elements);
 }
 
+//: position_in
+// -1 is the last element. An index that is out of range is reported later, and must not be followed.
+$T position_in_$T($T index, long size) {
+    return clamp(index + ((index >> 63) & size), ($T)0, ($T)(size - 1));
+}
+
+//: look_up
+// Each lane reads its own place.
+$T look_up_$T(__global const $E *from, long$N places, int lanes) {
+    long at[$N];
+    $E elements[$N];
+    vstore$N(places, 0, at);
+    #pragma unroll
+    for (int lane = 0; lane < $N; lane++) elements[lane] = from[lane < lanes ? at[lane] : at[0]];
+    return vload$N(0, elements);
+}
+
 //: gather_tile
 $T gather_tile_$T(__local const $E *from, int stride, int lanes) {
     $E elements[$N];

@@ -3,6 +3,7 @@
 from minifuser.frontend.rules import (  # noqa: F401
     creation,
     elementwise,
+    gathers,
     indexing,
     joining,
     products,

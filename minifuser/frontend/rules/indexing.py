@@ -1,4 +1,4 @@
-"""`x[key]` and `x[key] = items`. Slices are views, masks are `where`, and the rest is NumPy's."""
+"""`x[key]` and `x[key] = items`. Slices are views, masks are `where`, integer arrays are gathers."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from minifuser.frontend.operands import (
     is_python_number,
     pinned,
 )
+from minifuser.frontend.rules.gathers import index_by_arrays
 from minifuser.frontend.rules.registry import Data, rule
 from minifuser.frontend.rules.ufuncs import elementwise
 from minifuser.frontend.selection import Selection, unselected
@@ -34,7 +35,8 @@ def getitem(x: Tracer, key: Data) -> Any:
         return Selection(x.value, key.value)
     basic = _as_basic(key)
     if basic is None:
-        return record_library_call("numpy::getitem", (x, key), {})
+        found = index_by_arrays(x, key if isinstance(key, tuple) else (key,))
+        return record_library_call("numpy::getitem", (x, key), {}) if found is None else found
     view = _view(Tracer.new(x.value) if x.is_scalar else x, basic)
     picks_one_element = not view.ndim and not _has_ellipsis(basic)
     return Tracer.new(view.value, is_scalar=True) if picks_one_element else view
