@@ -29,8 +29,7 @@ from minifuser.ops.views import View
 from minifuser.passes.view_chains import chain_to, footprint
 from minifuser.runtime.opencl.devices import Device
 from minifuser.runtime.opencl.driver import DriverUnavailable
-from minifuser.runtime.opencl.host_memory import starting_at
-from minifuser.runtime.opencl.launch import Launcher
+from minifuser.runtime.opencl.launch import Launcher, Places
 from minifuser.runtime.queueing import queued_together
 
 Slots = dict[Value, int]
@@ -193,18 +192,21 @@ def _launch(
         (slots[v], placed.get(v) or allocator(v.type)) for v in group.outputs if v not in overwrites
     ]
     reused = [(slots[new], slots[old], new.type) for new, old in overwrites.items()]
+    bases, offsets = zip(*operands, strict=True)
+    places = None
+    if launcher.device._takes_pointers:
+        distinct = tuple(dict.fromkeys(bases))
+        bases, places = distinct, Places(tuple(map(distinct.index, bases)), offsets)
 
     def launch(values: list[Any]) -> None:
         for at, allocate in fresh:
             values[at] = allocate()
         for at, old, type in reused:
             values[at] = reinterpreted(values[old], type)
-        arrays = [
-            starting_at(values[at], offset) if offset else values[at] for at, offset in operands
-        ]
+        arrays = [values[at] for at in bases]
         if not is_last:
-            values[-1].append([values[at] for at, _ in operands])
-        launcher.run(arrays, is_first, is_last)
+            values[-1].append(arrays)
+        launcher.run(arrays, is_first, is_last, places)
         if is_last:
             values[-1].clear()
 

@@ -30,7 +30,7 @@ PLAN_CALL = 10.0  # To check the guards, and to put the result together.
 UPDATE = 4.0
 PLAN_STEP = {Role.LIBRARY: 8.0, Role.HOST: 3.0, Role.VIEW: 0.5}
 LAUNCH, WOKEN_LAUNCH = 8.0, 25.0  # On the calling thread, and on the driver's own.
-OPERAND, BUFFER = 0.9, 20.0  # To pass an array as a pointer, and in a buffer.
+OPERAND, BUFFER = 0.5, 20.0  # To pass an array as a pointer, and in a buffer.
 TRACE, TRACED_NODE = 2000.0, 300.0  # With the passes.
 
 # A whole function that takes less than this stays compiled, so that small examples show kernels.

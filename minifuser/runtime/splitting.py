@@ -198,9 +198,9 @@ class _Frame:
             credit.left = MORE_TRIES if self.call.successes > before else credit.left - 1
 
     def _region(self, region: Region) -> Jump:
-        if not {*np.geterr().values()} <= {"ignore", "warn"}:  # No kernel raises on an overflow.
-            return self._in_python(region)
         if not region.parts:
+            if not {*np.geterr().values()} <= {"ignore", "warn"}:  # No kernel raises on a NaN.
+                return self._in_python(region)
             outcome = self._compiled(region)
             if not isinstance(outcome, Fallback):
                 return outcome

@@ -53,11 +53,11 @@ def test_a_failure_waits_for_the_kernels_before_it(monkeypatch):
     jitted(whole(10_000))
     events, run, wait = [], Launcher.run, Launcher.wait
 
-    def failing(self, operands, is_first, is_last):
+    def failing(self, operands, is_first, is_last, places):
         if is_last:
             raise LaunchError(self.device, "a test")
         events.append("queued")
-        run(self, operands, is_first, is_last)
+        run(self, operands, is_first, is_last, places)
 
     monkeypatch.setattr(Launcher, "run", failing)
     monkeypatch.setattr(Launcher, "wait", lambda self: (wait(self), events.append("waited")))

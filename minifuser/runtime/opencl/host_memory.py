@@ -18,14 +18,9 @@ from minifuser.runtime.opencl.devices import Device
 from minifuser.runtime.opencl.driver import opencl
 
 
-def starting_at(array: Array, offset: int = 0) -> Array:
-    """An array whose address is this many elements after the first of `array`.
-
-    pyopencl takes the address only of an array that is contiguous and may be written.
-    """
-    if array.flags.carray:
-        return array.ravel()[offset:] if offset else array
-    first = address(array) + offset * array.itemsize
+def first_byte(array: Array) -> Array:
+    """pyopencl takes the address only of an array that is contiguous and may be written."""
+    first = address(array)
     return raw_bytes(first, first + 1)
 
 

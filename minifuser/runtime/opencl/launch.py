@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from minifuser.passes.decisions import format_bytes
 from minifuser.runtime.counters import count
 from minifuser.runtime.opencl.devices import Device
 from minifuser.runtime.opencl.driver import driver_lock, opencl
-from minifuser.runtime.opencl.host_memory import as_buffers, starting_at
+from minifuser.runtime.opencl.host_memory import as_buffers, first_byte
 from minifuser.runtime.opencl.kernel_cache import built_kernel
 
 # This many additions are done before another thread could be woken and waited for.
@@ -29,6 +29,13 @@ class LaunchError(MinifuserError):
 
     def __init__(self, device: Device, error: Exception | str) -> None:
         super().__init__(f"OpenCL failed on {device}: {error}")
+
+
+class Places(NamedTuple):
+    """For each operand, which of some arrays it is a view of, and how many elements in it starts."""
+
+    bases: tuple[int, ...]
+    offsets: tuple[int, ...]
 
 
 class Launcher:
@@ -43,7 +50,7 @@ class Launcher:
         # Without a local size, PoCL would compile again for each global size.
         self._local_size = (kernel.group_size,)
         self._global_size = (kernel.work_groups * kernel.group_size,)
-        self._offsets: tuple[int, ...] | None = None  # Those that `_layout` was made for.
+        self._form: object = None  # What `_layout` was made for.
         self._layout: Any = None
         self.held: Any = None  # Its built kernel, if the cache must not drop that.
         self._has_run = False
@@ -60,11 +67,18 @@ class Launcher:
         """Hold the driver's lock."""
         return built_kernel(self.kernel.source, self.kernel.entry_points, self.device)
 
-    def run(self, operands: Sequence[Array], is_first: bool = True, is_last: bool = True) -> None:
+    def run(
+        self,
+        operands: Sequence[Array],
+        is_first: bool = True,
+        is_last: bool = True,
+        places: Places | None = None,
+    ) -> None:
         """Run it on NumPy arrays, the inputs and then the outputs, without copying them.
 
         An output may be the very array that is also an input, but shares no other element.
         Of several kernels in a row, only the last is waited for. Their arrays must live until then.
+        With `places`, which needs a device that takes pointers, it gets the operands' bases instead.
         """
         cl, device = opencl(), self.device
         with driver_lock():
@@ -75,9 +89,11 @@ class Launcher:
                 try:
                     if device._takes_pointers:
                         pointers = [
-                            cl.SVM(x if x.flags.carray else starting_at(x)) for x in operands
+                            cl.SVM(x if x.flags.carray else first_byte(x)) for x in operands
                         ]
-                        self.enqueue(queue, pointers, ())
+                        if places:
+                            pointers = [pointers[at] for at in places.bases]
+                        self.enqueue(queue, pointers, places.offsets if places else ())
                     else:
                         self._through_buffers(operands)
                 finally:
@@ -108,8 +124,8 @@ class Launcher:
         # One that is used again keeps its kernel. Otherwise 130 functions, called in turn, would
         # each push the next one's out of a cache of 128.
         self.held, self._has_run = functions if self._has_run else self.held, True
-        if offsets != self._offsets:
-            self._layout, self._offsets = self._table(offsets), offsets
+        if (form := (offsets, isinstance(arguments[0], cl.SVM))) != self._form:
+            self._layout, self._form = self._table(*form), form
         if len(functions) > 1:
             scratch = cl.Buffer(self.device._context, cl.mem_flags.READ_WRITE, kernel.scratch_bytes)
             arguments = [*arguments, scratch]
@@ -121,10 +137,10 @@ class Launcher:
             cl.enqueue_nd_range_kernel(queue, function, self._global_size, self._local_size)
         count("launches")
 
-    def _table(self, offsets: tuple[int, ...]) -> Any:
+    def _table(self, offsets: tuple[int, ...], as_pointer: bool) -> Any:
         """A buffer or a pointer, like the arrays: pyopencl is slow to go from one to the other."""
         cl, table = opencl(), np.array(self.kernel.layout_for(offsets), np.int64)
-        if not offsets:
+        if as_pointer:
             return cl.SVM(table)
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         return cl.Buffer(self.device._context, flags, hostbuf=table)
