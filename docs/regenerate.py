@@ -113,7 +113,7 @@ def op_table():
             served = [name for kind, name in KINDS.items() if kind in "".join(op.opencl)]
             accuracy = "" if "float" not in served else "exact" if op.is_exact else "4 ULP"
             cells = ["all" if len(served) == len(KINDS) else ", ".join(served), accuracy, op.cost]
-        elif op.role in (Role.REDUCTION, Role.CONCAT):
+        elif op.role in (Role.REDUCTION, Role.SCAN, Role.GATHER, Role.CONCAT):
             cells = ["all", "exact" if op.is_exact else "rounds differently", ""]
         else:
             cells = ["", "", ""]

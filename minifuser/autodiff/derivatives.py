@@ -107,7 +107,7 @@ def _from_the_end(g: Var, axes: Shape) -> Var:
         "shape": g.shape,
         "step": [-1 if x in axes else 1 for x in range(g.ndim)],
     }
-    return g.slice(**flip).cumsum(axes=axes).slice(**flip)  # type: ignore[no-any-return]
+    return g.slice(**flip).cumsum(axes=axes).slice(**flip)
 
 
 def _running_product(g: Var, y: Var, a: Var, axes: Shape) -> Var:

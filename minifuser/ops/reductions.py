@@ -1,4 +1,4 @@
-"""The four reductions, and two scans. `mean`, `var`, `any`, `argmax` and the rest are made of these.
+"""Four reductions and two scans. `mean`, `var`, `any`, `argmax` and the rest are made of these.
 
 A reduction keeps its dtype, and keeps each reduced axis with size 1. Its result then broadcasts
 against its operand, which is what lets softmax stay in one kernel.

@@ -24,11 +24,11 @@ CallCounts = dict[Node, int]
 
 
 def count_calls_before(graph: Graph) -> CallCounts:
-    """For each node, how many library calls and products come before it in the program.
+    """For each node, how many library calls, products and scans come before it in the program.
 
     If two nodes have different counts, what one leaves for the other waits in memory during a call.
     """
-    calls = (role_of(node) in (Role.LIBRARY, Role.PRODUCT) for node in graph.nodes)
+    calls = (role_of(node) in (Role.LIBRARY, Role.PRODUCT, Role.SCAN) for node in graph.nodes)
     counts = accumulate(calls, initial=0)
     return dict(zip(graph.nodes, counts, strict=False))
 

@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from minifuser.ir import Graph, Value
 from minifuser.ir.dataflow import backward_slice
 from minifuser.ops.products import multiplications
+from minifuser.ops.record import Role
 from minifuser.ops.reductions import row_shape
-from minifuser.ops.table import base_of, lookup
+from minifuser.ops.table import base_of, lookup, role_of
 from minifuser.parts import part
 from minifuser.passes.costs import FREE_ADDITIONS, NEGLIGIBLE_MEMORY, CallCounts, worth_recomputing
 from minifuser.passes.decisions import Refusal, format_bytes
@@ -144,7 +145,10 @@ def _raises_peak_memory(
         calls_before[first.nodes[0 if joins_forward else -1]],
         calls_before[second.nodes[-1]],
     )
-    if late - early <= len(candidate.merged.products):  # Its own do not run between the two.
+    own = len(candidate.merged.products)  # Those do not run between the two.
+    if not set(first.outputs).isdisjoint(second.inputs):
+        own += sum(role_of(node) is Role.SCAN for node in candidate.merged.reductions)
+    if late - early <= own:
         return None
 
     def freed_by(group: Group, calls: int) -> int:

@@ -122,7 +122,7 @@ def _fewer_pieces(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value 
 
 
 def _look_up_first(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value | None:
-    """`(x - m)[i]` is `x[i] - m[i]`. Then a few elements are computed, and the table is not stored."""
+    """`(x - m)[i]` is `x[i] - m[i]`. For a few `i`, that spares storing the table."""
     (table, indices), axis = inputs, node.attributes["axis"]
 
     def looked_up(value: Value, depth: int) -> Value:

@@ -6,11 +6,7 @@ from minifuser_tui.programs import Request
 
 # Kernels, library calls, and the reasons, other than a library call, why there is more than one.
 EXPECTED = dict.fromkeys(example_names(), (1, 0, set())) | {
-    "gpt2": (
-        13,
-        2,
-        {"blas", "cycle", "product_loops", "reduction_axes", "reshape", "view", "wide_rows"},
-    ),
+    "gpt2": (12, 0, {"cycle", "product_loops", "reduction_axes", "reshape", "view", "wide_rows"}),
     "kmeans_step": (4, 0, {"cycle", "product_loops", "reduction_axes", "view"}),
     "training_step": (4, 0, {"product_loops"}),
     "two_layer_network": (2, 0, {"product_loops"}),
@@ -19,8 +15,6 @@ EXPECTED = dict.fromkeys(example_names(), (1, 0, set())) | {
     "unfused_cycle": (2, 1, {"cycle"}),
     "unfused_recomputation": (2, 0, {"recomputation"}),
 }
-# On a GPU even a product that nothing fuses with is a kernel.
-ON_A_GPU = EXPECTED | {"gpt2": (14, 1, EXPECTED["gpt2"][2] - {"blas"})}
 
 
 @pytest.mark.kernel
@@ -30,8 +24,7 @@ def test_an_example_fuses_as_it_says_and_agrees_with_numpy(name):
     verification = call.verification()
     compilation = verification.compilation
     reasons = refusals(compilation) - {"library_call"}
-    expected = (ON_A_GPU if compilation.schedule == "gpu" else EXPECTED)[name]
-    assert (len(compilation.kernels), len(compilation.library_calls), reasons) == expected
+    assert (len(compilation.kernels), len(compilation.library_calls), reasons) == EXPECTED[name]
     assert verification.first_divergence is None
     with counting() as grown:
         call.jitted(*call.args)

@@ -3,9 +3,11 @@
 That op looks up along one axis, and broadcasts along the others. So each axis of the table is moved
 to its place in the result, and the axes that are indexed become one:
 
-    x[:, ids]               x is [5,9] and ids [2,3]     gather[axis=1](x as [5,9,1], ids as [1,2,3])
-    x[rows, columns]        x is [5,9]                   gather[axis=0](x as [45], rows * 9 + columns)
-    x[np.arange(5), ids]    each row is itself           gather[axis=1](x, ids as [5,1])
+With `x` of shape [5,9]:
+
+    x[:, ids]               gather[axis=1](x as [5,9,1], ids as [1,2,3])     for `ids` of [2,3]
+    x[rows, columns]        gather[axis=0](x as [45], rows * 9 + columns)
+    x[np.arange(5), ids]    gather[axis=1](x, ids as [5,1])                  each row is itself
 """
 
 from __future__ import annotations
@@ -26,6 +28,9 @@ from minifuser.ir import TensorType, Value
 from minifuser.ir.memory import allocate
 from minifuser.ir.types import Shape, padded
 from minifuser.ops.layouts import broadcast_shape, reshaped_type
+
+Places = dict[int, int]  # From an axis of the table to one of the result.
+Indices = dict[int, Tracer]  # From an axis of the table to its index, with the result's rank.
 
 
 @rule(np.take)
@@ -54,77 +59,75 @@ def index_by_arrays(
 ) -> Tracer | None:
     """`x[key]`, or None if that is for NumPy: the key has a mask, say, or something is empty."""
     parts = _parts(key)
-    arrays = [part for part in parts or () if isinstance(part, Tracer)]
-    if not parts or not _can_gather(x, arrays):
+    if not parts or not _can_gather(x, [part for part in parts if isinstance(part, Tracer)]):
         return None
     # NumPy checks the key, and says how it would lay the result out.
     example = _example(x)[tuple(map(_example_part, parts))]
-    # From here on, the table has one axis for each part.
-    is_index = [isinstance(part, Tracer | int) for part in parts]
-    table = x[tuple(slice(None) if isinstance(part, Tracer) else _as_slice(part) for part in parts)]
+    table = x[tuple(map(_as_slice, parts))]
     if not table.size:
         return None
-    together = all(is_index[is_index.index(True) : len(parts) - is_index[::-1].index(True)])
-    if ... in [part for part in parts if not isinstance(part, Tracer)]:
-        at = next(at for at, part in enumerate(parts) if part is ...)
-        parts[at : at + 1] = [slice(None)] * (table.ndim - len(parts) + 1)
-    parts += [slice(None)] * (table.ndim - len(parts))
-
-    sliced = [axis for axis, part in enumerate(parts) if not isinstance(part, Tracer | int)]
-    picked = broadcast_shape(*(each.shape for each in arrays))
-    # The axes of the indices stand where those do in the key, unless a slice comes between them.
-    first = next(at for at in range(len(parts)) if at not in sliced) if together else 0
-    places = {axis: at + len(picked) * (at >= first) for at, axis in enumerate(sliced)}
-    shape = [table.shape[axis] for axis in sliced]
-    shape[first:first] = picked
-    indices: dict[int, Tracer] = {}
-    for axis, part in enumerate(parts):
-        if isinstance(part, Tracer):
-            own = padded(part.shape, len(picked))
-            along = first + own.index(max(own))
-            if _only_counts(part, table.shape[axis]) and along not in places.values():
-                places[axis] = along
-            else:
-                indices[axis] = part.reshape(
-                    padded(own + (1,) * (len(shape) - first - len(own)), len(shape))
-                )
-    layout = TensorType.dense(x.dtype, (*shape,), order(TensorType.of(example).axis_order))
+    shape, places, indices = _arrangement(table, parts)
+    layout = TensorType.dense(x.dtype, shape, order(TensorType.of(example).axis_order))
     return _gathered(table, places, indices, layout) if indices else None
 
 
-def _gathered(
-    table: Tracer, places: dict[int, int], indices: dict[int, Tracer], layout: TensorType
-) -> Tracer | None:
-    """`places` says which axis of the result each axis of the table is, unless it has an index."""
+def _arrangement(table: Tracer, parts: list[Any]) -> tuple[Shape, Places, Indices]:
+    """The result's shape, and for each axis of the sliced table, its place there or its index."""
+    picks = [at for at, part in enumerate(parts) if isinstance(part, Tracer | int)]
+    are_together = picks[-1] - picks[0] < len(picks)
+    rest = next((at for at, part in enumerate(parts) if part is ...), len(parts))
+    before, after = parts[:rest], parts[rest + 1 :]
+    parts = [*before, *[slice(None)] * (table.ndim - len(before) - len(after)), *after]
+
+    sliced = [axis for axis, part in enumerate(parts) if not isinstance(part, Tracer | int)]
+    arrays = {axis: part for axis, part in enumerate(parts) if isinstance(part, Tracer)}
+    picked = broadcast_shape(*(each.shape for each in arrays.values()))
+    # The indices' axes stand where those do in the key. If a slice is between them, they go first.
+    first = min(set(range(len(parts))).difference(sliced)) if are_together else 0
+    shape = [table.shape[axis] for axis in sliced]
+    shape[first:first] = picked
+    places = {axis: at + len(picked) * (at >= first) for at, axis in enumerate(sliced)}
+    indices = {}
+    for axis, index in arrays.items():
+        own = padded(index.shape, first + len(picked)) + (1,) * (len(sliced) - first)
+        along = own.index(max(own), first)
+        if _only_counts(index, table.shape[axis]) and along not in places.values():
+            places[axis] = along
+        else:
+            indices[axis] = index.reshape(own)
+    return (*shape,), places, indices
+
+
+def _gathered(table: Tracer, places: Places, indices: Indices, layout: TensorType) -> Tracer | None:
     trace, rank = current_trace(), layout.rank
     axis = next((at for at in range(rank) if at not in places.values()), rank)  # Or a new one.
+    extra = (1,) * (axis == rank)
     places = places | dict.fromkeys(indices, axis)
-    sizes = [table.shape[own] for own in indices]
-    shape = [
+    shape = tuple(
         math.prod(table.shape[own] for own in places if places[own] == at)
-        for at in range(max(rank, axis + 1))
-    ]
+        for at in range(rank + len(extra))
+    )
     turned = trace.transpose(table.value, sorted(range(table.ndim), key=lambda x: places.get(x, 0)))
-    if reshaped_type(turned.type, (*shape,)) is None:
+    if reshaped_type(turned.type, shape) is None:
         return None  # It would have to be copied first.
-    for index, size in zip(indices.values(), sizes, strict=True):
-        _check(index, size)
+    flat = _flat_index([*indices.values()], [table.shape[own] for own in indices])
+    operands = trace.reshape(turned, shape), trace.reshape(flat, flat.type.shape + extra)
+    type = TensorType.make(layout.dtype, layout.shape + extra, layout.strides + extra)
+    result = trace.emit("gather", *operands, axis=axis, type=type)
+    return Tracer.new(trace.reshape(result, layout.shape))
+
+
+def _flat_index(indices: list[Tracer], sizes: list[int]) -> Value:
+    """One index into several axes that are taken as one. Each is checked against its own."""
     flat: Any = None
-    for index, size in zip(indices.values(), sizes, strict=True):
+    for index, size in zip(indices, sizes, strict=True):
+        _check(index, size)
         position: Any = Tracer.new(cast(index.value, np.int64))
         if sizes[1:]:
-            count = Tracer.new(trace.emit("count", value=float(size), dtype="i64"))
+            count = Tracer.new(current_trace().emit("count", value=float(size), dtype="i64"))
             position = np.where(position < 0, position + count, position)
-            position = position if flat is None else flat * count + position
-        flat = position
-    extra = (1,) * (axis == rank)
-    wider = TensorType.dense(
-        layout.dtype, layout.shape + extra, [*layout.axis_order, *[rank] * len(extra)]
-    )
-    operands = trace.reshape(turned, (*shape,)), trace.reshape(flat.value, flat.shape + extra)
-    return Tracer.new(
-        trace.reshape(trace.emit("gather", *operands, axis=axis, type=wider), layout.shape)
-    )
+        flat = position if flat is None else flat * count + position
+    return as_tracer(flat).value
 
 
 def _parts(key: tuple[Any, ...]) -> list[Any] | None:
@@ -158,7 +161,9 @@ def _can_gather(x: Tracer, indices: Sequence[Tracer]) -> bool:
 
 
 def _as_slice(part: Any) -> Any:
-    return slice(part, part + 1 or None) if type(part) is int else part
+    if type(part) is int:
+        return slice(part, part + 1 or None)
+    return slice(None) if isinstance(part, Tracer) else part
 
 
 def _example(like: Tracer) -> Any:

@@ -1,4 +1,4 @@
-"""`x[key]` and `x[key] = items`. Slices are views, masks are `where`, integer arrays are gathers."""
+"""`x[key]` and `x[key] = items`. Slices are views, masks `where`, and index arrays gathers."""
 
 from __future__ import annotations
 

@@ -32,7 +32,7 @@ class LaunchError(MinifuserError):
 
 
 class Places(NamedTuple):
-    """For each operand, which of some arrays it is a view of, and how many elements in it starts."""
+    """For each operand, which of some arrays it is a view of, and its offset in elements."""
 
     bases: tuple[int, ...]
     offsets: tuple[int, ...]
@@ -78,7 +78,7 @@ class Launcher:
 
         An output may be the very array that is also an input, but shares no other element.
         Of several kernels in a row, only the last is waited for. Their arrays must live until then.
-        With `places`, which needs a device that takes pointers, it gets the operands' bases instead.
+        With `places`, which needs a device that takes pointers, it gets the operands' bases.
         """
         cl, device = opencl(), self.device
         with driver_lock():

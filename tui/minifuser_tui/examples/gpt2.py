@@ -42,9 +42,7 @@ def gpt2(tokens, last, p, heads):
         x = x + attention(layer_norm(x, layer["ln_1"]), layer["attn"], heads)
         hidden = gelu(linear(layer_norm(x, layer["ln_2"]), layer["mlp"]["c_fc"]))
         x = x + linear(hidden, layer["mlp"]["c_proj"])
-    # This is `x[last]`. But an index is fixed when compiling, and a comparison is made on each run.
-    final = np.where(np.arange(len(tokens))[:, None] == last, x, 0).sum(axis=0)
-    return p["wte"]["weight"] @ layer_norm(final, p["ln_f"])
+    return p["wte"]["weight"] @ layer_norm(x[last], p["ln_f"])
 
 
 def continuation(model, prompt, p, heads):
