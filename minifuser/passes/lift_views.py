@@ -271,7 +271,7 @@ def _are_gates(node: Node, demand: Demand) -> bool:
     """A few slices of one shape, as the four gates of an LSTM. They can share one epilogue."""
     are_slices = all([view.kind for view in chain] == ["slice"] for chain in demand.views.values())
     shapes = [seen.type.shape for seen in demand.views]
-    is_no_more_work = sum(map(math.prod, shapes)) <= node.output.type.size
+    is_no_more_work = 0 < sum(map(math.prod, shapes)) <= node.output.type.size
     return are_slices and is_no_more_work and len(set(shapes)) == 1 and len(shapes) <= MAX_GATES
 
 

@@ -160,3 +160,7 @@ def test_what_numpy_rejects_raises_the_same_exception(text):
         function_of(text)(*arguments())
     with pytest.raises(expected.type):
         mf.jit(function_of(text), strict=True)(*arguments())
+
+
+def test_an_empty_slice_of_a_product_of_one_column_stays_empty():
+    check(lambda v, w: (abs((v @ w + 1)[1:]), v * 2), np.ones(4), np.ones((4, 1)))
