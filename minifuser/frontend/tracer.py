@@ -15,7 +15,7 @@ import numpy as np
 
 from minifuser.frontend.memory_order import Flags, Flat, byte_strides
 from minifuser.frontend.storage import AnyView, Storage, read_view, write
-from minifuser.frontend.trace import current_trace, refuse
+from minifuser.frontend.trace import current_trace, is_tracing, refuse
 from minifuser.ir import TensorType, Value
 from minifuser.ir.types import PYTHON_SCALARS, DType, Shape
 from minifuser.ops.library import item_of
@@ -107,7 +107,8 @@ class StandIn:
         return format(self.pinned("formatting"), spec)
 
     def __str__(self) -> str:
-        return str(self.pinned("str()"))
+        # An exception may carry one out of its trace, as in `raise ValueError(total)`.
+        return str(self.pinned("str()")) if is_tracing() else repr(self)
 
     def __repr__(self) -> str:
         try:

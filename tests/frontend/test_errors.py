@@ -104,3 +104,11 @@ def test_writing_to_a_read_only_argument_raises():
 def test_a_call_with_the_wrong_arguments_raises_type_error():
     with pytest.raises(TypeError, match="missing 1 required"):
         mf.jit(lambda x, y: x + y)(ramp(4))
+
+
+def test_an_exception_may_hold_a_number_that_was_computed():
+    def function(x):
+        raise ValueError(x.sum())
+
+    with pytest.raises(ValueError, match=r"^3\.0$"):
+        mf.jit(function)(np.ones(3))
