@@ -37,6 +37,7 @@ from minifuser.runtime.specializer import REGION_BUDGET
 from minifuser.runtime.splitting import CURABLE, Cells, Split, contents
 
 _NOT_REACHED = "it needs the result of a line that `explain` does not run"
+_RUN_IT = "Call the jitted function first, or use `minifuser run`"
 _UNKNOWN = object()
 
 
@@ -86,7 +87,7 @@ class _Walk:
         if found := self.found.get(region):
             return found.fallback or found
         earlier = self.split.outlined.get(region)
-        unknown = Fallback(region.lines[0], _NOT_REACHED, "Call the function first", Why.PROFIT)
+        unknown = Fallback(region.lines[0], _NOT_REACHED, _RUN_IT, Why.PROFIT)
         if not region.computes:
             return replace(unknown, cause=NO_WORK, advice="")
         return (earlier and earlier.outcome) or unknown

@@ -15,7 +15,7 @@ import numpy as np
 import typer
 from rich.text import Text
 
-from minifuser import FallbackWarning, MinifuserError
+from minifuser import FallbackWarning, MinifuserError, explain
 from minifuser.checks.schedules import check_schedules
 from minifuser.checks.verification import Check, Verification, named_arrays
 from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, in_order, verdict
@@ -31,11 +31,11 @@ def run_program(call: Call, output: Path | None, every_step: bool) -> None:
         if output.suffix.lower() not in (".npy", ".npz"):
             raise MinifuserError(f"cannot write {output}: end its name with .npz or .npy")
         check_writable(output)
-    if regions := call.compilation().regions:
-        console().print(format_regions(call.compilation()))
-    for number in range(len(regions)):
-        verification = replace(call, region=number).verification()
-        console().print(f"\n{headline(verification.compilation)}", style="bold")
+    # Each region is checked by itself, since the whole must do its side effects only once.
+    regions = [replace(call, region=at) for at in range(len(call.compilation().regions))]
+    for region in regions:
+        verification = region.verification()
+        console().print(headline(verification.compilation), style="bold")
         if verification.can_launch and not _print_comparison(verification, every_step):
             raise typer.Exit(MISMATCH)
     verification = Verification(call.jitted, *call.args)
@@ -47,6 +47,8 @@ def run_program(call: Call, output: Path | None, every_step: bool) -> None:
         if not _print_comparison(verification, every_step):
             raise typer.Exit(MISMATCH)  # A wrong result must not replace a file.
     results = verification.results if runs_compiled else _run_as_numpy(call)
+    if not runs_compiled and (whole := explain(call.jitted, *call.args)).regions:
+        console().print(f"\n{format_regions(whole)}")
     if output:
         _save(output, results)
 
