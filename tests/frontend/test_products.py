@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import minifuser as mf
-from compare import assert_same, clone, kinds
+from compare import assert_same, check, clone, kinds
 from minifuser.ir import TensorType
 
 
