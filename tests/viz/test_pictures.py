@@ -10,6 +10,7 @@ import minifuser as mf
 from compare import noise
 from minifuser.display.products import not_fused
 from minifuser.ops import GraphBuilder
+from minifuser.ops.record import Role
 from minifuser.passes.decisions import format_bytes
 from minifuser_tui.examples import example_names
 from minifuser_tui.programs import Request
@@ -205,3 +206,7 @@ def test_in_a_notebook_graphs_and_compilations_show_as_text():
 def test_misuse_is_a_clear_error(attempt, message):
     with pytest.raises(mf.MinifuserError, match=message):
         attempt(explained("softmax"))
+
+
+def test_every_role_has_a_look():
+    assert {role.value for role in Role} <= LOOKS.keys()

@@ -32,6 +32,8 @@ LOOKS = {
     "view": Look("cds", YELLOW, margin="0.16,0.14"),
     "elementwise": Look("box", SKY, "filled,rounded"),
     "reduction": Look("invtrapezium", GREEN, margin="0.01"),
+    "scan": Look("parallelogram", GREEN, margin="0.01"),
+    "gather": Look("octagon", YELLOW, margin="0.04"),
     "product": Look("hexagon", BLUE, margin="0.02"),
     "concatenation": Look("tab", PURPLE),
     "library call": Look("box3d", ORANGE),
