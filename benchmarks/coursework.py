@@ -165,3 +165,104 @@ def jacobi(plate, tolerance):
 def descent(parameters, gradients):
     for p, g in zip(parameters, gradients, strict=True):
         p -= 0.1 * g
+
+
+# No threshold or estimate of the compiler was chosen with an eye on the programs from here on.
+
+
+@program(lambda: (1 + uniform(180, 180) / 10, 400))
+def shallow_water(depth, steps):
+    u, v = np.zeros_like(depth), np.zeros_like(depth)
+    for _ in range(steps):
+        u[:, 1:-1] -= 0.05 * (depth[:, 2:] - depth[:, :-2])
+        v[1:-1] -= 0.05 * (depth[2:] - depth[:-2])
+        flow_x, flow_y = depth * u, depth * v
+        across = flow_x[1:-1, 2:] - flow_x[1:-1, :-2] + flow_y[2:, 1:-1] - flow_y[:-2, 1:-1]
+        depth[1:-1, 1:-1] -= 0.01 * across
+    return depth.sum()
+
+
+@program(lambda: (250, 400))
+def antenna(side, steps):
+    ez, hx, hy = np.zeros((side, side)), np.zeros((side, side - 1)), np.zeros((side - 1, side))
+    probe = np.zeros(steps)
+    for n in range(steps):
+        hx -= 0.5 * np.diff(ez, axis=1)
+        hy += 0.5 * np.diff(ez, axis=0)
+        ez[1:-1, 1:-1] += 0.5 * (np.diff(hy, axis=0)[:, 1:-1] - np.diff(hx, axis=1)[1:-1])
+        ez[side // 2, side // 2] += np.sin(0.2 * n)
+        probe[n] = ez[side // 3, side // 2]
+    return probe
+
+
+@program(lambda: (uniform(300, 300) < 0.3, 200))
+def life(cells, steps):
+    for _ in range(steps):
+        shifts = [(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1) if i or j]
+        around = sum(np.roll(cells, shift, (0, 1)) for shift in shifts)
+        cells = (around == 3) | (cells & (around == 2))
+    return cells
+
+
+@program(lambda: (uniform(30_000, 2), 8))
+def k_means(points, k):
+    centres = points[:k].copy()
+    for _ in range(30):
+        nearest = ((points[:, None] - centres) ** 2).sum(-1).argmin(1)
+        new = np.array([points[nearest == j].mean(0) for j in range(k)])
+        if np.allclose(new, centres):
+            break
+        centres = new
+    return centres
+
+
+@program(lambda: (uniform(200), uniform(200, seed=1), 5000))
+def permutation_test(a, b, repeats):
+    random, pooled, extreme = np.random.default_rng(4), np.concatenate([a, b]), 0
+    for _ in range(repeats):
+        random.shuffle(pooled)
+        extreme += abs(pooled[: len(a)].mean() - pooled[len(a) :].mean()) > 0.02
+    return extreme / repeats
+
+
+@program(lambda: (uniform(220, 220),))
+def conjugate_gradients(b):
+    def apply(p):
+        result = 4.01 * p
+        result[1:] -= p[:-1]
+        result[:-1] -= p[1:]
+        result[:, 1:] -= p[:, :-1]
+        result[:, :-1] -= p[:, 1:]
+        return result
+
+    x, r, p = np.zeros_like(b), b.copy(), b.copy()
+    before = np.sum(r * r)
+    while before > 1e-20:
+        q = apply(p)
+        alpha = before / np.sum(p * q)
+        x += alpha * p
+        r -= alpha * q
+        now = np.sum(r * r)
+        p, before = r + now / before * p, now
+    return x
+
+
+@program(lambda: (uniform(2000) - 0.5,))
+def kalman_filter(readings):
+    state, spread, move = np.zeros(2), np.eye(2), np.array([[1, 0.1], [0, 1]])
+    estimates = []
+    for reading in readings:
+        state, spread = move @ state, move @ spread @ move.T + 0.01 * np.eye(2)
+        gain = spread[:, 0] / (spread[0, 0] + 0.1)
+        state, spread = state + gain * (reading - state[0]), spread - np.outer(gain, spread[0])
+        estimates.append(state[0])
+    return np.array(estimates)
+
+
+@program(lambda: (np.linspace(2.5, 4, 50_000), 1000))
+def lyapunov_exponents(r, steps):
+    x, total = np.full_like(r, 0.3), 0
+    for _ in range(steps):
+        x = r * x * (1 - x)
+        total = total + np.log(abs(r * (1 - 2 * x)) + 1e-12)
+    return total / steps
