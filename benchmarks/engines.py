@@ -4,6 +4,7 @@ An engine takes a workload's name, function and NumPy arguments. It gives back a
 whole work on arrays of the engine's own type, or None if it cannot express the program.
 """
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -20,7 +21,8 @@ def numpy(name, function, arguments):
 def minifuser(device, name, function, arguments):
     import minifuser as mf
 
-    return partial(mf.jit(function, device=device, strict=True), np, *arguments)
+    warnings.simplefilter("error", mf.FallbackWarning)  # `strict` would unroll a time loop.
+    return partial(mf.jit(function, device=device), np, *arguments)
 
 
 def jax(name, function, arguments):

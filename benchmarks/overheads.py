@@ -142,7 +142,7 @@ def compile_seconds(function):
 
     def once(steps):
         gc.collect()  # Or it would be charged for clearing up after the last one.
-        return seconds(partial(mf.explain, function, *arguments, steps))
+        return seconds(partial(mf.explain, mf.jit(function, strict=True), *arguments, steps))
 
     rounds = [[*map(once, STEPS)] for _ in range(5)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
