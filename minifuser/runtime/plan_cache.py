@@ -68,8 +68,6 @@ class PlanCache:
         return [name for entry in newest for name in entry.guards.changed_numbers(arguments)]
 
     def _make_recent(self, key: Key, entry: Entry, snapshot: Snapshot) -> None:
-        if not entry.guards.names and len(self._entries[key]) > 1:
-            return  # Its shortcut would pass the calls that the other entries are for.
         if entry not in self._shortcuts:
             self._shortcuts[entry] = write_shortcut(key.outline, entry.guards, snapshot)
         others = (each for each in self._recent if each[2] is not entry)
@@ -80,9 +78,7 @@ class PlanCache:
         fallback, older = entry.compilation.fallback, self._entries.get(key, ())
         is_stale = fallback and not fallback._is_choice
         kept = (each for each in older if not is_stale or each.compilation.fallback != fallback)
-        # One with no guards fits every call, so it is tried last.
-        ordered = sorted((entry, *kept), key=lambda each: not each.guards.names)
-        self._entries[key] = (*ordered[:MAX_ENTRIES_PER_KEY],)
+        self._entries[key] = (entry, *kept)[:MAX_ENTRIES_PER_KEY]
         for oldest in list(self._entries)[:-MAX_KEYS]:
             self._entries.pop(oldest, None)
 

@@ -31,7 +31,7 @@ from minifuser.frontend.program import (
     trace_call,
 )
 from minifuser.frontend.python.ownership import users_function
-from minifuser.frontend.python.snapshot import Guards, Snapshot
+from minifuser.frontend.python.snapshot import Snapshot
 from minifuser.frontend.trace import Liberties
 from minifuser.ir import Graph, Origin
 from minifuser.ir.memory import has_device_arrays, is_device_array, is_unaligned
@@ -86,6 +86,8 @@ class Specializer:
         self._plans, self._watch, self._account = PlanCache(), RecompileWatch(), TraceAccount()
         self._workspace: Workspace | None = None
         self._changes: Counter[str] = Counter()  # How often each pinned number caused a trace.
+        # Once it has been too long, it stays split: its parts serve any number of steps.
+        self._always: Entry | None = None
         self._last_declined: Key | None = None
         self._warned: dict[Any, Any] = {}
 
@@ -96,6 +98,8 @@ class Specializer:
         reuse: bool = True,
         thrifty: bool = False,
     ) -> Found:
+        if self._always:
+            return self._always, []
         call, keywords = (self.__wrapped__, *args, *kwargs.values()), tuple(kwargs)
         if reuse and (found := self._plans.find_recent(call, keywords)):
             return found
@@ -137,11 +141,11 @@ class Specializer:
             )
         if isinstance(program, Fallback):
             self._account.pay(None)
-            if (
-                program._why is Why.LENGTH
-            ):  # Another number of steps need not be traced to see that.
-                program, guards = self._too_long(program), Guards()
-            return Entry(guards, Compilation(self.__name__, fallback=program)), snapshot.objects
+            fallback = self._too_long(program) if program._why is Why.LENGTH else program
+            entry = Entry(guards, Compilation(self.__name__, fallback=fallback))
+            if fallback._why is Why.LENGTH:
+                self._always = entry
+            return entry, snapshot.objects
 
         inputs = [snapshot.objects[slot] for slot in program.input_slots]
         compilation, plan = self._compile(program, self._device_for(inputs), args, kwargs)

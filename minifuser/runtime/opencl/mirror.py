@@ -7,6 +7,7 @@ that held them, is done to the real ones.
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -36,7 +37,7 @@ def call_on_host(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], seen: list[Any]
 ) -> Any:
     """`seen` is all that the trace found, among the arguments or not."""
-    if seen and not has_device_arrays(seen):
+    if "pyopencl.array" not in sys.modules or (seen and not has_device_arrays(seen)):
         return function(*args, **kwargs)
     mirror = _Mirror()
     args, kwargs = mirror.to_host((args, kwargs))
