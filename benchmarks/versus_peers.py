@@ -27,7 +27,8 @@ ALLOCATORS = {
     },
     "default": {},
 }
-CALLS = 5  # In each round, after one more that warms the caches and wakes the threads.
+CALLS = 5  # In each round.
+WARM_UP = 0.1  # Seconds of calls before those. After a pause, a core takes some time to wake.
 PAUSE = 0.25  # Seconds. BLAS's threads spin for 0.1 s after a call, and would slow the next engine.
 
 
@@ -48,13 +49,15 @@ def prepare(engine, name):
 
 
 def one_round(call=None):
-    times = []
-    for _ in range(1 + CALLS):
+    times, warm = [], time.perf_counter() + WARM_UP
+    while time.perf_counter() < warm:
+        (call or _call)()
+    for _ in range(CALLS):
         start = time.perf_counter()
         (call or _call)()
         times.append(time.perf_counter() - start)
     time.sleep(PAUSE)
-    return times[1:]
+    return times
 
 
 def memory_bandwidth():
