@@ -167,9 +167,6 @@ def descent(parameters, gradients):
         p -= 0.1 * g
 
 
-# No threshold or estimate of the compiler was chosen with an eye on the programs from here on.
-
-
 @program(lambda: (1 + uniform(180, 180) / 10, 400))
 def shallow_water(depth, steps):
     u, v = np.zeros_like(depth), np.zeros_like(depth)

@@ -20,8 +20,9 @@ from minifuser.runtime.opencl.driver import driver_lock, opencl
 from minifuser.runtime.opencl.host_memory import as_buffers, first_byte
 from minifuser.runtime.opencl.kernel_cache import built_kernel
 
-# This many additions are done before another thread could be woken and waited for.
-TINY = 2 * ADDITIONS_PER_LAUNCH
+# A kernel of up to this many additions runs on the calling thread. To share it would save some tens
+# of microseconds at best, and cost more than that where the other core has another cache.
+TINY = 10 * ADDITIONS_PER_LAUNCH
 
 
 class LaunchError(MinifuserError):
