@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import minifuser as mf
-from compare import assert_same, counting, fallbacks_allowed, noise, ramp, sharing
+from compare import assert_same, counting, fallbacks_allowed, kinds, noise, ramp, sharing
 from gradient_workloads import GRADIENTS
 from minifuser.checks.verification import Verification
 from minifuser.runtime import RequiresGrad
@@ -114,8 +114,8 @@ def test_requires_grad_says_which_gradients_are_built():
     marked = [x, RequiresGrad(y)]
     assert_same(gradient(marked), [None, x.sum(0)])
     assert_same(gradient([RequiresGrad(x), y]), [np.tile(y, (2, 1)), None])
-    calls = [len(mf.explain(gradient, p).library_calls) for p in (marked, [x, y])]
-    assert calls == [1, 2]
+    graphs = [mf.explain(gradient, p).steps[-1].graph for p in (marked, [x, y])]
+    assert [kinds(graph).count("matmul") for graph in graphs] == [1, 2]
 
 
 def test_a_script_and_its_detach():
