@@ -34,7 +34,9 @@ OPERAND, BUFFER = 0.5, 20.0  # To pass an array as a pointer, and in a buffer.
 TRACE, TRACED_NODE = 2000.0, 300.0  # With the passes.
 
 # A whole function that takes less than this stays compiled, so that small examples show kernels.
-BRIEF = 750.0
+BRIEF, MOST_BRIEF_LAUNCHES = 750.0, 100
+# So does one that loses less than this share. A sort or an FFT takes many passes over its array.
+TOLERATED, LIBRARY_PASSES = 0.25, 10
 # A function may spend this long on traces, and then this share of the time that its calls take.
 TRACE_ALLOWANCE, REGION_ALLOWANCE, TRACE_SHARE = 400_000.0, 50_000.0, 0.05
 FREE_TRACES = 3
@@ -94,9 +96,12 @@ def loss(program: Program, plan: Plan, origin: Origin, is_region: bool) -> Fallb
     ours, theirs = plan_time(program, plan), numpy_time(program)
     if plan.problem or (plan.launchers and ours < 0.9 * theirs):
         return None
-    if not is_region and (ours < 1.2 * theirs or (theirs < BRIEF and ours < 3 * BRIEF)):
-        return None
     graph = program.graph
+    if not is_region:
+        is_brief = theirs < BRIEF and len(plan.launchers) <= MOST_BRIEF_LAUNCHES
+        calls = sum(_traffic(x, graph) for x in graph.nodes if role_of(x) is Role.LIBRARY)
+        if is_brief or ours - theirs < TOLERATED * (theirs + LIBRARY_PASSES * calls):
+            return None
     large = sum(
         time
         for at, node in enumerate(graph.nodes)
