@@ -27,6 +27,8 @@ from minifuser.schedules.products import (
 from minifuser.schedules.variant import Choice, Variant
 
 MOST_IN_REGISTERS = 128  # A GPU gives a worker up to about 256.
+# Each product's tiles bring two barriers, and PoCL 3 takes minutes to build a kernel with 16.
+MOST_STAGED_PRODUCTS = 4
 
 
 def choose(nest: Nest) -> Choice | None:
@@ -75,6 +77,8 @@ def tiles(nest: Nest, row: str, column: str) -> Nest:
 
 
 def _share_slabs(nest: Nest, before: str) -> Nest:
+    if len(sources(nest)) > MOST_STAGED_PRODUCTS:
+        return nest
     depth = nest.target.tuning.shared_depth
     cut, places = in_slabs(nest, depth, before)
     # What is the same for every term needs no tile. PoCL 3 also gets such loops wrong.
