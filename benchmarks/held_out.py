@@ -28,9 +28,10 @@ def cavity_flow(n, steps):
     for _ in range(steps):
         for _ in range(20):
             old = stream.copy()
-            stream[1:-1, 1:-1] = 0.25 * (
-                old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2]
-            ) + h * h / 4 * spin[1:-1, 1:-1]
+            stream[1:-1, 1:-1] = (
+                0.25 * (old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2])
+                + h * h / 4 * spin[1:-1, 1:-1]
+            )
         spin[0], spin[-1] = -2 * stream[1] / h**2, -2 * stream[-2] / h**2 - 2 / h
         spin[:, 0], spin[:, -1] = -2 * stream[:, 1] / h**2, -2 * stream[:, -2] / h**2
         u = (stream[2:, 1:-1] - stream[:-2, 1:-1]) / (2 * h)
