@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,13 +32,18 @@ class Group:
         return space_of(self.nodes, self.outputs)
 
     @cached_property
+    def depths(self) -> dict[Value, int]:
+        """For each value, the longest chain of its reductions that the value has to wait for."""
+        depths: dict[Value, int] = {}
+        for node in self.nodes if self.reductions else ():
+            before = max((depths.get(value, 0) for value in node.inputs), default=0)
+            depths[node.output] = before + (node in self.reductions)
+        return depths
+
+    @property
     def reduction_depth(self) -> int:
         """The longest chain of reductions in which each needs the one before. Softmax has 2."""
-        depth: dict[Value, int] = defaultdict(int)
-        for node in self.nodes if self.reductions else ():
-            before = max((depth[value] for value in node.inputs), default=0)
-            depth[node.output] = before + (node in self.reductions)
-        return max(depth.values(), default=0)
+        return max(self.depths.values(), default=0)
 
     def stored(self) -> list[Value]:
         """The values that its stores write: a concatenation is written piece by piece."""

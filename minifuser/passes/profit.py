@@ -25,6 +25,8 @@ MAX_STATEMENTS = 500
 STATEMENTS_PER_STORE = 4
 # A product is unrolled.
 STATEMENTS_PER_PRODUCT = 40
+# Softmax and layer norm have two reductions in a chain. They gain from one kernel at any size.
+FEW_PASSES = 2
 
 
 def why_unprofitable(
@@ -33,7 +35,7 @@ def why_unprofitable(
     refusal = _too_long(candidate.merged) or _nothing_shared(candidate)
     if refusal or target.is_general:  # The other rules weigh sizes, which may then be anything.
         return refusal
-    refusal = _recomputes_too_much(candidate)
+    refusal = _recomputes_too_much(candidate) or _repeats_passes(grouping, candidate)
     if not refusal and candidate.merged.products:
         passed_on = set(candidate.first.outputs).intersection(candidate.second.inputs)
         saved = min(grouping.bytes_saved(candidate), 2 * _bytes(passed_on))
@@ -132,6 +134,34 @@ def _work_behind(value: Value, group: Group) -> int:
         if node in group.products
         else lookup(node.kind).cost
         for node in backward_slice(in_loop, [value])
+    )
+
+
+def _repeats_passes(grouping: Grouping, candidate: Candidate) -> Refusal | None:
+    """In a loop of `p *= exp(x); p /= p.sum()`, each sum would compute all the earlier `exp`s."""
+    merged = candidate.merged
+    if merged.reduction_depth <= FEW_PASSES or merged.products:
+        return None
+    apart = _work_of_passes(candidate.first) + _work_of_passes(candidate.second)
+    if worth_recomputing(_work_of_passes(merged) - apart, grouping.bytes_saved(candidate)):
+        return None
+    return Refusal(
+        "recomputation",
+        f"One kernel would have {merged.reduction_depth} reductions that each wait for the last, "
+        "and compute its elements again for each. Storing them is cheaper.",
+    )
+
+
+def _work_of_passes(group: Group) -> int:
+    """A pass computes what it needs from the kernel's inputs and from the finished reductions."""
+    passes: dict[int, list[Value]] = defaultdict(list)
+    for value in (*(node.inputs[0] for node in group.reductions), *group.outputs):
+        passes[group.depths.get(value, 0)].append(value)
+    repeated = [node for node in group.nodes if node not in group.reductions]
+    return sum(
+        lookup(node.kind).cost * node.output.type.size
+        for wanted in passes.values()
+        for node in backward_slice(repeated, wanted)
     )
 
 

@@ -120,6 +120,20 @@ def test_a_reducing_kernel_computes_a_value_of_its_row_once(axis, reason):
     assert objection(traced(function, LARGE, (1000, 1)), "factor", "scaled largest") == reason
 
 
+@pytest.mark.parametrize(
+    ("turns", "shape", "reason"),
+    [(2, LARGE, None), (5, LARGE, "recomputation"), (5, SMALL, None)],
+)
+def test_a_long_chain_of_reductions_does_not_repeat_expensive_work(turns, shape, reason):
+    def function(x):
+        for _ in range(turns):
+            x = np.exp(x)
+            x = x / x.sum(axis=1, keepdims=True)
+        return x
+
+    assert objection_to_the_last_op(traced(function, shape)) == reason
+
+
 def test_storing_wins_once_the_repeated_work_outweighs_a_launch_and_the_traffic():
     size, work = 100, FREE_ADDITIONS + 1
     even = size + ADDITIONS_PER_LAUNCH + 2 * size * 4 * ADDITIONS_PER_BYTE
