@@ -22,7 +22,7 @@ from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
 from minifuser.loops.sections import Section, Store, split_into_sections
 from minifuser.memory.lifetimes import last_readers, memory_shown
 from minifuser.ops.reductions import row_shape
-from minifuser.ops.table import base_of, is_gather, is_product
+from minifuser.ops.table import base_of, is_gather, is_product, is_view_at_offsets
 from minifuser.passes.view_chains import Footprint, chain_to, footprint
 
 
@@ -98,6 +98,8 @@ def _is_ours(graph: Graph, array: Value) -> bool:
     """An argument, a constant, or what a user's function returned, belongs to someone else."""
     node = graph.producers.get(array)
     if node is None or node.kind is CONSTANT or node.kind.namespace == "user":
+        return False
+    if is_view_at_offsets(node):  # To write over it, the plan would have to copy it first.
         return False
     is_alone = node.kind is FUSION_GROUP or len(node.outputs) == 1
     return is_alone and array.type.is_dense and array.type.size > 1

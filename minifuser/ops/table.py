@@ -155,6 +155,11 @@ def is_product(node: Node) -> bool:
     return node.kind == PRODUCT.name
 
 
+def is_view_at_offsets(node: Node) -> bool:
+    """`x[i]` or `x[i : i + 8]`, where `i` is known only when the plan runs."""
+    return node.kind == "numpy::getitem" and not any(value.type.rank for value in node.inputs[1:])
+
+
 def is_gather(node: Node) -> bool:
     return node.kind == "gather"
 

@@ -24,7 +24,7 @@ from minifuser.memory.workspace import Workspace
 from minifuser.ops.interpreter import run_node
 from minifuser.ops.library import read_arguments
 from minifuser.ops.record import Role
-from minifuser.ops.table import base_of, lookup, role_of
+from minifuser.ops.table import base_of, is_view_at_offsets, lookup, role_of
 from minifuser.ops.views import View
 from minifuser.passes.view_chains import chain_to, footprint
 from minifuser.runtime.opencl.devices import Device
@@ -134,6 +134,14 @@ class Plan:
                     results[at] = copy_in_layout(result, output.type)
         return results
 
+    def _view_at_offsets(self, node: Node, operands: list[Any]) -> list[Any]:
+        """`x[i]` in a loop. The care that `call_numpy` takes would cost far more than the view."""
+        (array, key), _ = read_arguments(node.attributes["arguments"], operands)
+        view = array[key]
+        if isinstance(view, np.ndarray) and node.output.type.describes(view):
+            return [view]
+        return self.call_numpy(node, operands)
+
     def _is_inner_number(self, value: Value) -> bool:
         return not (value.type.rank or value.type.weak or value in self._must_be_new)
 
@@ -174,6 +182,8 @@ class Plan:
         if role_of(node) is Role.VIEW:
             view = partial(lookup(node.kind).numpy, **node.attributes.as_dict())
             return partial(_apply, view, inputs[0], outputs[0])
+        if is_view_at_offsets(node) and node.output not in self._must_be_new:
+            return partial(_call, partial(self._view_at_offsets, node), inputs, outputs)
         if node.kind == "from_python":
             return partial(_from_python, node.output.type.dtype, inputs[0], outputs[0])
         return partial(_call, partial(self.call_numpy, node), inputs, outputs)

@@ -8,6 +8,7 @@ import pytest
 import minifuser as mf
 from compare import assert_same, check, clone, counting, sharing
 from minifuser.frontend import storage
+from minifuser.runtime.plan import Plan
 from nests import whole
 
 pytestmark = pytest.mark.kernel
@@ -154,3 +155,19 @@ def test_an_index_out_of_range_raises():
     with pytest.raises(IndexError, match="index 10 is out of bounds"):
         jitted(x, 10)
     assert_same(x, before)
+
+
+def test_a_row_at_an_offset_is_read_where_it_lies(monkeypatch):
+    def relax(table, row, at):
+        table[at] += (row - table[at]) * 2
+
+    ours, theirs, row = whole(4, 50_000), whole(4, 50_000), whole(50_000, seed=1)
+    jitted = mf.jit(relax, strict=True)
+    for at in (0, 1):
+        jitted(ours, row, at), relax(theirs, row, at)
+    monkeypatch.setattr(Plan, "call_numpy", None)  # The general way, which copies.
+    with counting() as counts:
+        for at in (2, -1):
+            jitted(ours, row, at), relax(theirs, row, at)
+    assert counts.launches == 2
+    assert_same(ours, theirs)
