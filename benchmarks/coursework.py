@@ -263,3 +263,31 @@ def lyapunov_exponents(r, steps):
         x = r * x * (1 - x)
         total = total + np.log(abs(r * (1 - 2 * x)) + 1e-12)
     return total / steps
+
+
+@program(lambda: (160, 80, 150))
+def lattice_boltzmann(nx, ny, steps):
+    cx, cy = np.array([0, 1, 0, -1, 0, 1, -1, -1, 1]), np.array([0, 0, 1, 0, -1, 1, 1, -1, -1])
+    weights = np.array([16, 4, 4, 4, 4, 1, 1, 1, 1]) / 36
+    f = weights[:, None, None] * (1 + 0.01 * np.sin(np.arange(nx * ny).reshape(nx, ny)))
+    for _ in range(steps):
+        for i in range(9):
+            f[i] = np.roll(f[i], (cx[i], cy[i]), axis=(0, 1))
+        density = f.sum(axis=0)
+        ux = (f * cx[:, None, None]).sum(axis=0) / density
+        uy = (f * cy[:, None, None]).sum(axis=0) / density
+        for i in range(9):
+            along = cx[i] * ux + cy[i] * uy
+            rest = density * weights[i] * (1 + 3 * along + 4.5 * along**2 - 1.5 * (ux**2 + uy**2))
+            f[i] += (rest - f[i]) / 0.8
+    return f
+
+
+@program(lambda: (uniform(50), 300))
+def posterior_grid(data, n):
+    mu, sigma = np.meshgrid(np.linspace(0, 1, n), np.linspace(0.05, 1, n))
+    belief = np.ones((n, n))
+    for value in data:
+        belief *= np.exp(-((value - mu) ** 2) / (2 * sigma**2)) / sigma
+        belief /= belief.sum()
+    return (belief * mu).sum(), (belief * sigma).sum()

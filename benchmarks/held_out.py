@@ -84,24 +84,6 @@ def cooling_cube(t, steps):
     return np.array(history)
 
 
-@program(lambda: (160, 80, 150))
-def lattice_boltzmann(nx, ny, steps):
-    cx, cy = np.array([0, 1, 0, -1, 0, 1, -1, -1, 1]), np.array([0, 0, 1, 0, -1, 1, 1, -1, -1])
-    weights = np.array([16, 4, 4, 4, 4, 1, 1, 1, 1]) / 36
-    f = weights[:, None, None] * (1 + 0.01 * np.sin(np.arange(nx * ny).reshape(nx, ny)))
-    for _ in range(steps):
-        for i in range(9):
-            f[i] = np.roll(f[i], (cx[i], cy[i]), axis=(0, 1))
-        density = f.sum(axis=0)
-        ux = (f * cx[:, None, None]).sum(axis=0) / density
-        uy = (f * cy[:, None, None]).sum(axis=0) / density
-        for i in range(9):
-            along = cx[i] * ux + cy[i] * uy
-            rest = density * weights[i] * (1 + 3 * along + 4.5 * along**2 - 1.5 * (ux**2 + uy**2))
-            f[i] += (rest - f[i]) / 0.8
-    return f
-
-
 @program(lambda: (np.linspace(0.1, 3, 20_000), 300))
 def pendulums(theta, steps):
     def rate(theta, omega, t):
@@ -187,16 +169,6 @@ def viterbi(moves, evidence):
     for t in range(len(evidence) - 1, 0, -1):
         path.append(back[t, path[-1]])
     return np.array(path[::-1])
-
-
-@program(lambda: (uniform(50), 300))
-def posterior_grid(data, n):
-    mu, sigma = np.meshgrid(np.linspace(0, 1, n), np.linspace(0.05, 1, n))
-    belief = np.ones((n, n))
-    for value in data:
-        belief *= np.exp(-((value - mu) ** 2) / (2 * sigma**2)) / sigma
-        belief /= belief.sum()
-    return (belief * mu).sum(), (belief * sigma).sum()
 
 
 @program(lambda: (uniform(2000, 120),))
