@@ -26,7 +26,14 @@ from minifuser.frontend.rules.registry import apply_rule
 from minifuser.frontend.rules.ufuncs import elementwise, record_ufunc
 from minifuser.frontend.selection import Selection, unselected
 from minifuser.frontend.trace import current_trace, refuse
-from minifuser.frontend.tracer import ARITHMETIC, COMPARISONS, UNARY, NumberTracer, Tracer
+from minifuser.frontend.tracer import (
+    ARITHMETIC,
+    COMPARISONS,
+    UNARY,
+    NumberTracer,
+    Tracer,
+    refuse_nan_by_identity,
+)
 from minifuser.ops.library import PYTHON_ARITHMETIC, library_functions
 
 Function = Callable[..., Any]
@@ -105,12 +112,19 @@ def _operator(function: Function, args: tuple[Any, ...], out: Tracer | None = No
         return record_library_call(f"python::{function.__name__}", args, {})
     has_array = any(isinstance(each, np.ndarray) for each in args)
     if not has_array and not _is_scalar_arithmetic(args):  # Such as `rate > 0`, or `[x] * count`.
-        return function(*pinned(args, "an operator of Python's own"))
+        real = pinned(args, "an operator of Python's own")
+        if function is operator.eq and args[0] is not args[1] and all(map(_is_nan, real)):
+            refuse_nan_by_identity()
+        return function(*real)
     if function is operator.pow and (shortcut := _power_shortcut(*args)):
         return _ufunc(shortcut, args[:1], {}, out)
     if function is operator.pow and not has_array and np.result_type(*args).kind == "f":
         return elementwise("pow", *args)  # Between scalars there are no shortcuts at all.
     return _ufunc(_OPERATORS[function], args, {}, out)
+
+
+def _is_nan(item: Any) -> bool:
+    return isinstance(item, float | complex) and item != item
 
 
 def _is_scalar_arithmetic(args: tuple[Any, ...]) -> bool:

@@ -102,6 +102,13 @@ def depends_on_data(item: Any) -> bool:
     return any(current_trace().depends_on_data(each.value) for each in stand_ins(item))
 
 
+def example_of(item: Any) -> Any:
+    """For a stand-in, a real thing of its class and dtype. Anything else stays as it is."""
+    if not isinstance(item, StandIn):
+        return item
+    return np.empty(0, item.dtype) if isinstance(item, np.ndarray) else item.__class__()
+
+
 def dummy(like: Tracer) -> Any:
     """A real array of the same shape and dtype that takes no memory, for asking NumPy questions."""
     return np.broadcast_to(np.zeros((), like.dtype), like.shape)

@@ -47,6 +47,7 @@ def trace_call(
     kwargs: dict[str, Any],
     fetch: Fetch,
     liberties: Liberties | None = None,
+    keeps_identity: bool = False,
 ) -> tuple[Program | Fallback, Guards, Snapshot]:
     """The outcome holds for every call that has the same outline and passes the guards.
 
@@ -55,9 +56,9 @@ def trace_call(
     snapshot = Snapshot()
     outline = snapshot.add((function, *args, *kwargs.values()))
     trace = Trace(dispatch, definition_of(function), fetch, liberties or Liberties())
-    sandbox = Sandbox(trace, snapshot, home=package_of(function))
+    sandbox = Sandbox(trace, snapshot, package_of(function), keeps_identity)
     outcome: Program | Fallback | None = None
-    with trace.active():
+    with trace.active(), sandbox.caught.watching:
         try:
             names = (
                 getattr(function, "__name__", "self"),
@@ -75,8 +76,10 @@ def trace_call(
                 raise trace.error
             outcome = _program(sandbox, result, argument_count)
         except (Untraceable, Exception):
-            if trace.fallback is None:
+            if trace.fallback is None and not sandbox.needs_identity:
                 raise
+    if sandbox.needs_identity:
+        return trace_call(function, args, kwargs, fetch, liberties, keeps_identity=True)
     slots = [sandbox.input_slots[value] for value in trace.pinned]
     sandbox.guards.pinned = {slot: fixed_value(snapshot.objects[slot]) for slot in slots}
     outcome = trace.fallback or outcome
@@ -108,7 +111,7 @@ def graph_call(
 
 
 def _program(sandbox: Sandbox, result: Any, argument_count: int) -> Program:
-    sandbox.check_unchanged()
+    sandbox.check()
     trace, collector = sandbox.trace, ResultCollector(sandbox)
     recipe = collector.recipe(result)
     updates = {

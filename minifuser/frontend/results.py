@@ -131,7 +131,7 @@ class ResultCollector:
             return Recipe("dict", (kind, tuple(item)), tuple(map(self.recipe, item.values())))
         if kind is SimpleNamespace:
             return self._object(kind, vars(item))
-        if kind is Proxy and isinstance(local := behaviour_of(item), LocalObject):
+        if issubclass(kind, Proxy) and isinstance(local := behaviour_of(item), LocalObject):
             return self._object(local.kind, stored_on(item))
         refuse(
             f"the function returns a {item.__class__.__name__}",

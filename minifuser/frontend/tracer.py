@@ -7,9 +7,10 @@ classes turn operators and methods into such calls too, and dispatch.py records 
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from minifuser.frontend.storage import AnyView, Storage, read_view, write
 from minifuser.frontend.trace import current_trace, is_tracing, refuse
 from minifuser.ir import TensorType, Value
 from minifuser.ir.types import PYTHON_SCALARS, DType, Shape
+from minifuser.ops.callers import is_plumbing
 from minifuser.ops.library import item_of
 from minifuser.ops.views import View
 
@@ -54,6 +56,11 @@ _PROBED_BY_NUMPY = (
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return current_trace().call(function, *args, **kwargs)
+
+
+def refuse_nan_by_identity() -> NoReturn:
+    """`nan == nan` is false, and yet `nan in [nan]` is true if they are one object."""
+    refuse("Python compares two NaNs, which it may do by identity", "Use np.isnan")
 
 
 class StandIn:
@@ -101,7 +108,10 @@ class StandIn:
         return call(round, self, digits)
 
     def __hash__(self) -> int:
-        return hash(self.pinned("a dict or set"))
+        number = self.pinned("a dict or set")
+        if number != number:
+            refuse_nan_by_identity()
+        return hash(number)
 
     def __format__(self, spec: str) -> str:
         return format(self.pinned("formatting"), spec)
@@ -115,6 +125,11 @@ class StandIn:
             return repr(self.pinned("repr()"))
         except LookupError:  # A debugger or a traceback, after the trace has ended.
             return object.__repr__(self)
+
+    def __setattr__(self, name: str, item: Any) -> None:
+        if not is_plumbing(sys._getframe(1)):
+            refuse(f"setting an array's .{name} cannot be traced", "Make a new array instead")
+        super().__setattr__(name, item)
 
     def _missing(self, name: str) -> Any:
         """An attribute that the real thing may have, but the stand-in has not."""
@@ -227,6 +242,9 @@ class Tracer(StandIn):
     def __setitem__(self, key: Any, items: Any) -> None:
         call(operator.setitem, self, key, items)
 
+    def __delitem__(self, key: Any) -> None:
+        refuse("`del` on an array cannot be traced", "Use np.delete")
+
     def reshape(self, shape: Any, *more: Any, **options: Any) -> Any:
         return call(np.reshape, self, (shape, *more) if more else shape, **options)
 
@@ -277,11 +295,6 @@ class Tracer(StandIn):
         if name in _FUNCTION_METHODS and hasattr(self.__class__, name):
             return partial(call, getattr(np, name), self)
         return self._missing(name)
-
-    def __setattr__(self, name: str, item: Any) -> None:
-        if hasattr(np.ndarray, name):
-            refuse(f"setting an array's .{name} cannot be traced", "Make a new array instead")
-        super().__setattr__(name, item)
 
 
 class NumberTracer(StandIn):

@@ -73,7 +73,7 @@ def _exported(source: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         ],
         "fixed": [
             {"input": given[slot], "value": literal_text(np.asarray(objects[slot]).item())}
-            for slot in sorted(entry.guards.pinned)
+            for slot in sorted({*entry.guards.pinned, *entry.guards.shared_slots})
             if slot in given
         ],
         "updates": [{"input": given[slot], "output": at} for slot, at in program.updates.items()],

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from minifuser.frontend.python.proxies import refuse_change
+from minifuser.frontend.python.proxies import CHANGING_OPERATORS, refuse_change
+from minifuser.frontend.trace import refuse
 
 # fmt: off
-_METHODS_THAT_CHANGE = (
+METHODS_THAT_CHANGE = (
     "add", "append", "clear", "difference_update", "discard", "extend", "insert",
     "intersection_update", "move_to_end", "pop", "popitem", "remove", "reverse", "setdefault",
-    "sort", "symmetric_difference_update", "update",
-    "__delitem__", "__iadd__", "__iand__", "__imul__", "__ior__", "__isub__", "__ixor__",
+    "sort", "symmetric_difference_update", "update", *CHANGING_OPERATORS,
 )
 # fmt: on
 
@@ -28,11 +28,17 @@ def watched_container(kind: Any, contents: Any, name: str) -> Any:
         if (kind is not list and key not in self) or self[key] is not item:
             change()
 
-    subclass = type(kind.__name__, (kind,), {"__slots__": (), "__class__": kind})
+    def look_at_factory(self: Any) -> Any:
+        refuse(f"the default factory of {name} cannot be traced", "Use it outside the function")
+
+    disguise = {"__class__": kind, "__doc__": kind.__doc__, "__module__": kind.__module__}
+    subclass = type(kind.__name__, (kind,), {"__slots__": (), **disguise})
     container = subclass(change, contents) if kind is defaultdict else subclass(contents)
-    overrides: dict[str, Any] = dict.fromkeys(_METHODS_THAT_CHANGE, change) | {"__setitem__": store}
+    overrides: dict[str, Any] = dict.fromkeys(METHODS_THAT_CHANGE, change) | {"__setitem__": store}
     if kind is set:  # A copy of a set may have another order.
-        overrides["__iter__"] = lambda _: iter(contents)
+        overrides |= {"__iter__": lambda _: iter(contents), "__repr__": lambda _: repr(contents)}
+    if kind is defaultdict:
+        overrides |= {"default_factory": property(look_at_factory), "__repr__": look_at_factory}
     for method, override in overrides.items():
         if hasattr(kind, method):
             setattr(subclass, method, override)

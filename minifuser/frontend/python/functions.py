@@ -36,8 +36,8 @@ class _Named:
             refuse(f"this use of {self.name} cannot be traced", "Do it outside the jitted function")
         if name == "__hash__":
             return id(self)
-        is_same = type(args[0]) is Proxy and behaviour_of(args[0]) is self
-        return is_same == (name == "__eq__")
+        is_same = isinstance(args[0], Proxy) and behaviour_of(args[0]) is self
+        return name == "__eq__" if is_same else NotImplemented
 
     def assign(self, name: str, item: Any) -> None:
         refuse_change(f"{self.name}.{name}")
@@ -50,7 +50,7 @@ class Fixed(_Named):
         if name == "__class__":
             return type(self.real)
         found = self.sandbox.fixed(getattr(self.real, name), f"{self.name}.{name}")
-        return as_used(found, user_frame())
+        return as_used(found, user_frame(), self.sandbox)
 
     def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if name == "__call__":
@@ -58,6 +58,15 @@ class Fixed(_Named):
         # As in `np.r_[a, b]`.
         if name == "__getitem__":
             return call(self.real.__getitem__, *args)
+        return super().special(name, *args, **kwargs)
+
+
+class Substituted(Fixed):
+    """One that would see through a stand-in, such as `isinstance`. Another runs in its place."""
+
+    def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if name == "__call__":
+            return self.sandbox.substitutes.by_id[id(self.real)](*args, **kwargs)
         return super().special(name, *args, **kwargs)
 
 

@@ -11,15 +11,24 @@ from inspect import ismethoddescriptor
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from minifuser.frontend.python.containers import METHODS_THAT_CHANGE
+from minifuser.frontend.python.conversions import as_used
 from minifuser.frontend.python.proxies import (
     BINARY_OPERATORS,
     Proxy,
     behaviour_of,
+    new_proxy,
     refuse_change,
     stored_on,
 )
-from minifuser.frontend.python.readers import ABSENT, read_attribute, read_class_attribute
+from minifuser.frontend.python.readers import (
+    ABSENT,
+    CONTAINER_BASES,
+    read_attribute,
+    read_class_attribute,
+)
 from minifuser.frontend.trace import refuse
+from minifuser.ops.callers import user_frame
 
 if TYPE_CHECKING:
     from minifuser.frontend.python.sandbox import Sandbox
@@ -37,13 +46,14 @@ class Inlined:
 
 
 class WatchedObject:
-    def __init__(self, sandbox: Sandbox, slot: int, name: str) -> None:
-        self.sandbox, self.slot, self.name = sandbox, slot, name
+    def __init__(self, sandbox: Sandbox, slot: int, name: str, items: Any = None) -> None:
+        """If its class extends tuple, list or dict, `items` is the stand-in for that part."""
+        self.sandbox, self.slot, self.name, self._items = sandbox, slot, name, items
         self.real = sandbox.snapshot.objects[slot]
         self.kind: type = type(self.real)
-        self.proxy: Any = Proxy(self)
+        self._holds_items = not isinstance(items, Proxy)  # There may be too many to watch.
+        self.proxy: Any = new_proxy(self, self.kind, items if self._holds_items else None)
         self._found: dict[str, tuple[Any, Any]] = {}
-        self._items: Any = None
 
     def look_up(self, name: str) -> tuple[Any, Any]:
         """Stand-ins for the object's own attribute and for its class's."""
@@ -59,13 +69,16 @@ class WatchedObject:
             return getattr(self.real, name)
         own, inherited = self.look_up(name)
         if own is not ABSENT and not self._has_setter(inherited):
-            return own
+            return as_used(own, user_frame(), self.sandbox)
         if inherited is not ABSENT:
             return self.bound(inherited)
         if isinstance(self.real, ModuleType) and hasattr(self.real, name):
             return self.sandbox.read(self.slot, lambda module: (getattr(module, name),), [name])[0]
-        if not name.startswith("__") and (fallback := self.look_up("__getattr__")[1]) is not ABSENT:
-            return self.bound(fallback)(name)
+        if isinstance(self.real, type):
+            if self._metaclass_has(name) or self._metaclass_has("__getattr__"):
+                refuse(f"{self.name}.{name} cannot be traced", "Read it before the call")
+        elif not name.startswith("__") and (hook := self.look_up("__getattr__")[1]) is not ABSENT:
+            return self.bound(hook)(name)
         raise AttributeError(f"'{self.kind.__name__}' object has no attribute '{name}'")
 
     def bound(self, member: Any) -> Any:
@@ -85,7 +98,7 @@ class WatchedObject:
             return method
         if self._is(member, cached_property):
             refuse_change(self.name)
-        if type(member) is Proxy and hasattr(type(self.sandbox.real(member)), "__get__"):
+        if isinstance(member, Proxy) and hasattr(type(self.sandbox.real(member)), "__get__"):
             refuse(
                 f"an attribute of {self.name} is computed out of sight", "Read it before the call"
             )
@@ -94,6 +107,8 @@ class WatchedObject:
     def special(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(self.real, type) and name == "__call__":
             return self._construct(args, kwargs)
+        if name == "__exit__" and args[1] is not None:  # It may swallow the error.
+            self.sandbox.caught.note(args[1])
         is_instance = not isinstance(self.real, type | ModuleType)
         member: Any = self.look_up(name)[1] if is_instance else ABSENT
         if self._is(member, FunctionType | Inlined):
@@ -103,13 +118,17 @@ class WatchedObject:
         if name == "__ne__" and not self._has_default("__eq__"):
             is_equal = self.special("__eq__", *args)
             return is_equal if is_equal is NotImplemented else not is_equal
-        if name == "__bool__":
-            return not is_instance or self.look_up("__len__")[1] is ABSENT or len(self.proxy) > 0
+        if name == "__bool__" and member is ABSENT and not self._metaclass_has(name):
+            has_length = self._metaclass_has("__len__") or (
+                is_instance and self.look_up("__len__")[1] is not ABSENT
+            )
+            return not has_length or len(self.proxy) > 0
         if name in ("__eq__", "__ne__", "__hash__") and self._has_default("__eq__"):
             return getattr(object, name)(self.proxy, *args)  # Each object has one proxy.
         if name in ("__or__", "__ror__") and isinstance(self.real, type):
             return self.proxy, args[0]  # A union of classes, which `isinstance` takes as a tuple.
-        if member is ABSENT and name in BINARY_OPERATORS:
+        is_lacking = read_class_attribute(name, self.kind.__mro__[:-1]) is ABSENT  # But `object`.
+        if is_lacking and name in BINARY_OPERATORS:
             return NotImplemented  # Python then tries the other operand.
         refuse(f"{name} of {self.name} cannot be traced", "Use it outside the jitted function")
 
@@ -161,21 +180,25 @@ class WatchedObject:
         return hasattr(type(self.sandbox.real(member)), "__set__")
 
     def _container_method(self, member: Any) -> Any:
-        """If `member` is a method of a tuple, list or dict: that of a stand-in for the items."""
+        """If `member` is a method of a tuple, list or dict: the same one, of the stand-in."""
         method = self.sandbox.real(member)
         base = getattr(method, "__objclass__", None) if ismethoddescriptor(method) else None
-        if base not in (tuple, list, dict) or hasattr(self.kind, "__missing__"):
+        if base not in CONTAINER_BASES:
             return None
-        if self._items is None:
-            items = dict.items if base is dict else base.__iter__
-            (self._items,) = self.sandbox.read(self.slot, lambda o: (base(items(o)),), [self.name])
-        return getattr(self._items, method.__name__)
+        if method.__name__ in METHODS_THAT_CHANGE or not self._holds_items:
+            return getattr(self._items, method.__name__)  # It refuses.
+        return partial(method, self.proxy)
+
+    def _metaclass_has(self, name: str) -> bool:
+        """For a class: `Layer.mro` and `Layer + 1` come from the class of the class."""
+        classes = self.kind.__mro__ if isinstance(self.real, type) else ()
+        return read_class_attribute(name, classes) is not ABSENT
 
     def _has_default(self, method: str) -> bool:
         return getattr(self.kind, method) is getattr(object, method)
 
     def _is(self, stand_in: Any, kind: Any) -> bool:
-        return type(stand_in) is Proxy and isinstance(self.sandbox.real(stand_in), kind)
+        return isinstance(stand_in, Proxy) and isinstance(self.sandbox.real(stand_in), kind)
 
     def _part(self, member: Any, name: str) -> Any:
         slot = self.sandbox.slot_of(member)
@@ -189,6 +212,7 @@ class LocalObject(WatchedObject):
     def __init__(self, of_class: WatchedObject) -> None:
         super().__init__(of_class.sandbox, of_class.slot, of_class.real.__name__)
         self.of_class, self.kind, self.real = of_class, of_class.real, object()
+        self.proxy = new_proxy(self, self.kind)
 
     def look_up(self, name: str) -> tuple[Any, Any]:
         inherited = self.of_class.look_up(name)[1]

@@ -12,7 +12,7 @@ from functools import cache, partial
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
-from minifuser.frontend.python.readers import read_class_attribute
+from minifuser.frontend.python.readers import CONTAINER_BASES, read_class_attribute
 
 _HARMLESS = ("abc", "typing")  # Base classes from these add no state.
 
@@ -45,7 +45,7 @@ def users_function(callee: Any, home: str) -> partial[Any] | None:
 
 def is_watchable(kind: type, home: str) -> bool:
     """Whether its instances keep all their state in attributes or items, and run no other code."""
-    own = [base for base in kind.__mro__ if base not in (object, tuple, list, dict)]
+    own = [base for base in kind.__mro__ if base not in (object, *CONTAINER_BASES)]
     return bool(own) and all(
         base is SimpleNamespace
         or base.__module__ in _HARMLESS

@@ -1,29 +1,42 @@
 """Stand-ins for everything that is not an array: objects, modules, functions and the unknown.
 
 Reading through one adds a guard. Changing one, or using what cannot be watched, ends the trace.
+
+Python asks some questions of an object's class alone, and the object never hears of them: can it
+be iterated, is it a dict, does `case (low, high)` apply? So a proxy's class is made to measure.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NoReturn, Protocol
 
 from minifuser.frontend.fallbacks import Why
-from minifuser.frontend.python.readers import ABSENT
+from minifuser.frontend.python.readers import ABSENT, read_class_attribute
 from minifuser.frontend.trace import refuse
 from minifuser.frontend.tracer import ARITHMETIC, COMPARISONS, UNARY
 from minifuser.ir import Origin
 
 _RETURN_IT = "Return the new value, and store it outside the jitted function"
 
-BINARY_OPERATORS = {
-    *(f"__{prefix}{name}__" for name in ARITHMETIC for prefix in ("", "r", "i")),
-    *(f"__{name}__" for name in COMPARISONS),
-}
-_OTHER_SPECIAL_METHODS = (
-    *UNARY,
-    *("call", "getitem", "setitem", "delitem", "iter", "next", "reversed", "len", "contains"),
-    *("bool", "int", "float", "index", "hash", "str", "repr", "format", "enter", "exit", "array"),
+
+def _special(*names: str) -> frozenset[str]:
+    return frozenset(f"__{name}__" for name in names)
+
+
+BINARY_OPERATORS = _special(
+    *(prefix + name for name in ARITHMETIC for prefix in ("", "r", "i")),
+    *(*COMPARISONS, "divmod", "rdivmod"),
+)
+CHANGING_OPERATORS = _special(*(f"i{name}" for name in ARITHMETIC), "setitem", "delitem")
+# Python does without these if a class lacks them. A guard should see if one is added later.
+_OPTIONAL_METHODS = BINARY_OPERATORS | _special("bool")
+_SPECIAL_METHODS = _OPTIONAL_METHODS | _special(
+    *("getitem", "setitem", "delitem", "missing", "contains", "len", "length_hint"),
+    *("iter", "next", "reversed", "call", "enter", "exit", "copy", "deepcopy", "array", "hash"),
+    *("int", "float", "complex", "index", "round", "floor", "ceil", "trunc", *UNARY),
+    *("str", "repr", "format", "bytes"),
 )
 
 
@@ -38,9 +51,6 @@ class Behaviour(Protocol):
 class Proxy:
     """Has no attribute of its own, so that none can hide one of the real object's."""
 
-    def __init__(self, behaviour: Behaviour) -> None:
-        object.__setattr__(self, "behaviour of the proxy", behaviour)
-
     def __getattribute__(self, name: str) -> Any:
         return behaviour_of(self).attribute(name)
 
@@ -49,6 +59,31 @@ class Proxy:
 
     def __delattr__(self, name: str) -> None:
         behaviour_of(self).assign(name, ABSENT)
+
+
+def new_proxy(behaviour: Behaviour, kind: type, items: Any = None) -> Any:
+    """For an instance of `kind`. Given a tuple, list or dict of `items`, it is one of those too."""
+    base: Any = object if items is None else items.__class__
+    forwarded = set() if items is not None else set(_OPTIONAL_METHODS)
+    for name in _SPECIAL_METHODS:
+        method = read_class_attribute(name, kind.__mro__)
+        # The container's own methods can read the proxy as it is.
+        is_inherited = items is not None and method is vars(base).get(name)
+        if method is not ABSENT and (name in CHANGING_OPERATORS or not is_inherited):
+            forwarded.add(name)
+    if issubclass(kind, type):  # As in `Layer[float]`.
+        forwarded |= {"__getitem__", "__iter__"}
+    pattern = next((each for each in (Mapping, Sequence) if issubclass(kind, each)), None)
+    made = _proxy_class(kind.__name__, base, frozenset(forwarded), pattern)
+    proxy = made() if items is None else made(items)
+    object.__setattr__(proxy, "behaviour of the proxy", behaviour)
+    return proxy
+
+
+@lru_cache(maxsize=256)
+def _proxy_class(name: str, base: type, forwarded: frozenset[str], pattern: Any) -> Any:
+    made = type(name, (Proxy, base), {method: _forward(method) for method in forwarded})
+    return pattern.register(made) if pattern else made  # This is how `match` knows its kind.
 
 
 def behaviour_of(proxy: Proxy) -> Any:
@@ -63,10 +98,6 @@ def stored_on(proxy: Proxy) -> dict[str, Any]:
 
 def _forward(name: str) -> Callable[..., Any]:
     return lambda self, /, *args, **kwargs: behaviour_of(self).special(name, *args, **kwargs)
-
-
-for _name in (*BINARY_OPERATORS, *(f"__{name}__" for name in _OTHER_SPECIAL_METHODS)):
-    setattr(Proxy, _name, _forward(_name))
 
 
 def refuse_change(what: str, origin: Origin | None = None) -> NoReturn:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
-from itertools import repeat
+from itertools import pairwise, repeat
 from types import CodeType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -20,6 +20,7 @@ class Absent(Enum):
 
 
 ABSENT = Absent.ABSENT
+CONTAINER_BASES = (tuple, list, dict)  # What a class that can be watched may extend.
 _ALWAYS_ABSENT = repeat(ABSENT)
 _TupleField: Any = type(dis.Positions.lineno)
 
@@ -28,13 +29,21 @@ _TupleField: Any = type(dis.Positions.lineno)
 class CodeFacts:
     global_names: tuple[str, ...]  # Those that it reads, inner functions included.
     outer_write: tuple[str, int] | None  # A global or nonlocal that it assigns, and the line.
+    compares_identities: bool  # Whether it has an `is`, other than with None.
+    catches: bool  # Whether it has a `try`.
 
 
 @lru_cache(maxsize=1024)
 def code_facts(code: CodeType) -> CodeFacts:
     names: dict[str, None] = {}
-    write = None
-    for instruction, outer_cells in _instructions(code, set(code.co_freevars)):
+    write, compares, catches = None, False, False
+    instructions = [*_instructions(code, set(code.co_freevars))]
+    for (before, _), (after, _) in pairwise(instructions):
+        is_none = before.opname == "LOAD_CONST" and before.argval is None
+        compares |= (after.opname == "IS_OP" and not is_none) or after.argval in ("is_", "is_not")
+        # This starts the code that runs after an error. For a `with`, that only calls `__exit__`.
+        catches |= before.opname == "PUSH_EXC_INFO" and after.opname != "WITH_EXCEPT_START"
+    for instruction, outer_cells in instructions:
         operation, name = instruction.opname, instruction.argval
         if operation in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"):
             names[name] = None
@@ -43,7 +52,7 @@ def code_facts(code: CodeType) -> CodeFacts:
         ):
             line = instruction.positions.lineno if instruction.positions else None
             write = write or (name, line or code.co_firstlineno)
-    return CodeFacts(tuple(names), write)
+    return CodeFacts(tuple(names), write, compares, catches)
 
 
 def _instructions(
@@ -78,6 +87,14 @@ def read_attribute(name: str, owner: Any) -> tuple[Any, Any]:
     if isinstance(inherited, MemberDescriptorType | _TupleField) or name == "__dict__":
         return getattr(owner, name, ABSENT), ABSENT
     return getattr(owner, "__dict__", {}).get(name, ABSENT), inherited
+
+
+def read_items(owner: Any) -> tuple[Any]:
+    """As a plain tuple, list or dict. The owner's class extends one, and may override `items`."""
+    if isinstance(owner, dict):
+        return (dict(dict.items(owner)),)
+    base: Any = list if isinstance(owner, list) else tuple
+    return (base(base.__iter__(owner)),)
 
 
 def read_class_attribute(name: str, classes: tuple[type, ...]) -> Any:

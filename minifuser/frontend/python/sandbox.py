@@ -13,20 +13,29 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from minifuser.frontend.library_calls import LibraryFunction
+from minifuser.frontend.python.caught_errors import CaughtErrors
 from minifuser.frontend.python.containers import watched_container
 from minifuser.frontend.python.conversions import Globals
-from minifuser.frontend.python.functions import Fixed, WatchedFunction
+from minifuser.frontend.python.functions import Fixed, Substituted, WatchedFunction
+from minifuser.frontend.python.identity import check_no_bool_is_traced, identities
 from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.frontend.python.objects import Inlined, WatchedObject
 from minifuser.frontend.python.ownership import is_users, is_watchable
-from minifuser.frontend.python.proxies import Proxy, refuse_change, stored_on
-from minifuser.frontend.python.readers import ABSENT, code_facts, read_environment
+from minifuser.frontend.python.proxies import Proxy, new_proxy, refuse_change, stored_on
+from minifuser.frontend.python.readers import (
+    ABSENT,
+    CONTAINER_BASES,
+    code_facts,
+    read_environment,
+    read_items,
+)
 from minifuser.frontend.python.snapshot import (
     Guards,
     Outline,
@@ -34,20 +43,20 @@ from minifuser.frontend.python.snapshot import (
     Snapshot,
     Sort,
     fixed_value,
-    items_of,
 )
 from minifuser.frontend.python.substitutes import Substitutes
 from minifuser.frontend.python.trusted import is_fixed
 from minifuser.frontend.python.unwatchable import Unwatchable
-from minifuser.frontend.trace import Trace, refuse
+from minifuser.frontend.trace import Trace, Untraceable, refuse
 from minifuser.frontend.tracer import NumberTracer, Tracer
 from minifuser.ir import Origin, Value
 
 
 class Sandbox:
-    def __init__(self, trace: Trace, snapshot: Snapshot, home: str) -> None:
+    def __init__(self, trace: Trace, snapshot: Snapshot, home: str, keeps_identity: bool) -> None:
         self.trace, self.snapshot, self.guards = trace, snapshot, Guards()
-        self.home = home
+        self.home, self.caught, self.substitutes = home, CaughtErrors(trace), Substitutes(self)
+        self.keeps_identity, self.needs_identity = keeps_identity, False  # See identity.py.
         self.input_slots: dict[Value, int] = {}
         self.arrays: dict[int, Tracer] = {}
         self._stand_ins: dict[int, Any] = {}
@@ -55,7 +64,7 @@ class Sandbox:
         self._fixed: dict[Any, Proxy] = {}  # One for each thing, so that `f is np.sum` holds.
         self._classes: dict[type, Any] = {}
         self._watched: list[tuple[str, Any, list[Any]]] = []  # With what each held at first.
-        self._substitutes = Substitutes(self).by_id
+        self._first: dict[int, Any] = {}  # By the id of a real object, its first stand-in.
 
     def read(
         self, slot: int, reader: Callable[[Any], tuple[Any, ...]], names: Sequence[str]
@@ -68,12 +77,17 @@ class Sandbox:
 
     def fixed(self, real: Any, name: str) -> Any:
         """The stand-in for something that is the same in every call, such as `np.sum`."""
-        if fixed_value(real) is not None:
+        if self.keeps_identity and isinstance(real, float | np.bool):  # Such as `np.nan`.
+            if isinstance(real, np.bool):
+                refuse(f"`is` may look at {name}, of which there is only one", "Use `==`")
+            self._first.setdefault(id(real), real)
+        elif fixed_value(real) is not None:
             return real
-        if id(real) in self._substitutes:
-            return self._substitutes[id(real)]
-        if is_fixed(real):
-            return self._fixed.setdefault(real, Proxy(Fixed(self, real, name)))
+        elif is_fixed(real) or id(real) in self.substitutes.by_id:
+            behaviour = Substituted if id(real) in self.substitutes.by_id else Fixed
+            if real not in self._fixed:
+                self._fixed[real] = new_proxy(behaviour(self, real, name), type(real))
+            return self._fixed[real]
         return self.read(0, lambda _: (real,), [name])[0]
 
     def class_of(self, kind: type) -> Any:
@@ -82,8 +96,13 @@ class Sandbox:
             self._classes[kind] = self.fixed(kind, kind.__name__) if needs_proxy else kind
         return self._classes[kind]
 
-    def check_unchanged(self) -> None:
-        """`list.append(log, y)` and `object.__setattr__` get past a stand-in's own methods."""
+    def check(self) -> None:
+        """Once the function has returned, look for what no stand-in could notice at the time."""
+        if self.keeps_identity:
+            check_no_bool_is_traced(self.trace)
+            self.guards.identities = identities(self.snapshot.objects)
+        self.trace.fallback = self.trace.fallback or self.caught.first_doubtful
+        # `list.append(log, y)` and `object.__setattr__` get past a stand-in's own methods.
         for name, stand_in, before in self._watched:
             if [*map(id, _contents(stand_in))] != [*map(id, before)]:
                 refuse_change(name)
@@ -111,6 +130,8 @@ class Sandbox:
             made = self._object(slot, real, name)
         else:
             made = self._input(slot, real, name)
+        if self.keeps_identity and self._first.setdefault(id(real), made) is not made:
+            return self._first[id(real)]
         self._stand_ins[slot] = made
         self._slots[id(made)] = slot
         if sort in (Sort.CONTAINER, Sort.OBJECT):
@@ -140,14 +161,16 @@ class Sandbox:
         return watched_container(kind, contents, name)
 
     def _object(self, slot: int, real: Any, name: str) -> Any:
-        if is_fixed(real) or id(real) in self._substitutes:
+        if is_fixed(real) or id(real) in self.substitutes.by_id:
             return self.fixed(real, name)
         if prepare := self._preparation(slot, real, name):
-            return Proxy(WatchedFunction(self, slot, name, prepare))
+            return new_proxy(WatchedFunction(self, slot, name, prepare), type(real))
         kind = real if isinstance(real, type) else type(real)
         if isinstance(real, ModuleType) or is_watchable(kind, self.home):
-            return WatchedObject(self, slot, name).proxy
-        return Proxy(Unwatchable(real, name))
+            is_container = isinstance(real, CONTAINER_BASES)
+            items = self.read(slot, read_items, [name])[0] if is_container else None
+            return WatchedObject(self, slot, name, items).proxy
+        return new_proxy(Unwatchable(real, name), type(real))
 
     def _preparation(self, slot: int, real: Any, name: str) -> Callable[[], Any] | None:
         """For a function that may be called, how to get what is called in its place."""
@@ -167,6 +190,11 @@ class Sandbox:
         if facts.outer_write:
             variable, line = facts.outer_write
             refuse_change(f"the variable {variable}", Origin(code.co_filename, line))
+        if facts.compares_identities and not self.keeps_identity:
+            self.needs_identity = True
+            raise Untraceable
+        if facts.catches:
+            self.caught.watch()
         names = (*facts.global_names, *code.co_freevars, "default", "default")
         *found, defaults, keyword_defaults = self.read(
             slot, partial(read_environment, facts.global_names), names
@@ -176,6 +204,7 @@ class Sandbox:
             __package__=function.__globals__.get("__package__"),
             __builtins__={"__import__": self.fixed(__import__, "import")},
         )
+        namespace.sandbox = self
         for name, item in zip(facts.global_names, found, strict=False):
             if item is not ABSENT:
                 namespace[name] = item
@@ -201,5 +230,9 @@ class Sandbox:
 
 
 def _contents(stand_in: Any) -> list[Any]:
-    held = stored_on(stand_in) if type(stand_in) is Proxy else stand_in
-    return [*held.copy(), *items_of(held)] if isinstance(held, list | dict | set) else []
+    contents = [*chain(*stored_on(stand_in).items())] if isinstance(stand_in, Proxy) else []
+    if issubclass(type(stand_in), dict):
+        contents += chain(*dict.items(stand_in))
+    for base in (list, set):
+        contents += base.__iter__(stand_in) if issubclass(type(stand_in), base) else ()
+    return contents

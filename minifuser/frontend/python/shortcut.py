@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.frontend.python.identity import identities
 from minifuser.frontend.python.snapshot import (
     Guards,
     Outline,
@@ -48,10 +49,14 @@ def write_shortcut(outline: Outline, guards: Guards, snapshot: Snapshot) -> Shor
     # A plan for `f(x, y)` does not fit `f(x, x)`, so objects that were distinct must still be.
     ids = [f"id(x{slot})" for slot in snapshot.distinct_slots()]
     writer.require(f"len({{{', '.join(ids)}}}) == {len(ids)}")
-    writer.lines.append(f"return [{', '.join(f'x{at}' for at in range(len(snapshot.objects)))}]")
+    objects = f"[{', '.join(f'x{at}' for at in range(len(snapshot.objects)))}]"
+    if guards.identities:
+        writer.require(f"identities({objects}) == {writer.constant(guards.identities)}")
+    writer.lines.append(f"return {objects}")
 
     namespace = {
         "fixed_value": fixed_value,
+        "identities": identities,
         "items_of": items_of,
         "fits": _fits,
         **writer.constants,

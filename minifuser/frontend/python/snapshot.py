@@ -9,7 +9,7 @@ function went on to read, such as a global or `self.w`, is a *guard*: read it ag
 from __future__ import annotations
 
 import struct
-from collections import OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -21,6 +21,7 @@ import numpy as np
 
 from minifuser.frontend.arguments import ArgumentInfo, describe
 from minifuser.frontend.library_calls import LibraryFunction
+from minifuser.frontend.python.identity import identities
 from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.frontend.python.readers import Absent
 from minifuser.frontend.python.trusted import as_they_are, is_fixed, is_plain_value_class
@@ -185,6 +186,13 @@ class Guards:
     reads: list[Read] = field(default_factory=list)
     pinned: dict[int, Hashable] = field(default_factory=dict)  # Slots whose values Python used.
     names: dict[int, str] = field(default_factory=dict)  # Of the slots, for messages.
+    identities: tuple[int, ...] = ()  # Of all the slots, if the function has an `is`.
+
+    @property
+    def shared_slots(self) -> list[int]:
+        """Those that hold the same number as another. The graph reads only one of them."""
+        counts = Counter(self.identities)
+        return [slot for slot, first in enumerate(self.identities) if counts[first] > 1]
 
     def check(self, arguments: Snapshot) -> Snapshot | None:
         """All that the call can see, if it is as when it was traced."""
@@ -205,6 +213,8 @@ class Guards:
                 return None
             if layouts and snapshot.layouts_from(first) != layouts:
                 return None
+        if self.identities and identities(snapshot.objects) != self.identities:
+            return None
         return snapshot
 
     def _changed(self, snapshot: Snapshot) -> list[int]:

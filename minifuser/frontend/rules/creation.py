@@ -35,7 +35,7 @@ def filled(layout: TensorType, fill: Any) -> Tracer:
 
 
 def _new_layout(shape: Any, dtype: Any, order: str | None) -> TensorType:
-    shape = np.broadcast_to(0, shape).shape  # NumPy reads an int or a sequence, and checks it.
+    shape = np.empty(shape, np.dtype([])).shape  # NumPy checks it. These elements take no bytes.
     if order not in ("C", "F", None):
         raise ValueError("only 'C' or 'F' order is permitted")
     axes = range(len(shape))
