@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, product, starmap
 from operator import itemgetter
 from typing import Any
 
@@ -14,6 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 from minifuser.errors import MinifuserError
 from minifuser.ir import TensorType
 from minifuser.ir.memory import OVERLAP_EFFORT, has_device_arrays, is_device_array, raw_bytes
+from minifuser.runtime.mapped_files import map_under, may_map_one_file
 from minifuser.runtime.opencl.device_arrays import place_of
 
 _FEW_ARRAYS = 12  # To find an array's addresses takes as long as to try several pairs.
@@ -44,6 +45,10 @@ def check_updates(objects: Sequence[Any], written: Collection[int]) -> None:
         for one, other in _near_one_another(arrays):
             if (is_target(id(one)) or is_target(id(other))) and _overlap(one, other):
                 raise UnsafeUpdate("an array that overlaps another")
+        maps = {id(each): found for each in arrays if (found := map_under(each)) is not None}
+        written_maps = {maps[id(each)] for each in targets if id(each) in maps}
+        if any(starmap(may_map_one_file, product(written_maps, {*maps.values()}))):
+            raise UnsafeUpdate("a memory map of a file that another array may map too")
 
 
 def _near_one_another(arrays: list[Any]) -> Iterator[tuple[Any, Any]]:
