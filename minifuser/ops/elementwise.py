@@ -163,6 +163,7 @@ ELEMENTWISE = (
     # The code generator converts each result to its node's dtype, which is all that `cast` asks.
     _op("copy", np.copy, 0, biuf="$a"),
     _op("detach", functions.detach, 0, biuf="$a"),
+    _op("with_slope", functions.with_slope, 0, arity=3, f="$a"),
     Op("cast", Role.ELEMENTWISE, 1, _cast_type, _cast, {"dtype": AttributeKind.STRING},
        {"biuf": "$a"}),
     # 0, 1, 2, ... in a given shape. In a kernel it is an index, and reads no memory.

@@ -26,6 +26,11 @@ def detach(x: Any) -> Any:
     return np.copy(x)
 
 
+def with_slope(value: Any, x: Any, slope: Any) -> Any:
+    """A copy of `value`. Its gradient goes to `x`, times `slope`, whatever it was computed from."""
+    return np.where(True, value, np.where(True, x, slope))  # All three give the shape and dtype.
+
+
 def erf(x: Any) -> Any:
     from scipy import special  # Slow to import, and seldom needed.
 

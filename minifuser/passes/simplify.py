@@ -72,6 +72,16 @@ def _needless_copy(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value
     return inputs[0]
 
 
+def _spent_mark(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value | None:
+    """These two only tell `differentiate` where a gradient goes, and that pass is over."""
+    is_mark = node.kind in ("detach", "with_slope")
+    if not is_mark or inputs[0].type.brief() != node.output.type.brief():
+        return None
+    sentence = f"{node.output} is {inputs[0]}: {node.kind} matters only to gradients."
+    rewriter.report(node, "spent_mark", sentence)
+    return inputs[0]
+
+
 def _read_sources(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value | None:
     """An elementwise op broadcasts by itself and reads any layout, so `x + zeros(n)` is `x + 0`."""
     sources = list(inputs)
@@ -153,7 +163,7 @@ def _is_computed(rewriter: Rewriter, value: Value) -> bool:
 _FEW_OF_TABLE, _LOOK_UP_DEPTH = 8, 3
 
 _RULES = {
-    Role.ELEMENTWISE: (_neutral_operand, _undone, _needless_copy, _read_sources),
+    Role.ELEMENTWISE: (_neutral_operand, _undone, _needless_copy, _spent_mark, _read_sources),
     Role.VIEW: (_merged_views, _reshaped_iota),
     Role.CONCAT: (_fewer_pieces,),
     Role.GATHER: (_look_up_first,),

@@ -33,7 +33,7 @@ def test_every_op_has_a_rule_or_a_mark_that_it_has_none():
     assert sorted([*DERIVATIVES, *FLAT, *UNREACHED]) == sorted(OPS)
 
 
-@pytest.mark.parametrize("name", sorted(set(ELEMENTWISE) - {"detach", "exponent"}))
+@pytest.mark.parametrize("name", sorted(set(ELEMENTWISE) - {"detach", "with_slope", "exponent"}))
 def test_an_elementwise_op_with_broadcasting(name):
     function = SPECIAL.get(name, OPS[name].numpy)
     shapes = [(2, 1, 3), (2, 1), (3,)][: OPS[name].arity]

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from minifuser.frontend.operands import as_tracer, cast, supported
 from minifuser.frontend.rules.creation import asarray
 from minifuser.frontend.rules.registry import rule
+from minifuser.frontend.slopes import detached, differentiated_as, with_slope
 from minifuser.frontend.trace import current_trace
 from minifuser.frontend.tracer import Tracer
 from minifuser.ir.types import DTYPE_NAMES, DType, Shape
@@ -130,7 +131,21 @@ def std(
     a: Tracer, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Any:
     variance = var(a, axis, dtype, ddof=ddof, keepdims=keepdims)
-    return variance if variance is NotImplemented else np.sqrt(variance)
+    if variance is NotImplemented:
+        return NotImplemented
+
+    def twin() -> Any:
+        x = as_tracer(a, variance.dtype)
+        axes, _ = _rehearse(np.var, x, axis)
+        count = max(_count(x, axes) - ddof, 0)
+        return standard_deviation(x - mean(x, axes, keepdims=True), count, axes, keepdims)
+
+    return differentiated_as(np.sqrt(variance), twin)
+
+
+def standard_deviation(deviations: Any, count: Any, axis: Any, keepdims: bool) -> Any:
+    """Written as a norm, for that one's gradient."""
+    return _power_norm(deviations, 2, axis, keepdims) / count**0.5
 
 
 @rule(np.ptp)
@@ -184,8 +199,40 @@ def vector_norm(x: Tracer, /, *, axis: Any = None, keepdims: bool = False, ord: 
         return abs(real).max(**over) if ord > 0 else abs(real).min(**over)
     if ord in (0, 1):
         return (abs(real) if ord else (real != 0).astype(real.dtype)).sum(**over)
-    if ord == 2:
-        if real.dtype == np.float16 and axis is None:
-            return NotImplemented  # NumPy takes a dot product, whose squares cannot overflow.
-        return np.sqrt((real * real).sum(**over))
-    return (abs(real) ** float(ord)).sum(**over) ** np.reciprocal(ord, dtype=real.dtype)
+    if ord == 2 and real.dtype == np.float16 and axis is None:
+        return NotImplemented  # NumPy takes a dot product, whose squares cannot overflow.
+    return _power_norm(real, ord, axis, keepdims)
+
+
+def _power_norm(x: Any, order: float, axis: Any, keepdims: bool) -> Any:
+    """Its slope is `_direction`, in one step.
+
+    The chain rule would multiply the slopes of the powers by that of the root. For a norm of 0
+    that is 0 * inf, and so it is for float32 elements of 1e-30 or 1e30, whose slopes are ordinary.
+    """
+    powers = with_slope(_powers(x, order), x, lambda: _direction(x, order, axis))
+    total = powers.sum(axis, keepdims=keepdims)
+    return with_slope(_root(total, order), total, lambda: 1)
+
+
+def _direction(x: Any, order: float, axis: Any) -> Any:
+    """`x / norm(x)` for the usual order, and 0 for a norm of 0. It is the same for `x / scale`."""
+    if not x.size:
+        return x
+    extreme = np.max if order > 0 else np.min
+    scale = detached(extreme(abs(x), axis, keepdims=True))  # No power is then over 1.
+    is_zero = scale == 0
+    scaled = np.where(np.isinf(x), np.sign(x), x / np.where(is_zero, 1, scale))
+    total = _powers(scaled, order).sum(axis, keepdims=True)
+    ratio = scaled / _root(np.where(is_zero, 1, total), order)
+    if order == 2:
+        return ratio
+    return np.where(is_zero | (x == 0), 0, np.sign(x) * abs(ratio) ** float(order - 1))
+
+
+def _powers(x: Any, order: float) -> Any:
+    return x * x if order == 2 else abs(x) ** float(order)
+
+
+def _root(total: Any, order: float) -> Any:
+    return np.sqrt(total) if order == 2 else total ** np.reciprocal(order, dtype=total.dtype)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.frontend.operands import as_operand, as_tracer, cast, depends_on_data, pinned
+from minifuser.frontend.slopes import differentiated_as
 from minifuser.frontend.trace import current_trace
 from minifuser.frontend.tracer import Tracer
 from minifuser.ir.types import DType
@@ -69,10 +70,11 @@ def _power(base: Any, exponent: Any, given: Any) -> Any:
     if exponent.ndim or depends_on_data(given):
         power = elementwise("pow", base, exponent)
         has_shortcut = exponent.size == 1 and base.dtype in (np.float32, np.float64)
-        # The side of a `where` that is not taken would put its NaN into the gradient.
-        if not has_shortcut or current_trace().is_differentiating:
+        if not has_shortcut:
             return power
-        return elementwise("where", exponent == 0.5, np.sqrt(base), power)
+        # `sqrt` has no slope by the exponent, so the gradient must be that of `pow`.
+        either = elementwise("where", exponent == 0.5, np.sqrt(base), power)
+        return differentiated_as(either, lambda: power)
     number = np.array(pinned(given, "an exponent"), base.dtype)
     if base.dtype.kind in "iu" and number >= 0:
         return _repeated_product(base, int(number))
@@ -103,7 +105,9 @@ def _log_add(exp: Any, log1p: Callable[[Any], Any]) -> Callable[..., Any]:
 
 def _modf(x: Any) -> tuple[Any, Any]:
     whole = np.trunc(x)
-    return np.copysign(np.where(np.isinf(x), 0, x - whole), x), whole
+    fraction = np.where(np.isinf(x), 0, x - whole)
+    # For -2.0 the sign of a zero is changed, which `copysign` would take for a slope of -1.
+    return differentiated_as(np.copysign(fraction, x), lambda: fraction), whole
 
 
 def _lcm(a: Any, b: Any) -> Any:
