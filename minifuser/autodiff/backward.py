@@ -20,8 +20,9 @@ from typing import Any
 
 import numpy as np
 
-from minifuser.autodiff.derivatives import DERIVATIVES, FLAT, Patch, undo_broadcast
+from minifuser.autodiff.derivatives import DERIVATIVES, FLAT, Masked, Patch, Term, undo_broadcast
 from minifuser.autodiff.library_derivatives import library_gradients
+from minifuser.autodiff.masks import mask_before_broadcast, mask_of_sum, passed_back
 from minifuser.errors import GradientError
 from minifuser.ir import Attributes, Graph, Node, Value
 from minifuser.ir.dataflow import backward_slice
@@ -103,14 +104,14 @@ class _Writer(GraphBuilder):
         wanted = list(compress(forward.inputs, node.attributes["requires_grad"]))
         active, first = depending_on(wanted, forward.nodes), len(self.emitter.nodes)
 
-        terms: dict[Value, list[Var | Patch]] = defaultdict(list)
+        terms: dict[Value, list[Term]] = defaultdict(list)
         for result, seed in zip(forward.outputs, operands[len(forward.inputs) :], strict=True):
             terms[result].append(Var(self, seed))
         for each in reversed(forward.nodes):
             if any(terms[value] and value.type.size for value in active.intersection(each.outputs)):
                 self._start(each, here[each.outputs[0]].name)
                 if (found := self._step(each, terms, here, active)) is None:
-                    raise _no_rule(each, forward)
+                    raise _no_rule(each, forward, active)
                 for operand, term in found:
                     terms[operand].append(term)
 
@@ -146,36 +147,39 @@ class _Writer(GraphBuilder):
     def _step(
         self,
         node: Node,
-        terms: dict[Value, list[Var | Patch]],
+        terms: dict[Value, list[Term]],
         here: dict[Value, Value],
         active: set[Value],
-    ) -> list[tuple[Value, Var | Patch]] | None:
+    ) -> list[tuple[Value, Term]] | None:
         """From the gradient of a node's result to those of its operands. None if it has no rule."""
-        if len(node.outputs) > 1 or any(v.type.dtype.kind == "c" for v in node.outputs):
+        *others, result = node.outputs
+        has_one_slope = not others or node.kind == "numpy::linalg.slogdet"  # The sign is flat.
+        if not has_one_slope or any(map(_is_complex, (*node.inputs, result))):
             return None
-        g, y = self._total(here[node.output], terms[node.output]), Var(self, here[node.output])
+        g, y = self._total(here[result], terms[result]), Var(self, here[result])
         operands = [Var(self, here[value]) for value in node.inputs]
         found: list[tuple[Var, Any]] = []
         if rule := DERIVATIVES.get(node.kind):
-            results = rule(g, y, *operands, **node.attributes.as_dict())
-            is_one = isinstance(results, Var | Patch)
-            found += zip(operands, [results] if is_one else results, strict=True)
+            gradients = rule(g, y, *operands, **node.attributes.as_dict())
+            gradients = [gradients] if isinstance(gradients, Term) else gradients
+            if mask := mask_of_sum(terms[result]):
+                gradients = passed_back(mask, node, y, operands, gradients)
+            found += zip(operands, gradients, strict=True)
         elif "arguments" in node.attributes:
             found += library_gradients(node, g, y, operands)
 
         sources = dict(zip(operands, node.inputs, strict=True))
+        found = [(operand, term) for operand, term in found if sources.get(operand) in active]
         if active.intersection(node.inputs) - {sources[operand] for operand, _ in found}:
             return None
-        return [
-            (sources[operand], term if isinstance(term, Patch) else _fitted(term, operand))
-            for operand, term in found
-            if term is not None and sources[operand] in active
-        ]
+        return [(sources[operand], _fitted(term, operand)) for operand, term in found if term]
 
-    def _total(self, value: Value, terms: list[Var | Patch]) -> Var:
+    def _total(self, value: Value, terms: list[Term]) -> Var:
         """A value that is used several times gets the sum of what comes back from each use."""
         patches = [(t.start, t.step, t.gradient.value) for t in terms if isinstance(t, Patch)]
-        wholes = [term for term in terms if isinstance(term, Var)]
+        wholes = [
+            t.gradient if isinstance(t, Masked) else t for t in terms if not isinstance(t, Patch)
+        ]
         if patches or not wholes:
             wholes += (Var(self, v) for v in laid_out_in_zeros(self.emitter, value.type, patches))
         total: Var = reduce(operator.add, wholes)
@@ -185,7 +189,15 @@ class _Writer(GraphBuilder):
         return total
 
 
-def _fitted(gradient: Var, operand: Var) -> Var:
+def _fitted(term: Term, operand: Var) -> Term:
+    if isinstance(term, Masked):
+        return Masked(
+            _like(operand, term.gradient), mask_before_broadcast(term.mask, operand.shape)
+        )
+    return term if isinstance(term, Patch) else _like(operand, term)
+
+
+def _like(operand: Var, gradient: Var) -> Var:
     """With its operand's shape and dtype."""
     if gradient.shape != operand.shape:
         gradient = undo_broadcast(gradient, operand.shape)
@@ -195,11 +207,20 @@ def _fitted(gradient: Var, operand: Var) -> Var:
     return gradient if is_alike else gradient.cast(dtype=DTYPE_NAMES[operand.dtype])
 
 
-def _no_rule(node: Node, forward: Graph) -> GradientError:
-    while numbers := [v for v in node.inputs if v.type.weak and v in forward.producers]:
-        node = forward.producers[numbers[0]]  # Blame what made a Python number, such as `item`.
-    is_complex = any(value.type.dtype.kind == "c" for value in node.outputs)
-    subject = node.kind.unqualified + (" of complex numbers" if is_complex else "")
+def _is_complex(value: Value) -> bool:
+    return value.type.dtype.kind == "c"
+
+
+def _no_rule(node: Node, forward: Graph, active: set[Value]) -> GradientError:
+    """Blame the call that left arrays of floats: in `fft(x).real`, that is `fft` and not `real`."""
+
+    def is_to_blame(value: Value) -> bool:
+        return value in active and (value.type.weak or _is_complex(value))
+
+    while earlier := [*filter(is_to_blame, node.inputs)]:
+        node = forward.producers[earlier[0]]
+    # A library call has the name of the user's function. An op such as `cast` is only a part of it.
+    subject = node.kind.unqualified if node.kind.namespace else "complex numbers"
     line = f"\n    {node.origin.text}" if node.origin and node.origin.text else ""
     return GradientError(
         f"{node.origin}: there is no derivative rule for {subject}. Write it in other operations, "

@@ -3,6 +3,9 @@
 A rule gets `g`, the gradient of the op's result, then that result `y`, and then the operands and
 the attributes. It gives the gradient of each operand, or None where none flows. backward.py then
 undoes any broadcast and cast, so a rule need not. At ties and kinks, the choices are JAX's.
+
+A formula must not overflow where the slope itself does not. That of `arcsinh` is
+`1 / sqrt(a * a + 1)` in a textbook, but in float32 `a * a` is inf at 1e22, and the slope is 1e-22.
 """
 
 from __future__ import annotations
@@ -13,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minifuser.autodiff.long_products import product_rule, running_product_rule, sum_from_the_end
 from minifuser.ir.types import Shape
 from minifuser.ops.builder import Var
 from minifuser.ops.products import Letters, read_letters
@@ -45,6 +49,16 @@ class Patch(NamedTuple):
     gradient: Var
 
 
+class Masked(NamedTuple):
+    """A gradient that is 0 wherever the mask is false, because those elements were left out."""
+
+    gradient: Var
+    mask: Var
+
+
+Term = Var | Patch | Masked  # What one use of a value adds to that value's gradient.
+
+
 @part("undo_broadcast")
 def undo_broadcast(g: Var, shape: Shape) -> Var:
     """An operand of this shape was broadcast to that of `g`. Return its own gradient."""
@@ -57,14 +71,53 @@ def undo_broadcast(g: Var, shape: Shape) -> Var:
 @part("derivative_rule")
 def divide_rule(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
     """The gradients of `a` and `b`, given the gradient `g` of `y = a / b`."""
-    per_unit = g / b
-    return per_unit, -per_unit * y
+    return g / b, -g * y / b
 
 
 def _power(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
-    """The slope of `a ** 0` is 0, but at a = 0 the formula `b * a ** (b - 1)` gives 0 * inf."""
-    base = (a.equal(0) & b.equal(0)).where(1, a)
-    return g * b * base ** (b - 1), g * y * a.equal(0).where(1, a).log()
+    """Where a slope is 0, its formula may give 0 * inf. There, the base is replaced by 1.
+
+    `a ** 0` is flat, but `b * a ** (b - 1)` is NaN if `1 / a` overflows. `0 ** b` is flat too, but
+    `y * log(a)` is NaN.
+    """
+    is_flat_in_a = b.equal(0) & ~(abs(a) >= np.finfo(a.dtype).tiny)
+    is_flat_in_b = y.equal(0) | (a.equal(0) & b.equal(0))
+    return g * (b * is_flat_in_a.where(1, a) ** (b - 1)), g * y * is_flat_in_b.where(1, a).log()
+
+
+def _shrunk(a: Var, b: Var) -> tuple[Var, Var, Var, Var]:
+    """`a / scale`, `b / scale`, the sum of their squares, and `scale`, the larger magnitude.
+
+    That sum is from 1 to 2, and cannot overflow. At (0, 0) it is made 1, so the slopes are 0.
+    """
+    larger = abs(a).maximum(abs(b)).detach()
+    is_origin = larger.equal(0)
+    scale = is_origin.where(1, larger)
+    a, b = (each.isinf().where(each.sign(), each / scale) for each in (a, b))
+    return a, b, is_origin.where(1, a * a + b * b), scale
+
+
+def _hypot(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
+    """`a / y` and `b / y`, without `y`, which is inf for two floats near the largest."""
+    a, b, squares, _ = _shrunk(a, b)
+    return g * (a / squares.sqrt()), g * (b / squares.sqrt())
+
+
+def _arctan2(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
+    """`b / (a * a + b * b)` and `-a / (a * a + b * b)`."""
+    a, b, squares, scale = _shrunk(a, b)
+    return g * b / squares / scale, -g * a / squares / scale
+
+
+def _arctan(g: Var, y: Var, a: Var) -> Var:
+    """`1 / (1 + a * a)`. Where the square overflows, the 1 makes no difference."""
+    square = a * a
+    return square.isinf().where(g / a / a, g / (1 + square))
+
+
+def _one_less_square(a: Var) -> Var:
+    """Near 1, `1 - a * a` would lose half of its digits, as the square is rounded first."""
+    return (1 - a) * (1 + a)
 
 
 def _extreme(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
@@ -83,39 +136,15 @@ def _either(g: Var, takes_first: Var) -> tuple[Var, Var]:
     return takes_first.where(g, 0), takes_first.where(0, g)
 
 
+def _where(g: Var, y: Var, condition: Var, a: Var, b: Var) -> tuple[None, Masked, Masked]:
+    d_a, d_b = _either(g, condition)
+    return None, Masked(d_a, condition), Masked(d_b, ~condition)
+
+
 def _row_extreme(g: Var, y: Var, a: Var, axes: Shape) -> Var:
     """For a max or a min. Ties share the gradient: `max([3, 1, 3])` gives [0.5, 0, 0.5]."""
     is_extreme = a.equal(y).where(a.dtype.type(1), 0)
     return is_extreme * (g / is_extreme.sum(axes=axes))
-
-
-def _product(g: Var, y: Var, a: Var, axes: Shape) -> Var:
-    """An element's slope is the product of the others. That is y / a, unless a is zero."""
-    is_zero = a.equal(0)
-    safe, zeros, count = is_zero.where(1, a), is_zero.where(a, 0), is_zero.where(1, 0)
-    others = count.sum(axes=axes) - count
-    # One other zero stays a factor, and is not written as 0, so that a second derivative sees it.
-    of_zeros = others.equal(0).where(1, others.equal(1).where(zeros.sum(axes=axes) - zeros, 0))
-    return g * of_zeros * safe.prod(axes=axes) / safe
-
-
-def _from_the_end(g: Var, axes: Shape) -> Var:
-    """A running sum that starts at the last element. An element counts in every total after it."""
-    start = tuple(size - 1 if axis in axes else 0 for axis, size in enumerate(g.shape))
-    flip = {
-        "start": start,
-        "shape": g.shape,
-        "step": [-1 if x in axes else 1 for x in range(g.ndim)],
-    }
-    return g.slice(**flip).cumsum(axes=axes).slice(**flip)
-
-
-def _running_product(g: Var, y: Var, a: Var, axes: Shape) -> Var:
-    """The slope of y[j] by a[i] is y[j] / a[i], unless a[i] is zero. Then it is y[j] without it."""
-    is_zero = a.equal(0)
-    is_first_zero = is_zero & is_zero.cast(dtype="i64").cumsum(axes=axes).equal(1)
-    without = _from_the_end(g * is_first_zero.where(1, a).cumprod(axes=axes), axes)
-    return is_first_zero.where(without, _from_the_end(g * y, axes) / is_zero.where(1, a))
 
 
 def _pieces(g: Var, y: Var, *pieces: Var, axis: int) -> tuple[Var, ...]:
@@ -193,9 +222,9 @@ DERIVATIVES: dict[str, Rule] = {
     "sqrt": lambda g, y, a: g / (2 * y),
     "rsqrt": lambda g, y, a: g * -0.5 * y / a,
     "cbrt": lambda g, y, a: g / (3 * y * y),
-    "hypot": lambda g, y, a, b: (g * a / y, g * b / y),
+    "hypot": _hypot,
     # Choices.
-    "where": lambda g, y, condition, a, b: (None, *_either(g, condition)),
+    "where": _where,
     "minimum": _extreme,
     "maximum": _extreme,
     "clip": _clip,
@@ -203,6 +232,7 @@ DERIVATIVES: dict[str, Rule] = {
     "fmax": lambda g, y, a, b: _either(g, (a > b) | b.isnan()),
     "relu": lambda g, y, a: (y > 0).where(g, 0),
     "heaviside": lambda g, y, a, b: (None, a.equal(0).where(g, 0)),
+    "with_slope": lambda g, y, value, x, slope: (None, g * slope, None),
     # The parts of a float.
     "copysign": lambda g, y, a, b: (a.signbit().equal(b.signbit()).where(g, -g), None),
     "nextafter": lambda g, y, a, b: (g, None),
@@ -211,33 +241,33 @@ DERIVATIVES: dict[str, Rule] = {
     # Transcendental functions. Some slopes reuse the result: that of `y = exp(a)` is `y`.
     "exp": lambda g, y, a: g * y,
     "exp2": lambda g, y, a: g * y * math.log(2),
-    "expm1": lambda g, y, a: g * (y + 1),
+    "expm1": lambda g, y, a: g * a.exp(),
     "log": lambda g, y, a: g / a,
-    "log2": lambda g, y, a: g / (a * math.log(2)),
-    "log10": lambda g, y, a: g / (a * math.log(10)),
+    "log2": lambda g, y, a: g * math.log2(math.e) / a,
+    "log10": lambda g, y, a: g * math.log10(math.e) / a,
     "log1p": lambda g, y, a: g / (a + 1),
     "sin": lambda g, y, a: g * a.cos(),
     "cos": lambda g, y, a: -g * a.sin(),
     "tan": lambda g, y, a: g * (1 + y * y),
-    "arcsin": lambda g, y, a: g * (1 - a * a).rsqrt(),
-    "arccos": lambda g, y, a: -g * (1 - a * a).rsqrt(),
-    "arctan": lambda g, y, a: g / (1 + a * a),
-    "arctan2": lambda g, y, a, b: (g * b / (a * a + b * b), -g * a / (a * a + b * b)),
+    "arcsin": lambda g, y, a: g * _one_less_square(a).rsqrt(),
+    "arccos": lambda g, y, a: -g * _one_less_square(a).rsqrt(),
+    "arctan": _arctan,
+    "arctan2": _arctan2,
     "sinh": lambda g, y, a: g * a.cosh(),
     "cosh": lambda g, y, a: g * a.sinh(),
     "tanh": lambda g, y, a: g * (1 - y * y),
-    "arcsinh": lambda g, y, a: g * (a * a + 1).rsqrt(),
-    "arccosh": lambda g, y, a: g * (a * a - 1).rsqrt(),
-    "arctanh": lambda g, y, a: g / (1 - a * a),
+    "arcsinh": lambda g, y, a: g / a.hypot(1),
+    "arccosh": lambda g, y, a: g * (a - 1).rsqrt() * (a + 1).rsqrt(),
+    "arctanh": lambda g, y, a: g / _one_less_square(a),
     "sigmoid": lambda g, y, a: g * y * (1 - y),
     "erf": lambda g, y, a: g * (-a * a).exp() * (2 / math.sqrt(math.pi)),
     # Reductions.
     "sum": lambda g, y, a, axes: g.broadcast(shape=a.shape),
-    "prod": _product,
+    "prod": product_rule,
     "max": _row_extreme,
     "min": _row_extreme,
-    "cumsum": lambda g, y, a, axes: _from_the_end(g, axes),
-    "cumprod": _running_product,
+    "cumsum": lambda g, y, a, axes: sum_from_the_end(g, *axes),
+    "cumprod": running_product_rule,
     # What only moves elements moves their gradients back.
     "copy": lambda g, y, a: g,
     "cast": lambda g, y, a, dtype: g,

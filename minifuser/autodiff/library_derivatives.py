@@ -1,4 +1,4 @@
-"""The derivatives of gathers, and of library calls that only pick or place elements.
+"""The derivatives of gathers and library calls. Most of those only pick or place elements.
 
 Indexing, `take` and their kin need no rule each. Run the same call on an array of positions, and
 it says where each element of its result came from. The gradient goes back there:
@@ -8,27 +8,33 @@ it says where each element of its result came from. The gradient goes back there
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from minifuser.autodiff.derivatives import DERIVATIVES, matmul_rule
-from minifuser.ir import Attributes, Node, TensorType
-from minifuser.ops.builder import Var
+from minifuser.autodiff.derivatives import DERIVATIVES, Masked, matmul_rule
+from minifuser.autodiff.linear_algebra import LINEAR_ALGEBRA
+from minifuser.frontend.operands import leaves_of, map_leaves
+from minifuser.ir import Node, TensorType
+from minifuser.ops.builder import Var, call_library
 from minifuser.ops.contractions import dot_letters
-from minifuser.ops.library import read_arguments, write_arguments
+from minifuser.ops.library import library_functions, read_arguments
 
-Pairs = list[tuple[Var, Var]]  # An operand, and a gradient for it.
+Pairs = list[tuple[Var, Var | Masked]]  # An operand, and a gradient for it.
 
-# For each function, the positions of the arguments whose elements it moves.
-_MOVERS = {"numpy::setitem": (0, 2)} | {
-    f"numpy::{name}": (0,)
-    for name in (
-        *("getitem", "take", "take_along_axis", "repeat", "tile", "diagonal", "delete", "rot90"),
-        "lib.stride_tricks.sliding_window_view",
-    )
-}
+# For each function, the parameters whose elements it moves.
+# fmt: off
+_MOVERS = {f"numpy::{name}": parameters.split() for name, parameters in {
+    "getitem": "a", "setitem": "array items", "take": "a", "take_along_axis": "arr",
+    "compress": "a", "extract": "arr", "select": "choicelist default", "choose": "choices",
+    "delete": "arr", "insert": "arr values", "pad": "array constant_values", "block": "arrays",
+    "repeat": "a", "tile": "A", "resize": "a", "rot90": "m",
+    "diag": "v", "diagflat": "v", "diagonal": "a", "linalg.diagonal": "x",
+    "fft.fftshift": "x", "fft.ifftshift": "x", "lib.stride_tricks.sliding_window_view": "x",
+}.items()}
+# fmt: on
 
 
 def library_gradients(node: Node, g: Var, y: Var, operands: Sequence[Var]) -> Pairs:
@@ -39,60 +45,86 @@ def library_gradients(node: Node, g: Var, y: Var, operands: Sequence[Var]) -> Pa
             subscripts = str(dot_letters(a.ndim, b.ndim))
             return list(zip(args, matmul_rule(g, y, a, b, subscripts), strict=True))
         case "numpy::bincount", [places, *rest] if weights := (rest or [kwargs.get("weights")])[0]:
-            picked = _call(g, "numpy::take", [g, places], {}, g.dtype, weights.shape)
-            return [(weights, picked)] if isinstance(weights, Var) else []
-        case kind, _ if kind in _MOVERS and len(args) > _MOVERS[kind][-1]:
-            return _moved_back(node, g, args, kwargs)
+            if isinstance(weights, Var):
+                picked = TensorType.make(g.dtype, weights.shape)
+                return [(weights, call_library("numpy::take", [g, places], {}, picked))]
+        case kind, _ if kind in LINEAR_ALGEBRA:
+            return _of_linear_algebra(kind, g, y, _by_name(kind, args, kwargs))
+        case kind, _ if kind in _MOVERS:
+            return _moved_back(kind, g, _by_name(kind, args, kwargs), by_position=len(args))
     return []
+
+
+def _by_name(kind: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(library_functions()[kind]).parameters
+    return dict(zip(parameters, args, strict=False)) | kwargs
+
+
+def _of_linear_algebra(kind: str, g: Var, y: Var, arguments: dict[str, Any]) -> Pairs:
+    """The rules want `Var`s, but `np.linalg.solve(a, [1, 2])` has a list."""
+    for name, given in arguments.items():
+        if isinstance(given, list | tuple):
+            if any(isinstance(leaf, Var) for leaf in leaves_of(given)):
+                return []
+            arguments[name] = g.builder.append("copy", np.array(given, g.dtype))
+    matrices = [arguments[name] for name in ("a", "b") if name in arguments]
+    return list(zip(matrices, LINEAR_ALGEBRA[kind](g, y, **arguments), strict=True))
 
 
 def gather_rule(g: Var, y: Var, table: Var, indices: Var, axis: int) -> tuple[Var, None]:
     places = g.builder.append("iota", shape=table.shape).gather(indices, axis=axis)
-    return _added_up(g, places, table.size).reshape(shape=table.shape), None
+    return _added_up(places, g, table.size).reshape(shape=table.shape), None
 
 
 DERIVATIVES["gather"] = gather_rule
 
 
-def _added_up(g: Var, places: Var, count: int) -> Var:
-    in_a_row = [each.reshape(shape=(g.size,)) for each in (places, g)]
-    return _call(g, "numpy::bincount", in_a_row, {"minlength": count}, np.float64, (count,))
-
-
-def _moved_back(node: Node, g: Var, args: list[Any], kwargs: dict[str, Any]) -> Pairs:
+def _moved_back(kind: str, g: Var, arguments: dict[str, Any], by_position: int) -> Pairs:
     """Number the sources' elements from 1, and move the numbers as the call moved the elements.
 
     For `x[[2, 2, 0]]` that gives [3, 3, 1]. `bincount` then adds each gradient to the element with
     its number. A literal source is numbered 0, and what it collects is dropped.
     """
-    sources, count = [], 1
-    for position in _MOVERS[node.kind]:
-        source, args[position] = args[position], 0
-        if isinstance(source, Var):
-            args[position] = g.builder.append("iota", shape=source.shape) + count
-            sources.append((source, count))
-            count += source.size
-    sums = _added_up(g, _call(g, node.kind, args, kwargs, np.int64, g.shape), count)
+    if kind == "numpy::pad" and not _pad_only_copies(**arguments):
+        return []
+    sources: list[tuple[Var, int]] = []
+    count = 1
+
+    def numbered(source: Any) -> Any:
+        nonlocal count
+        if not isinstance(source, Var):
+            return 0
+        sources.append((source, count))
+        count += source.size
+        return g.builder.append("iota", shape=source.shape) + sources[-1][1]
+
+    items = [
+        (name, map_leaves(numbered, given) if name in _MOVERS[kind] else given)
+        for name, given in arguments.items()
+    ]
+    args, kwargs = [given for _, given in items[:by_position]], dict(items[by_position:])
+    places = call_library(kind, args, kwargs, TensorType.make(np.int64, g.shape))
+    sums = _added_up(places, g, count)
+    if g.size >= count - 1:
+        return [(source, _share(sums, source, start)) for source, start in sources]
+    # The result is the smaller, as that of `x[x > 0]` is, so some elements were left out.
+    is_used = _added_up(places, None, count) > 0
     return [
-        (
-            source,
-            sums.slice(start=(at,), shape=(source.size,), step=(1,)).reshape(shape=source.shape),
-        )
-        for source, at in sources
+        (source, Masked(_share(sums, source, start), _share(is_used, source, start)))
+        for source, start in sources
     ]
 
 
-def _call(
-    g: Var, kind: str, args: list[Any], kwargs: dict[str, Any], dtype: Any, shape: Sequence[int]
-) -> Var:
-    operands: list[Var] = []
+def _pad_only_copies(mode: str = "constant", reflect_type: str = "even", **_: Any) -> bool:
+    return mode in ("constant", "edge", "reflect", "symmetric", "wrap") and reflect_type == "even"
 
-    def number_of(operand: Var) -> int:
-        operands.append(operand)
-        return len(operands) - 1
 
-    attributes = Attributes({"arguments": write_arguments(args, kwargs, number_of)})
-    emitter = g.builder._emitter
-    result = emitter.value(kind.rpartition(":")[2], TensorType.make(dtype, shape))
-    emitter.emit_node(kind, [operand.value for operand in operands], [result], attributes)
-    return Var(g.builder, result)
+def _added_up(places: Var, g: Var | None, count: int) -> Var:
+    """The sum of `g` at each place. With no `g`, how often each place occurs."""
+    rows = [each.reshape(shape=(places.size,)) for each in (places, g) if each is not None]
+    type = TensorType.make(np.int64 if g is None else np.float64, (count,))
+    return call_library("numpy::bincount", rows, {"minlength": count}, type)
+
+
+def _share(of_all: Var, source: Var, start: int) -> Var:
+    return of_all.slice(start=(start,), shape=(source.size,), step=(1,)).reshape(shape=source.shape)

@@ -8,7 +8,7 @@ graph = builder.build()
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import DType, Shape
 from minifuser.ops.callers import origin_of, user_frame
 from minifuser.ops.emitter import Emitter, renamed
+from minifuser.ops.library import write_arguments
 from minifuser.ops.lint import check_signature, lint
 from minifuser.ops.promotion import Operand
 from minifuser.ops.specialize import emit_typed
@@ -132,3 +133,18 @@ class Var:
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __neg__, __abs__, __invert__ = _operator("neg"), _operator("abs"), _operator("invert")
+
+
+def call_library(kind: str, args: Sequence[Any], kwargs: dict[str, Any], type: TensorType) -> Var:
+    """Append a library call whose result has this type. At least one argument is a `Var`."""
+    operands: list[Var] = []
+
+    def number_of(operand: Var) -> int:
+        operands.append(operand)
+        return len(operands) - 1
+
+    attributes = Attributes({"arguments": write_arguments(args, kwargs, number_of)})
+    builder = operands[0].builder
+    result = builder._emitter.value(kind.rpartition(":")[2], type)
+    builder._emitter.emit_node(kind, [each.value for each in operands], [result], attributes)
+    return Var(builder, result)
