@@ -23,6 +23,7 @@ from minifuser.frontend.operands import (
     stand_ins,
 )
 from minifuser.frontend.rules.registry import apply_rule
+from minifuser.frontend.rules.twins import with_twins_gradient
 from minifuser.frontend.rules.ufuncs import elementwise, record_ufunc
 from minifuser.frontend.selection import Selection, unselected
 from minifuser.frontend.trace import current_trace, refuse
@@ -64,7 +65,7 @@ def dispatch(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         return _ufunc(function, args, kwargs, out)
     result = apply_rule(function, args, kwargs)
     if result is NotImplemented:
-        result = _library(function, args, kwargs)
+        result = with_twins_gradient(_library(function, args, kwargs), function, args, kwargs)
     if out is None:
         return result
     (out,) = out if isinstance(out, tuple) else (out,)

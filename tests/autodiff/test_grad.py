@@ -227,7 +227,7 @@ foreign = mf.library_call(np.exp)
         (cubed, np.arange(3), "argument 0 has the dtype int64"),
         (lambda x: x * 1.0, 3, "argument 0 has the dtype int64"),
         (cubed, {"name": "x"}, "argument 0 holds a str"),
-        (lambda x: np.sort(x).sum(), x, "no derivative rule for sort"),
+        (lambda x: np.unique(x).sum(), x, "no derivative rule for unique"),
         (lambda x: foreign(x).sum(), x, "no derivative rule for exp"),
         (lambda x: x.sum().item() * 2, x, "no derivative rule for item"),
         (lambda x: abs(x * 1j).sum(), x, "no derivative rule"),
@@ -244,8 +244,8 @@ def test_bad_input_is_an_error_with_its_line(function, argument, message):
 
 
 def test_a_constant_argument_is_not_folded_out_of_sight():
-    with pytest.raises(mf.MinifuserError, match="no derivative rule for sort"):
-        mf.jit(lambda: mf.grad(lambda x: np.sort(x).sum())(np.array([2.0, 1.0])))()
+    with pytest.raises(mf.MinifuserError, match="no derivative rule for unique"):
+        mf.jit(lambda: mf.grad(lambda x: np.unique(x).sum())(np.array([2.0, 1.0])))()
 
 
 def test_argnums_out_of_range():

@@ -20,22 +20,28 @@ from minifuser.frontend.operands import as_tracer, depends_on_data, pinned
 
 Data = Any
 Rule = TypeVar("Rule", bound=Callable[..., Any])
+Table = dict[Callable[..., Any], tuple[Callable[..., Any], inspect.Signature]]
 
-RULES: dict[Callable[..., Any], tuple[Callable[..., Any], inspect.Signature]] = {}
+RULES: Table = {}
 
 
-def rule(*functions: Callable[..., Any]) -> Callable[[Rule], Rule]:
+def rule(*functions: Callable[..., Any], table: Table = RULES) -> Callable[[Rule], Rule]:
     def register(implementation: Rule) -> Rule:
-        RULES.update(dict.fromkeys(functions, (implementation, inspect.signature(implementation))))
+        table.update(dict.fromkeys(functions, (implementation, inspect.signature(implementation))))
         return implementation
 
     return register
 
 
-def apply_rule(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if function not in RULES:
+def apply_rule(
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    table: Table = RULES,
+) -> Any:
+    if function not in table:
         return NotImplemented
-    implementation, signature = RULES[function]
+    implementation, signature = table[function]
     try:
         bound = signature.bind(*args, **kwargs)
     except TypeError:
