@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.frontend.slopes import differentiated_as, with_slope
 from minifuser.ops import functions
 from minifuser.pytorch.aten.pointwise import clamp, scaled
 from minifuser.pytorch.aten.reductions import axes_of
@@ -55,7 +56,7 @@ def relu(input: Any) -> Any:
 
 @activation()
 def relu6(input: Any) -> Any:
-    return clamp(input, 0, 6)
+    return hardtanh(input, 0, 6)
 
 
 @activation()
@@ -76,7 +77,11 @@ def threshold(input: Any, threshold: Any, value: Any) -> Any:
 
 @activation()
 def hardtanh(input: Any, min_val: Any = -1, max_val: Any = 1) -> Any:
-    return clamp(input, converted(min_val, input.dtype), converted(max_val, input.dtype))
+    """Unlike that of `clamp`, its slope at a bound is 0."""
+    low, high = converted(min_val, input.dtype), converted(max_val, input.dtype)
+    return differentiated_as(
+        clamp(input, low, high), lambda: np.where((input <= low) | (input >= high), 0, input)
+    )
 
 
 @activation()
@@ -128,7 +133,8 @@ def mish(input: Any) -> Any:
 
 @activation("log_sigmoid", "logsigmoid")
 def log_sigmoid(input: Any) -> Any:
-    return np.minimum(input, 0) - np.log1p(np.exp(-abs(floating(input))))
+    result = np.minimum(input, 0) - np.log1p(np.exp(-abs(floating(input))))
+    return with_slope(result, input, lambda: sigmoid(-input))
 
 
 @activation()
@@ -157,7 +163,10 @@ def selu(input: Any) -> Any:
 def gelu(input: Any, approximate: str = "none") -> Any:
     x = floating(input)
     if approximate == "tanh":
-        return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+        cubic = math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)
+        # Where the cubic overflows, `tanh` is flat. The product of their slopes would be 0 * inf.
+        finite = differentiated_as(cubic, lambda: np.where(np.isinf(cubic), 0, cubic))
+        return 0.5 * x * (1 + np.tanh(finite))
     if approximate != "none":
         raise ValueError(f"approximate is 'none' or 'tanh', not {approximate!r}")
     return 0.5 * x * (1 + numpy_call(functions.erf, x * math.sqrt(0.5)))

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.frontend.operands import leaves_of
-from minifuser.frontend.trace import current_trace
-from minifuser.frontend.tracer import Tracer
+from minifuser.frontend.slopes import detached
 from minifuser.pytorch.aten.table import op
 from minifuser.pytorch.aten.tensors import (
     DTYPE_CODES,
@@ -173,9 +172,7 @@ def contiguous(input: Any, memory_format: Any = None) -> Any:
 
 @op("detach", "data")
 def detach(input: Any) -> Any:
-    if isinstance(input, Tracer) and current_trace().is_differentiating:
-        return Tracer.new(current_trace().emit("detach", input.value))
-    return input
+    return detached(input)
 
 
 @op("cpu", "alias", "lift_fresh", "positive", "resolve_conj", "resolve_neg")

@@ -9,6 +9,7 @@ import numpy as np
 
 from minifuser.ops import functions
 from minifuser.pytorch.aten.activations import sigmoid, softmax
+from minifuser.pytorch.aten.pointwise import clamp
 from minifuser.pytorch.aten.products import linear, matmul
 from minifuser.pytorch.aten.reductions import norm
 from minifuser.pytorch.aten.table import apply, op
@@ -107,7 +108,7 @@ def batch_norm_in_atens_order(
 @op()
 @in_float32
 def normalize(input: Any, p: Any = 2, dim: int = 1, eps: float = 1e-12) -> Any:
-    return input / np.maximum(norm(input, p, dim, keepdim=True), eps)
+    return input / clamp(norm(input, p, dim, keepdim=True), min=eps)
 
 
 @op("dropout", "feature_dropout")

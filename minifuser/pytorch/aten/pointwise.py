@@ -1,4 +1,8 @@
-"""Operators that work on each element."""
+"""Operators that work on each element.
+
+At a kink, PyTorch and JAX often choose different slopes, and NumPy's functions get JAX's. So an
+operator with a kink says what its gradient is, with `with_slope` or `differentiated_as`.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from minifuser.frontend.slopes import differentiated_as, with_slope
 from minifuser.ops import functions
 from minifuser.pytorch.aten.table import op
 from minifuser.pytorch.aten.tensors import (
@@ -19,6 +24,24 @@ from minifuser.pytorch.aten.tensors import (
     result_type,
 )
 
+
+def _absolute(x: Any) -> Any:
+    """The slope at 0 is 0."""
+    return with_slope(abs(x), x, lambda: np.sign(x))
+
+
+def _copysign(x: Any, other: Any) -> Any:
+    """The slope at 0 is 0."""
+    result = np.copysign(x, other)
+    return with_slope(result, x, lambda: np.sign(x) * np.sign(result))
+
+
+def _first_at_ties(extreme: np.ufunc, is_first: np.ufunc) -> Callable[..., Any]:
+    return lambda a, b: differentiated_as(
+        extreme(a, b), lambda: np.where(is_first(a, b) | np.isnan(b), a, b)
+    )
+
+
 # fmt: off
 _ON_FLOATS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in (
@@ -29,7 +52,7 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     **{name: partial(numpy_call, getattr(functions, name)) for name in ("sigmoid", "erf", "rsqrt")},
 }
 _ON_ANY: dict[str, Callable[..., Any]] = {
-    "abs absolute": np.absolute, "neg negative": np.negative,
+    "abs absolute": _absolute, "neg negative": np.negative,
     "floor": np.floor, "ceil": np.ceil, "trunc fix": np.trunc, "bitwise_not": np.invert,
     "logical_not": np.logical_not, "isnan": np.isnan, "isinf": np.isinf, "isfinite": np.isfinite,
     "signbit": np.signbit,
@@ -37,7 +60,9 @@ _ON_ANY: dict[str, Callable[..., Any]] = {
 _ON_PAIRS: dict[str, Callable[..., Any]] = {
     "eq": np.equal, "ne not_equal": np.not_equal, "lt less": np.less, "gt greater": np.greater,
     "le less_equal": np.less_equal, "ge greater_equal": np.greater_equal,
-    "maximum": np.maximum, "minimum": np.minimum, "fmax": np.fmax, "fmin": np.fmin,
+    "maximum": np.maximum, "minimum": np.minimum,
+    "fmax": _first_at_ties(np.fmax, np.greater_equal),
+    "fmin": _first_at_ties(np.fmin, np.less_equal),
     "remainder": np.remainder, "fmod": np.fmod, "floor_divide floordiv": np.floor_divide,
     "bitwise_and __and__": np.bitwise_and, "bitwise_or __or__": np.bitwise_or,
     "bitwise_xor __xor__": np.bitwise_xor, "logical_and": np.logical_and,
@@ -46,7 +71,7 @@ _ON_PAIRS: dict[str, Callable[..., Any]] = {
     "bitwise_right_shift __rshift__": np.right_shift,
 }
 _ON_PAIRS_OF_FLOATS: dict[str, Callable[..., Any]] = {
-    "atan2 arctan2": np.arctan2, "hypot": np.hypot, "copysign": np.copysign,
+    "atan2 arctan2": np.arctan2, "hypot": np.hypot, "copysign": _copysign,
     "logaddexp": np.logaddexp,
 }
 # fmt: on
@@ -130,7 +155,7 @@ _CHEAP_POWERS: dict[float, Callable[[Any], Any]] = {
     0.5: np.sqrt,
     -0.5: lambda x: 1 / np.sqrt(x),
     -1: lambda x: 1 / x,
-    -2: lambda x: 1 / (x * x),
+    -2: lambda x: differentiated_as(1 / (x * x), lambda: x**-2),  # `x * x` may be 0 or inf.
 }
 
 
@@ -161,14 +186,17 @@ def erfc(input: Any) -> Any:
 @in_float32
 def logit(input: Any, eps: Any = None) -> Any:
     (x,) = promoted(input if eps is None else clamp(input, eps, 1 - eps), to_float=True)
-    return np.log(x / (1 - x))
+    return with_slope(np.log(x / (1 - x)), x, lambda: 1 / (x * (1 - x)))
 
 
 @op()
 @in_float32
 def xlogy(input: Any, other: Any) -> Any:
     x, y = promoted(input, other, to_float=True)
-    return np.where((x == 0) & ~np.isnan(y), 0, x * np.log(y))
+    product = x * np.log(y)
+    result = np.where((x == 0) & ~np.isnan(y), 0, product)
+    # At x = 0 the result is 0, but it still has the slope `log(y)`, if there is such a number.
+    return differentiated_as(result, lambda: np.where((x == 0) & (y <= 0), 0, product))
 
 
 @op()
@@ -201,8 +229,13 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Any:
         raise TypeError("give min, max or both")
     result, *bounds = promoted(input, *bounds)
     if min is not None:
-        result = np.maximum(result, bounds[0])
-    return result if max is None else np.minimum(result, bounds[-1])
+        result = _bounded(result, bounds[0], np.maximum, np.less)
+    return result if max is None else _bounded(result, bounds[-1], np.minimum, np.greater)
+
+
+def _bounded(x: Any, bound: Any, limit: np.ufunc, is_beyond: np.ufunc) -> Any:
+    """Exactly at the bound, all of the gradient goes to `x`."""
+    return differentiated_as(limit(x, bound), lambda: np.where(is_beyond(x, bound), bound, x))
 
 
 @op()

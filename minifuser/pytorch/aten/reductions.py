@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from minifuser.frontend.slopes import differentiated_as, with_slope
 from minifuser.pytorch.aten.table import apply, op
 from minifuser.pytorch.aten.tensors import (
     LONG,
@@ -16,6 +17,7 @@ from minifuser.pytorch.aten.tensors import (
     floating,
     in_float32,
     is_tensor,
+    numpy_call,
     promoted,
 )
 
@@ -75,36 +77,36 @@ def mean(input: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) 
     return np.mean(terms, axes_of(dim, input), keepdims=keepdim)
 
 
-@op()
-@in_float32
-def var(
-    input: Any, dim: Any = None, unbiased: Any = None, keepdim: bool = False, correction: Any = None
-) -> Any:
-    """It divides by n - 1 unless told otherwise. In `x.var(False)`, the bool is `unbiased`."""
-    if isinstance(dim, bool):
-        dim, unbiased = None, dim
-    ddof = next((+each for each in (correction, unbiased) if each is not None), 1)
-    return np.var(floating(input), axes_of(dim, input), ddof=ddof, keepdims=keepdim)
+def _enter_spread(function: Callable[..., Any]) -> None:
+    @op(function.__name__)
+    @in_float32
+    def spread(
+        input: Any,
+        dim: Any = None,
+        unbiased: Any = None,
+        keepdim: bool = False,
+        correction: Any = None,
+    ) -> Any:
+        """It divides by n - 1 unless told otherwise. In `x.var(False)`, the bool is `unbiased`."""
+        if isinstance(dim, bool):
+            dim, unbiased = None, dim
+        ddof = next((+each for each in (correction, unbiased) if each is not None), 1)
+        return function(floating(input), axes_of(dim, input), ddof=ddof, keepdims=keepdim)
+
+    @op(f"{function.__name__}_mean")
+    def with_mean(
+        input: Any,
+        dim: Any = None,
+        unbiased: Any = None,
+        keepdim: bool = False,
+        correction: Any = None,
+    ) -> Any:
+        average = mean(input, None if isinstance(dim, bool) else dim, keepdim)
+        return spread(input, dim, unbiased, keepdim, correction), average
 
 
-@op()
-@in_float32
-def std(input: Any, *args: Any, **kwargs: Any) -> Any:
-    return np.sqrt(var(input, *args, **kwargs))
-
-
-@op()
-def var_mean(
-    input: Any, dim: Any = None, unbiased: Any = None, keepdim: bool = False, correction: Any = None
-) -> Any:
-    average = mean(input, None if isinstance(dim, bool) else dim, keepdim)
-    return var(input, dim, unbiased, keepdim, correction), average
-
-
-@op()
-def std_mean(input: Any, *args: Any, **kwargs: Any) -> Any:
-    variance, average = var_mean(input, *args, **kwargs)
-    return np.sqrt(variance), average
+_enter_spread(np.var)
+_enter_spread(np.std)
 
 
 def _enter_extreme(name: str, extreme: Callable[..., Any], place: Callable[..., Any]) -> None:
@@ -124,7 +126,19 @@ def _enter_extreme(name: str, extreme: Callable[..., Any], place: Callable[..., 
             return apply(f"{name}imum", input, dim if other is None else other)
         if dim is None:
             return values(input)
-        return Extremes(values(input, dim, keepdim), indices(input, dim, keepdim))
+        best, places = values(input, dim, keepdim), indices(input, dim, keepdim)
+        # `amax` shares the gradient among equal elements. This gives it to the one that it names.
+        return Extremes(differentiated_as(best, lambda: _picked(input, dim, places)), places)
+
+
+def _picked(input: Any, dim: int, places: Any) -> Any:
+    """One element of each row. It is a sum, because the gradient of a gather is a library call."""
+    if not input.ndim:
+        return input
+    axis = axis_of(dim, input.ndim)
+    rows = np.moveaxis(input, axis, -1)
+    is_picked = numpy_call(np.arange, rows.shape[-1]) == places.reshape(*rows.shape[:-1], 1)
+    return np.where(is_picked, rows, 0).sum(-1).reshape(places.shape)
 
 
 _enter_extreme("max", np.max, np.argmax)
@@ -159,6 +173,8 @@ def norm(input: Any, p: Any = 2, dim: Any = None, keepdim: bool = False, dtype: 
     x = floating(converted(input, dtype_for(dtype, input.dtype)))
     order = 2 if p is None or p == "fro" else p
     axes = axes_of(dim, x) or tuple(range(x.ndim))
+    if order in (1, np.inf, -np.inf):  # These are made of `abs`, whose slope at 0 is 0 here.
+        x = with_slope(x, x, lambda: x != 0)
     return np.linalg.vector_norm(x, axis=axes, keepdims=keepdim, ord=order)
 
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from minifuser.frontend.slopes import differentiated_as
 from minifuser.pytorch.aten.products import check_same_dtype
 from minifuser.pytorch.aten.table import op
 from minifuser.pytorch.aten.tensors import floating, in_float32, per_channel, sizes_of
@@ -121,7 +122,14 @@ def max_pool2d(
         raise ValueError("ceil_mode and return_indices are not supported")
     window = _for_each_axis(kernel_size, 2)
     slices = _window_slices(floating(input), window, stride, padding, dilation, -np.inf)
-    return reduce(np.maximum, slices).copy()  # A window of one element would be a view.
+    return reduce(_first_larger, slices).copy()  # A window of one element would be a view.
+
+
+def _first_larger(best: Any, other: Any) -> Any:
+    """Of equal elements in a window, the first gets all of the gradient."""
+    return differentiated_as(
+        np.maximum(best, other), lambda: np.where((other > best) | np.isnan(other), other, best)
+    )
 
 
 @op()
