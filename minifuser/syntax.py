@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import warnings
 from typing import Any
 
 
@@ -18,3 +19,11 @@ def syntax_tree(source: str | bytes, mode: str = "exec") -> Any:
         except SystemError as error:
             if "recursion depth mismatch" not in str(error):
                 raise
+
+
+def quiet_syntax_tree(source: str, mode: str = "exec") -> Any:
+    """For text that is not run as Python, and so needs no warning of an escape such as `\\d`."""
+    with warnings.catch_warnings():
+        # Every thread shares the filters, so this one matches only what the parser says.
+        warnings.filterwarnings("ignore", module="<unknown>")
+        return syntax_tree(source, mode)

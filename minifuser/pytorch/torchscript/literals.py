@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from minifuser.ir.types import DType
 from minifuser.pytorch.aten.tensors import SHORT_NAMES
 from minifuser.pytorch.torchscript.dump import Instruction
 from minifuser.pytorch.torchscript.running import error_at
-from minifuser.syntax import syntax_tree
+from minifuser.syntax import quiet_syntax_tree
 
 _NUMBERS = {"int": 0, "float": 0.0, "bool": False}
 _SIZES = r"(?:\d{1,18}\b(?:, )?){0,64}"
@@ -71,8 +70,7 @@ def _as_printed(value: Any, type: str) -> Any:
 
 
 def _literal(text: str) -> Any:
-    with warnings.catch_warnings(action="ignore"):
-        return _value_of(syntax_tree(text.strip(), mode="eval").body)
+    return _value_of(quiet_syntax_tree(text.strip(), mode="eval").body)
 
 
 def _value_of(tree: ast.expr) -> Any:

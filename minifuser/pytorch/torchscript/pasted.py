@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 
 from minifuser.errors import ScriptError
 from minifuser.ir import Origin
 from minifuser.pytorch.torchscript.running import MAX_NESTING, error_at
-from minifuser.syntax import syntax_tree
+from minifuser.syntax import quiet_syntax_tree
 
 _PROMPT = re.compile(r"\s*(>>>|\.\.\.)( |$)")
 _FIRST_STATEMENT = re.compile(r"(?<![\w.])(def |class |import |from |@\w)")
@@ -22,8 +21,7 @@ def parsed(lines: list[str], file: str) -> list[ast.stmt]:
     # comment that starts further left.
     is_indented = first[:1].isspace()
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = syntax_tree("\n".join(["if True:"] * is_indented + code))
+        tree = quiet_syntax_tree("\n".join(["if True:"] * is_indented + code))
     except SyntaxError as error:
         origin = Origin(file, max((error.lineno or 1) - is_indented, 1))
         raise error_at(origin, error.msg + _likely_cause(first, origin.text)) from None

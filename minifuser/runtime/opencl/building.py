@@ -1,7 +1,7 @@
 """Have a driver compile some source, and keep the result on disk if the driver does not.
 
-pyopencl has such a cache, but it takes a lock file. A process that is killed while it holds that
-stalls every later build for a minute, and then fails it. This one only ever renames a whole file.
+This takes the place of pyopencl's cache, which driver.py turns off. It holds no lock, only ever
+renames a whole file, and on any failure just builds again.
 """
 
 from __future__ import annotations
@@ -9,8 +9,9 @@ from __future__ import annotations
 import hashlib
 import importlib
 import os
-import warnings
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ import platformdirs
 
 from minifuser.errors import MinifuserError
 from minifuser.files import write_whole
-from minifuser.runtime.opencl.driver import opencl, signal_handlers_kept
+from minifuser.runtime.opencl.driver import opencl
+from minifuser.runtime.opencl.signals import signal_handlers_kept
 
 MAX_FILES = 4000  # Of some tens of kilobytes each. Past this, the older half goes.
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -29,17 +31,30 @@ _INSTRUCTION_SET_VARIABLES = ("CL_CONFIG_CPU_TARGET_ARCH", "MINIFUSER_VECTOR_WID
 def build_program(context: Any, source: str, options: list[str]) -> Any:
     """A built `pyopencl.Program`. Hold the driver's lock."""
     cl, file = opencl(), _file_for(context, source, options)
-    # Intel's build log is never empty, and pyopencl warns about any log.
-    with signal_handlers_kept(), warnings.catch_warnings(action="ignore"):
+    with signal_handlers_kept(), _log_unreported():
         if file and (binary := _read(file)):
             with suppress(cl.Error):
                 return cl.Program(context, context.devices, [binary]).build(options)
-        program = cl.Program(context, source)
-        program.get_info(cl.program_info.NUM_DEVICES)  # Asking first turns pyopencl's cache off.
-        program.build(options)
+        program = cl.Program(context, source).build(options)
     if file:
         _write(file, program.binaries[0])
     return program
+
+
+@contextmanager
+def _log_unreported() -> Iterator[None]:
+    """Intel's build log is never empty, and pyopencl warns about any log.
+
+    `warnings.catch_warnings` would not do. Its filters are the whole process's, so it would swallow
+    the warnings of every other thread for as long as the build takes.
+    """
+    cl, builder = opencl(), threading.get_ident()
+    report = cl.compiler_output
+    cl.compiler_output = lambda log: threading.get_ident() == builder or report(log)
+    try:
+        yield
+    finally:
+        cl.compiler_output = report
 
 
 def _file_for(context: Any, source: str, options: list[str]) -> Path | None:

@@ -13,12 +13,8 @@ import numpy as np
 from minifuser.errors import DeviceError, MinifuserError
 from minifuser.passes.options import SCHEDULES, Options, Target
 from minifuser.runtime.opencl.building import build_program
-from minifuser.runtime.opencl.driver import (
-    DriverUnavailable,
-    driver_lock,
-    opencl,
-    signal_handlers_kept,
-)
+from minifuser.runtime.opencl.driver import DriverUnavailable, driver_lock, opencl
+from minifuser.runtime.opencl.signals import signal_handlers_kept
 
 # Every kernel counts in `long`, which an embedded device may lack.
 _PROBE = "__kernel void probe(__global long *x) { x[get_global_id(0)] += 1; }"

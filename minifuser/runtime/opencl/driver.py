@@ -7,18 +7,19 @@ from __future__ import annotations
 
 import atexit
 import ctypes
+import importlib
 import os
-import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from minifuser.errors import DeviceError
+from minifuser.runtime.opencl.folders import can_write, own_folders
+from minifuser.runtime.opencl.loader import announce_intel_runtime, driver_files
+
+MEGABYTES_PER_DRIVER = 450  # Measured on two cores: Intel's runtime maps 430, and PoCL 370.
 
 # Held around every use of a driver. Setting a kernel's arguments is not thread-safe, and a kernel
 # keeps all the cores busy anyway.
@@ -40,44 +41,46 @@ def driver_lock() -> threading.RLock:
 @cache
 def opencl() -> Any:
     """The pyopencl module, with the driver from pip made visible."""
+    _check_address_space()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
-    _announce_intel_runtime()
-    # PoCL 3 compiles a work group of two in a way of its own, which aborts on some barriers.
-    os.environ.setdefault("POCL_FULL_REPLICATION_THRESHOLD", "1")
+    announce_intel_runtime()
+    _prepare_for_pocl()
     _keep_freed_pages()
-    import pyopencl
-
+    pyopencl: Any = importlib.import_module("pyopencl")
+    # pyopencl's caches fail every kernel if their folder is read-only, full or damaged, and wait
+    # for locks that a killed process left. Its environment variable is read only on import, which
+    # the user may have done already.
+    pyopencl._PYOPENCL_NO_CACHE = True
     atexit.register(_wait_for_launches)
     return pyopencl
 
 
-def driver_files() -> list[str]:
-    """The libraries and .icd files through which the loader finds drivers, on Linux."""
-    folder = Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
-    return [*_named_libraries(), *map(str, sorted(folder.glob("*.icd")))]
+def _check_address_space() -> None:
+    """Under a limit such as `ulimit -v`, a driver that runs short aborts the whole process."""
+    if sys.platform == "linux":
+        import resource
+
+        limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+        if limit != resource.RLIM_INFINITY:
+            import psutil
+
+            left = (limit - psutil.Process().memory_info().vms) // 10**6
+            if left < (needed := MEGABYTES_PER_DRIVER * len(driver_files())):
+                raise DriverUnavailable(
+                    f"the OpenCL drivers need about {needed} MB of address space, but this "
+                    f"process's limit (ulimit -v) leaves {left} MB"
+                )
 
 
-def _named_libraries() -> list[str]:
-    """The user's own, and then Intel's, whose .icd file in the wheel holds a dead path."""
-    libraries = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
-    try:
-        installed = metadata.files("intel-opencl-rt") or []
-    except metadata.PackageNotFoundError:
-        installed = []
-    for file in installed:
-        if file.name in ("libintelocl.so", "intelocl64.dll"):
-            libraries.append(os.path.normpath(str(file.locate())))
-    return list(dict.fromkeys(libraries))
-
-
-def _announce_intel_runtime() -> None:
-    # A file in place of the loader's folder asks for that one driver alone.
-    is_one_driver = os.path.isfile(os.environ.get("OCL_ICD_VENDORS", ""))
-    if not is_one_driver and (libraries := _named_libraries()):
-        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(libraries)
-    elif os.environ.get("OCL_ICD_FILENAMES") == "":  # The loader corrupts its heap on this.
-        del os.environ["OCL_ICD_FILENAMES"]
+def _prepare_for_pocl() -> None:
+    # PoCL 3 compiles a work group of two in a way of its own, which aborts on some barriers.
+    os.environ.setdefault("POCL_FULL_REPLICATION_THRESHOLD", "1")
+    # It compiles through files in its cache folder, and lists no device if it cannot write there.
+    if sys.platform != "win32" and "POCL_CACHE_DIR" not in os.environ:
+        usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pocl")
+        if not can_write(usual) and (folder := next(own_folders(), None)):
+            os.environ["POCL_CACHE_DIR"] = str(folder / "pocl")
 
 
 def _keep_freed_pages() -> None:
@@ -110,25 +113,3 @@ def _wait_for_launches() -> None:
         _unavailable = "Python is exiting"
         with _lock:
             pass
-
-
-@contextmanager
-def signal_handlers_kept() -> Iterator[None]:
-    """CPU drivers install LLVM's signal handlers as they start. Put the user's back afterwards.
-
-    `signal.signal` works only in the main thread, and knows only Python's handlers, so this goes
-    to the C library.
-    """
-    if sys.platform == "win32":
-        yield
-        return
-    sigaction = ctypes.CDLL(None).sigaction
-    saved = {number: ctypes.create_string_buffer(512) for number in signal.valid_signals()}
-    saved = {
-        number: state for number, state in saved.items() if sigaction(number, None, state) == 0
-    }
-    try:
-        yield
-    finally:
-        for number, state in saved.items():
-            sigaction(number, state, None)

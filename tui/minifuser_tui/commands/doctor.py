@@ -15,7 +15,7 @@ from typing import Any
 import typer
 from rich.text import Text
 
-from minifuser.runtime.opencl.driver import driver_files
+from minifuser.runtime.opencl.loader import driver_files
 from minifuser_tui.output import console
 
 PATIENCE = 60  # Seconds. A first build on a slow machine takes a few.
