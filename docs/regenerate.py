@@ -160,10 +160,11 @@ def with_refusal(section):
     """Compile a section's example for the least device that OpenCL allows, and quote why."""
     text, reason, code = section.group(1, "reason", "code")
     names = {"np": np, "mf": mf, "options": mf.Options(), "__name__": "example"}
+    names |= {"Target": Target, "device": Target()}
     names |= {"x": np.ones((1000, 1000), np.float32), "row": np.ones(1000, np.float32)}
     exec(compile(code, "<example>", "exec"), names)
     graph = mf.explain(names["f"]).steps[0].graph
-    decisions = compile_graph("f", graph, Target(), names["options"], {}).decisions
+    decisions = compile_graph("f", graph, names["device"], names["options"], {}).decisions
     decision = {each.reason: each for each in reversed(decisions)}[reason]
     return text + textwrap.fill(decision.sentence, 100, initial_indent="> ", subsequent_indent="> ")
 

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import minifuser as mf
+from minifuser.checks.verification import Verification
+from minifuser.runtime.opencl.devices import arithmetic_of, choose_device
 from minifuser.tuning import Tuning
 
 # With these constants, a few hundred elements make many blocks and parts.
@@ -35,6 +37,11 @@ ALL_ARRAYS_ARE_LARGE = Tuning(
     shared_depth=8,
     plain_results=24,
 )
+
+
+def is_exact():
+    """Whether the device's float32 arithmetic is NumPy's."""
+    return not arithmetic_of(choose_device()).faults
 
 
 def noise(*shape, dtype=np.float32, seed=0):
@@ -143,7 +150,12 @@ def check(function, *args, kernels=None, library_calls=None, options=None, **tol
     compilation = mf.explain(jitted, *ours)
     with counting() as grown:
         got = jitted(*ours)
-    assert_same((got, ours), (expected, theirs), **tolerance)
+    try:
+        assert_same((got, ours), (expected, theirs), **tolerance)
+    except AssertionError:
+        # `tolerance` is for a device with NumPy's arithmetic. Others get what was measured there.
+        if is_exact() or not Verification(jitted, *clone(args)).whole.passed:
+            raise
     assert sharing((got, ours)) == sharing((expected, theirs))
     assert grown.launches >= 1 if kernels is None else grown.launches == kernels, compilation
     assert library_calls in (None, len(compilation.library_calls)), compilation

@@ -14,3 +14,14 @@ def _device_for_kernel_tests(request):
             choose_device()
         except mf.MinifuserError as problem:
             pytest.fail(f"this test needs an OpenCL device: {problem}", pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Most tests use float64 in passing. Where minifuser says that it is missing, they skip."""
+    try:
+        return (yield)
+    except (mf.FallbackError, mf.FallbackWarning, mf.MinifuserError, AssertionError) as error:
+        if "has no float64" in str(error) and not choose_device()._has_float64:
+            pytest.skip("this device has no float64")
+        raise

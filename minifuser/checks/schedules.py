@@ -17,13 +17,11 @@ from minifuser.errors import MinifuserError
 from minifuser.ir.types import Array
 from minifuser.loops import interpret
 from minifuser.loops.nest import Nest
+from minifuser.passes.device_limits import MOST_FOR_ONE_WORK_ITEM
 from minifuser.runtime.opencl.devices import Device
 from minifuser.runtime.opencl.launch import Launcher
 from minifuser.runtime.opencl.stopwatch import seconds_for_launch
 
-# One work item of a GPU may wait a microsecond for each element. A GPU that also drives a display
-# is reset if a kernel runs for about two seconds.
-MOST_FOR_ONE_WORK_ITEM = 1 << 18
 MOST_INTERPRETED = 4096  # Elements. Python takes about a third of a second for each step.
 MOST_SECONDS = 5  # The timing of one schedule starts no round that would end later than this.
 
@@ -42,7 +40,8 @@ def check_schedules(
             for at, step in enumerate(trial.kernel.steps)
         )
 
-    found = try_kernels(compilation.steps[-1].graph, verification.inputs, [*number_of], check)
+    graph = compilation.steps[-1].graph
+    found = try_kernels(graph, verification.inputs, [*number_of], check, device)
     return dict(zip(numbers, found, strict=True))
 
 

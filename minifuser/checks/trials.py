@@ -20,6 +20,7 @@ from minifuser.ir.memory import copy_in_layout, reinterpreted
 from minifuser.ir.types import Array
 from minifuser.ops.interpreter import run_graph, run_node
 from minifuser.passes.view_chains import chain_to
+from minifuser.runtime.opencl.devices import Device, arithmetic_of
 
 Result = TypeVar("Result")
 
@@ -33,6 +34,7 @@ class Trial:
     inputs: Sequence[Any]
     old_contents: dict[Value, Any]  # Of the arrays that the kernel writes over.
     expected: Sequence[Any]
+    device: Device | None  # Without one, it must compute as NumPy does.
 
     def differences(self, run: Callable[[list[Array]], None]) -> tuple[Difference, ...]:
         """`run` takes the inputs and then the outputs, as a launch does."""
@@ -75,11 +77,15 @@ class Trial:
 
     @cached_property
     def _tolerance(self) -> Tolerance:
-        return Tolerance(self.kernel.group.subgraph, self.inputs)
+        return Tolerance(self.kernel.group.subgraph, self.inputs, arithmetic_of(self.device))
 
 
 def try_kernels(
-    graph: Graph, inputs: Sequence[Any], kernels: Sequence[Kernel], use: Callable[[Trial], Result]
+    graph: Graph,
+    inputs: Sequence[Any],
+    kernels: Sequence[Kernel],
+    use: Callable[[Trial], Result],
+    device: Device | None = None,
 ) -> list[Result]:
     """Run a fused graph in NumPy, and call `use` on the way for each of these kernels."""
     by_group = {kernel.group: kernel for kernel in kernels}
@@ -94,7 +100,7 @@ def try_kernels(
         expected = run_node(node, operands)
         if kernel := by_group.get(node):
             old_contents = {old: contents.pop(old) for old in kernel.overwrites.values()}
-            results[node] = use(Trial(kernel, graph, operands, old_contents, expected))
+            results[node] = use(Trial(kernel, graph, operands, old_contents, expected, device))
         remember(node.outputs, expected)
         return expected
 

@@ -30,7 +30,8 @@ from minifuser.ops.interpreter import ResultTypeChanged, run_graph, run_node
 from minifuser.ops.table import has_gradients
 from minifuser.passes.steps import Step
 from minifuser.runtime.jitted import as_jitted
-from minifuser.runtime.opencl.devices import Device
+from minifuser.runtime.opencl.arithmetic import Arithmetic
+from minifuser.runtime.opencl.devices import Device, arithmetic_of
 
 Named = dict[str, Any]
 
@@ -101,7 +102,7 @@ class Verification:
         def check(trial: Trial) -> tuple[Difference, ...]:
             return trial.differences(plan.launchers[trial.kernel.group].run)
 
-        found = try_kernels(plan.graph, self.inputs, self.compilation.kernels, check)
+        found = try_kernels(plan.graph, self.inputs, self.compilation.kernels, check, self.device)
         return tuple(Check(f"kernel {number}", each) for number, each in enumerate(found))
 
     @cached_property
@@ -116,7 +117,8 @@ class Verification:
     @cached_property
     def whole(self) -> Check:
         try:
-            return Check("whole program", self._tolerance.compare(self.results, self._expected))
+            tolerance = self._tolerance_for(arithmetic_of(self.device))
+            return Check("whole program", tolerance.compare(self.results, self._expected))
         except ResultTypeChanged as change:
             problem = f"{change}, so `jit` runs this call as plain NumPy"
             return Check("whole program", (Difference("result", 1, problem=problem),))
@@ -170,9 +172,15 @@ class Verification:
 
     @cached_property
     def _tolerance(self) -> Tolerance:
+        """For the interpreter."""
+        return self._tolerance_for(Arithmetic())
+
+    def _tolerance_for(self, arithmetic: Arithmetic) -> Tolerance:
         traced = self.compilation.steps[0].graph
         traced = expand_gradients(traced) if has_gradients(traced) else traced
-        return Tolerance(traced, self.inputs, lambda outputs: [*self._named(outputs).values()])
+        return Tolerance(
+            traced, self.inputs, arithmetic, lambda outputs: [*self._named(outputs).values()]
+        )
 
     def _updates(self) -> dict[int, int]:
         assert self._entry.program is not None

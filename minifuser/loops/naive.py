@@ -24,10 +24,9 @@ from minifuser.loops.nest import Nest
 from minifuser.loops.operations import Access, Operation, Pass
 from minifuser.loops.row_passes import in_passes
 from minifuser.loops.sections import Section, Store
-from minifuser.ops.record import Role
 from minifuser.ops.reductions import row_shape
 from minifuser.ops.splicing import with_item
-from minifuser.ops.table import is_gather, lookup
+from minifuser.ops.table import is_gather, must_keep_order
 from minifuser.parts import part
 from minifuser.passes.options import Target
 
@@ -56,7 +55,9 @@ def naive_nest(section: Section, names: Names, target: Target, is_in_place: bool
     loops = dict(zip(letters("ijklmn", len(kept)), kept, strict=True))
     loops |= dict(zip(letters("rstu", len(reduced)), reduced, strict=True))
     kinds: list[Kind] = ["kept"] * len(kept)
-    kinds += ["ordered" if _must_keep_order(section.reductions) else "reduced"] * len(reduced)
+    kinds += ["ordered" if any(map(must_keep_order, section.reductions)) else "reduced"] * len(
+        reduced
+    )
     axes = (
         Axis(name, Dimension(name, kind, f"size_{name}"))
         for name, kind in zip(loops, kinds, strict=True)
@@ -161,12 +162,6 @@ def collapse(loops: list[tuple[int, Shape]]) -> list[tuple[int, Shape]]:
 def letters(alphabet: str, count: int) -> list[str]:
     """i, j, k and so on, and after those ii, jj, kk."""
     return [alphabet[at % len(alphabet)] * (1 + at // len(alphabet)) for at in range(count)]
-
-
-def _must_keep_order(reductions: tuple[Node, ...]) -> bool:
-    """In another order, the product of 1e30, 1e-30, 1e30, 1e-30 is inf * 0, so NaN."""
-    has_scan = any(lookup(node.kind).role is Role.SCAN for node in reductions)
-    return has_scan or any(n.kind == "prod" and n.output.type.dtype.kind == "f" for n in reductions)
 
 
 def _access(

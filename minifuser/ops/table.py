@@ -138,6 +138,12 @@ def working_dtype(node: Node) -> DType:
     return (operands or node.outputs)[0].type.dtype
 
 
+def must_keep_order(node: Node) -> bool:
+    """In another order, the product of 1e30, 1e-30, 1e30, 1e-30 is inf * 0, so NaN."""
+    is_float_product = node.kind == "prod" and node.output.type.dtype.kind == "f"
+    return is_float_product or lookup(node.kind).role is Role.SCAN
+
+
 def may_raise(node: Node) -> bool:
     """Whether running it can fail, or change type, depending on the data."""
     if node.kind == "pow":

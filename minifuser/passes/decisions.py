@@ -20,6 +20,8 @@ class Verdict(StrEnum):
 # Every reason not to fuse. docs/refusals.md has an example of each.
 REFUSALS = {
     "library_call": Verdict.UNSUPPORTED,
+    "float64": Verdict.UNSUPPORTED,
+    "one_work_item": Verdict.UNSUPPORTED,
     "product_loops": Verdict.UNSUPPORTED,
     "cycle": Verdict.ILLEGAL,
     "view": Verdict.ILLEGAL,

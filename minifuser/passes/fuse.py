@@ -17,8 +17,6 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from minifuser.errors import MinifuserError
 from minifuser.ir import Attributes, Graph, Node, Value
 from minifuser.ir.symbol import FUSED_CONCAT, FUSION_GROUP
@@ -29,6 +27,7 @@ from minifuser.passes.blas import why_blas, why_blas_alone, why_kernel
 from minifuser.passes.costs import count_calls_before
 from minifuser.passes.dead_code import remove_dead_code
 from minifuser.passes.decisions import Decision, PassResult, Refusal, Verdict
+from minifuser.passes.device_limits import device_refusals, has_kernel, why_not_on_device
 from minifuser.passes.groups import Group, Grouping
 from minifuser.passes.legality import different_reductions, why_illegal
 from minifuser.passes.options import Options, Target
@@ -64,7 +63,7 @@ def fuse(graph: Graph, target: Target, options: Options) -> PassResult:
     grow_groups(order_merges([*fuser.vertical_pairs(), *fuser.horizontal_pairs()]), fuser.try_merge)
     products = fuser.place_products()
     refusals = (*fuser.refused_edges(), *fuser.refused_horizontal())
-    decisions = (*repeats, *fuser.merges, *products, *refusals)
+    decisions = (*repeats, *fuser.merges, *products, *device_refusals(graph, target), *refusals)
     return PassResult(grouped_graph(fuser.grouping, fuser.fusible), decisions)
 
 
@@ -107,15 +106,8 @@ def grow_groups(tiers: list[list[Pair]], try_merge: Callable[[Pair], bool]) -> N
 
 def one_kernel_per_op(graph: Graph, target: Target) -> PassResult:
     fuser = _Fuser(graph, target, Options())
-    decisions = fuser.place_products()
+    decisions = (*fuser.place_products(), *device_refusals(graph, target))
     return PassResult(grouped_graph(fuser.grouping, fuser.fusible), decisions)
-
-
-def has_kernel(node: Node, target: Target) -> bool:
-    if role_of(node) not in KERNEL_ROLES:
-        return False
-    values = (*node.inputs, *node.outputs)
-    return target.has_float64 or all(value.type.dtype != np.float64 for value in values)
 
 
 class _Fuser:
@@ -230,7 +222,7 @@ class _Fuser:
 
     def why_apart(self, producer: Node, value: Value, consumer: Node) -> Refusal | None:
         outsiders = [node for node in (producer, consumer) if node not in self.fusible]
-        if len(outsiders) == 2:
+        if len(outsiders) == 2 or any(why_not_on_device(x, self.target) for x in outsiders):
             return None
         if outsiders and outsiders[0] in self.in_blas:
             refusal = self.refusals.get(self.groups_of(producer, consumer))

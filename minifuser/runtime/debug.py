@@ -20,7 +20,8 @@ from minifuser.ops.lint import lint
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.specialize import argument_types, specialize
 from minifuser.ops.table import base_of, role_of
-from minifuser.passes.fuse import grouped_graph, has_kernel
+from minifuser.passes.device_limits import has_kernel
+from minifuser.passes.fuse import grouped_graph
 from minifuser.passes.groups import Grouping
 from minifuser.passes.legality import why_illegal
 from minifuser.passes.options import Options, Target

@@ -19,7 +19,7 @@ from typing import Any
 
 from minifuser.codegen.kernel import Kernel
 from minifuser.compile import Compilation, check_options, compile_graph
-from minifuser.errors import RecompileWarning
+from minifuser.errors import FallbackWarning, RecompileWarning
 from minifuser.frontend.breaks.source import CannotSplit, source_of
 from minifuser.frontend.fallbacks import Fallback, Why
 from minifuser.frontend.program import (
@@ -39,6 +39,7 @@ from minifuser.memory.in_place import writes_in_place
 from minifuser.memory.workspace import Workspace
 from minifuser.parts import replaced
 from minifuser.passes.options import Options, Target
+from minifuser.runtime.device_warnings import lack_of_float64, news_of_arithmetic
 from minifuser.runtime.opencl.device_arrays import host_copy
 from minifuser.runtime.opencl.devices import (
     Device,
@@ -141,21 +142,28 @@ class Specializer:
             )
         if isinstance(program, Fallback):
             self._account.pay(None)
-            fallback = self._too_long(program) if program._why is Why.LENGTH else program
-            entry = Entry(guards, Compilation(self.__name__, fallback=fallback))
-            if fallback._why is Why.LENGTH:
+            cause = self._too_long(program) if program._why is Why.LENGTH else program
+            entry = Entry(guards, Compilation(self.__name__, fallback=cause))
+            if cause._why is Why.LENGTH:
                 self._always = entry
             return entry, snapshot.objects
 
         inputs = [snapshot.objects[slot] for slot in program.input_slots]
-        compilation, plan = self._compile(program, self._device_for(inputs), args, kwargs)
+        device = self._device_for(inputs)
+        compilation, plan = self._compile(program, device, args, kwargs)
         self._account.pay(program)
-        if not self._is_whole and not has_device_arrays(inputs):
-            origin, is_region = definition_of(self.__wrapped__), self._mode is Mode.REGION
-            if slower := loss(program, plan, origin, is_region) or too_many_builds(
-                compilation, origin
-            ):
-                return Entry(guards, replace(compilation, fallback=slower)), snapshot.objects
+        origin = definition_of(self.__wrapped__)
+        lack = lack_of_float64(compilation, device, origin) if isinstance(device, Device) else None
+        fallback = None if compilation.kernels or self._mode is Mode.PORTABLE else lack
+        if not fallback and not self._is_whole and not has_device_arrays(inputs):
+            is_region = self._mode is Mode.REGION
+            slower = loss(program, plan, origin, is_region) or too_many_builds(compilation, origin)
+            fallback = slower and (lack or slower)  # If there is a cure, name it.
+        if fallback:
+            return Entry(guards, replace(compilation, fallback=fallback)), snapshot.objects
+        if lack:
+            message = f"{self.__name__} runs partly in NumPy: {lack.origin}: {lack._sentences}"
+            self._warn(message, FallbackWarning, lack.origin)
         entry = Entry(guards, compilation, program, plan, any(map(is_unaligned, inputs)))
         return entry, snapshot.objects
 
@@ -199,9 +207,8 @@ class Specializer:
         """Only a static runtime, which overrides this, needs the arguments: it guards on them."""
         target = target_for(device if isinstance(device, Device) else None, self._options)
         compilation = self._compilation(program, target)
-        if isinstance(device, Device) and device._inexact and compilation.kernels:
-            faults = " and ".join(device._inexact)
-            self._warn(f"{device} {faults}, so float32 results may not be NumPy's", RuntimeWarning)
+        if isinstance(device, Device) and (news := news_of_arithmetic(compilation, device)):
+            self._warn(news, RuntimeWarning)
         return compilation, self._plan(
             compilation.steps[-1].graph, compilation.kernels, device, target, program.updated_inputs
         )

@@ -28,6 +28,13 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 _INSTRUCTION_SET_VARIABLES = ("CL_CONFIG_CPU_TARGET_ARCH", "MINIFUSER_VECTOR_WIDTH")
 
 
+def kernel_options(handle: Any) -> list[str]:
+    options = ["-cl-std=CL1.2", "-w"]  # PoCL would warn about wide vectors on standard error.
+    if handle.single_fp_config & opencl().device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    return options
+
+
 def build_program(context: Any, source: str, options: list[str]) -> Any:
     """A built `pyopencl.Program`. Hold the driver's lock."""
     cl, file = opencl(), _file_for(context, source, options)

@@ -8,16 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from typing import Any
 
-import numpy as np
-
 from minifuser.errors import DeviceError, MinifuserError
 from minifuser.passes.options import SCHEDULES, Options, Target
-from minifuser.runtime.opencl.building import build_program
+from minifuser.runtime.opencl.arithmetic import Arithmetic, measure_arithmetic
 from minifuser.runtime.opencl.driver import DriverUnavailable, driver_lock, opencl
 from minifuser.runtime.opencl.signals import signal_handlers_kept
 
-# Every kernel counts in `long`, which an embedded device may lack.
-_PROBE = "__kernel void probe(__global long *x) { x[get_global_id(0)] += 1; }"
 _THREAD_LOCAL_EXEC_ENABLE_INTEL = 1 << 31
 
 
@@ -52,13 +48,8 @@ class Device:
         return opencl().CommandQueue(self._context, self._handle, _THREAD_LOCAL_EXEC_ENABLE_INTEL)
 
     @cached_property
-    def _inexact(self) -> list[str]:
-        """Where OpenCL lets its float32 arithmetic differ from NumPy's."""
-        config, flags = self._handle.single_fp_config, opencl().device_fp_config
-        # A CPU's own instructions round correctly, though Intel's runtime does not promise it.
-        is_rounded = config & flags.CORRECTLY_ROUNDED_DIVIDE_SQRT or self.kind == "cpu"
-        faults = ["flushes subnormal numbers to zero"] * (not config & flags.DENORM)
-        return faults + ["rounds division and sqrt loosely"] * (not is_rounded)
+    def _has_float64(self) -> bool:
+        return "cl_khr_fp64" in self._handle.extensions
 
     @cached_property
     def _takes_pointers(self) -> bool:
@@ -111,21 +102,23 @@ def _or_none(listing: Any) -> list[Any]:
 def problem_with(device: Device) -> str | None:
     """Why a device does not work, or None. A driver may list one that can build nothing."""
     with driver_lock():
-        return _probe(device)
+        return found if isinstance(found := _probe(device), str) else None
 
 
-@cache
-def _probe(device: Device) -> str | None:
-    cl, numbers = opencl(), np.arange(4, dtype=np.int64)
+def arithmetic_of(device: Device | None) -> Arithmetic:
+    """With no device that works, NumPy's own."""
+    if device is None:
+        return Arithmetic()
+    with driver_lock():
+        return Arithmetic() if isinstance(found := _probe(device), str) else found
+
+
+@lru_cache(maxsize=64)
+def _probe(device: Device) -> Arithmetic | str:
     try:
-        kernel = cl.Kernel(build_program(device._context, _PROBE, []), "probe")
-        buffer = cl.Buffer(device._context, cl.mem_flags.COPY_HOST_PTR, hostbuf=numbers)
-        kernel.set_arg(0, buffer)
-        cl.enqueue_nd_range_kernel(device._queue, kernel, (4,), (1,))
-        cl.enqueue_copy(device._queue, numbers, buffer)
-    except cl.Error as error:
+        return measure_arithmetic(device._queue) or "a test kernel gave a wrong answer"
+    except opencl().Error as error:
         return str(error).strip()
-    return None if numbers.tolist() == [1, 2, 3, 4] else "a test kernel gave a wrong answer"
 
 
 def choose_device(choice: DeviceChoice = None) -> Device:
@@ -197,7 +190,7 @@ def target_for(device: Device | None, options: Options) -> Target:
             "cpu" if device.kind == "cpu" else "gpu",
             handle.max_parameter_size,
             min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
-            has_float64="cl_khr_fp64" in handle.extensions,
+            has_float64=device._has_float64,
             local_memory_bytes=handle.local_mem_size,
             has_cache_hints=device.kind == "cpu" and _is_clang_based(device),
             is_resident=device.kind != "cpu" or device._users_context is not None,

@@ -16,7 +16,7 @@ from minifuser.errors import MinifuserError
 from minifuser.ir import Graph, Node
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.runtime.counters import count
-from minifuser.runtime.opencl.building import build_program
+from minifuser.runtime.opencl.building import build_program, kernel_options
 from minifuser.runtime.opencl.devices import Device
 from minifuser.runtime.opencl.driver import opencl
 
@@ -47,10 +47,6 @@ def _constant(node: Node) -> object:
 @lru_cache(maxsize=MAX_KERNELS)
 def built_kernel(source: str, entry_points: tuple[str, ...], device: Device) -> list[Any]:
     """A `pyopencl.Kernel` for each. Hold the driver's lock, or two threads may both build them."""
-    cl = opencl()
-    options = ["-cl-std=CL1.2", "-w"]  # PoCL would warn about wide vectors on standard error.
-    if device._handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
     count("builds")
-    program = build_program(device._context, source, options)
-    return [cl.Kernel(program, name) for name in entry_points]
+    program = build_program(device._context, source, kernel_options(device._handle))
+    return [opencl().Kernel(program, name) for name in entry_points]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import platform
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,8 @@ from typing import Any
 import typer
 from rich.text import Text
 
-from minifuser.runtime.opencl.loader import driver_files
+from minifuser.passes.device_limits import FLOAT32_ADVICE
+from minifuser.runtime.opencl.loader import driver_files, has_space, intel_library
 from minifuser_tui.output import console
 
 PATIENCE = 60  # Seconds. A first build on a slow machine takes a few.
@@ -27,6 +30,9 @@ def examine() -> None:
     system = f"{platform.system()} {platform.machine()}"
     out.print(f"{packages}, Python {platform.python_version()}, {system}\n")
     works, failure = _examine_drivers({})
+    if failure and "ulimit" in failure:
+        console(stderr=True).print(f"No OpenCL device works: {failure}.")
+        raise typer.Exit(1)
     if failure:  # One driver is enough to take the loader down, so find out which.
         out.print(Text.assemble(("Loading the drivers together failed: ", "bold red"), failure))
         for file in driver_files():
@@ -39,9 +45,34 @@ def examine() -> None:
             elif alone:
                 settings = " ".join(f"{key}={item}" for key, item in _only(file).items() if item)
                 out.print(f"  To use it alone, set {settings}")
+    if obstacle := _obstacle_to_intels_runtime():
+        out.print(f"\n{obstacle}")
     if not works:
         console(stderr=True).print(f"\nNo OpenCL device works.\n{advice()}")
         raise typer.Exit(1)
+
+
+def _obstacle_to_intels_runtime() -> str | None:
+    """These two look like a broken install, and a new one would not help."""
+    library = intel_library()
+    if library and sys.platform == "linux" and has_space(library):
+        return (
+            "Intel's runtime does not work from a path with a space, and no folder without one "
+            "could be written. Set TMPDIR to such a folder."
+        )
+    if library and _is_administrator():
+        return (
+            "This is an Administrator's terminal, in which OpenCL's loader ignores "
+            "OCL_ICD_FILENAMES. So it misses the runtime that came with minifuser. "
+            "Use an ordinary terminal."
+        )
+    return None
+
+
+def _is_administrator() -> bool:
+    if sys.platform == "win32":
+        return bool(ctypes.windll.shell32.IsUserAnAdmin())
+    return False
 
 
 def _only(file: str) -> dict[str, str]:
@@ -56,13 +87,32 @@ def _examine_drivers(environment: dict[str, str]) -> tuple[bool, str]:
     for device in devices or ():
         if device["platform"] != last_platform:
             out.print(last_platform := device["platform"], style="bold")
-        _, problem = _ask([str(device["index"])], environment)
+        faults, problem = _ask([str(device["index"])], environment)
         works |= not problem
         outcome = (
             (f"fails: {problem}", "bold red") if problem else ("built and ran a kernel", "green")
         )
         out.print(Text.assemble(f"  {device['index']}: {device['description']}: ", outcome))
+        for note in _cures(device, environment) if problem else _notes(device, faults):
+            out.print(f"     {note}")
     return works, failure
+
+
+def _notes(device: dict[str, Any], faults: str) -> Iterator[str]:
+    if faults:
+        yield f"It {faults}. The checks allow for that."
+    else:
+        yield "Its float32 arithmetic is NumPy's: no contraction, exact rounding, subnormals kept."
+    if not device["has_float64"]:
+        yield f"NumPy computes whatever is in float64. {FLOAT32_ADVICE}."
+
+
+def _cures(device: dict[str, Any], environment: dict[str, str]) -> Iterator[str]:
+    if device["platform"].startswith("Portable Computing Language"):
+        _, problem = _ask([str(device["index"])], environment | {"POCL_KERNEL_CACHE": "0"})
+        if not problem:
+            folder = os.environ.get("POCL_CACHE_DIR", "~/.cache/pocl")
+            yield f"It works without its cache, which must be damaged. Delete {folder}."
 
 
 def _ask(arguments: list[str], environment: dict[str, str]) -> tuple[Any, str]:
