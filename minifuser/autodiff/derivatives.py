@@ -71,7 +71,8 @@ def undo_broadcast(g: Var, shape: Shape) -> Var:
 @part("derivative_rule")
 def divide_rule(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
     """The gradients of `a` and `b`, given the gradient `g` of `y = a / b`."""
-    return g / b, -g * y / b
+    per_unit = g / b
+    return per_unit, -per_unit * y
 
 
 def _power(g: Var, y: Var, a: Var, b: Var) -> tuple[Var, Var]:
