@@ -16,7 +16,7 @@ import numpy as np
 
 from minifuser.autodiff.derivatives import DERIVATIVES, Masked, matmul_rule
 from minifuser.autodiff.linear_algebra import LINEAR_ALGEBRA
-from minifuser.frontend.operands import leaves_of, map_leaves
+from minifuser.frontend.operands import map_leaves
 from minifuser.ir import Node, TensorType
 from minifuser.ops.builder import Var, call_library
 from minifuser.ops.contractions import dot_letters
@@ -49,7 +49,10 @@ def library_gradients(node: Node, g: Var, y: Var, operands: Sequence[Var]) -> Pa
                 picked = TensorType.make(g.dtype, weights.shape)
                 return [(weights, call_library("numpy::take", [g, places], {}, picked))]
         case kind, _ if kind in LINEAR_ALGEBRA:
-            return _of_linear_algebra(kind, g, y, _by_name(kind, args, kwargs))
+            named = _by_name(kind, args, kwargs)
+            matrices = [named[name] for name in ("a", "b") if name in named]
+            if all(isinstance(each, Var) for each in matrices):
+                return list(zip(matrices, LINEAR_ALGEBRA[kind](g, y, **named), strict=True))
         case kind, _ if kind in _MOVERS:
             return _moved_back(kind, g, _by_name(kind, args, kwargs), by_position=len(args))
     return []
@@ -58,17 +61,6 @@ def library_gradients(node: Node, g: Var, y: Var, operands: Sequence[Var]) -> Pa
 def _by_name(kind: str, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
     parameters = inspect.signature(library_functions()[kind]).parameters
     return dict(zip(parameters, args, strict=False)) | kwargs
-
-
-def _of_linear_algebra(kind: str, g: Var, y: Var, arguments: dict[str, Any]) -> Pairs:
-    """The rules want `Var`s, but `np.linalg.solve(a, [1, 2])` has a list."""
-    for name, given in arguments.items():
-        if isinstance(given, list | tuple):
-            if any(isinstance(leaf, Var) for leaf in leaves_of(given)):
-                return []
-            arguments[name] = g.builder.append("copy", np.array(given, g.dtype))
-    matrices = [arguments[name] for name in ("a", "b") if name in arguments]
-    return list(zip(matrices, LINEAR_ALGEBRA[kind](g, y, **arguments), strict=True))
 
 
 def gather_rule(g: Var, y: Var, table: Var, indices: Var, axis: int) -> tuple[Var, None]:
@@ -105,10 +97,7 @@ def _moved_back(kind: str, g: Var, arguments: dict[str, Any], by_position: int) 
     args, kwargs = [given for _, given in items[:by_position]], dict(items[by_position:])
     places = call_library(kind, args, kwargs, TensorType.make(np.int64, g.shape))
     sums = _added_up(places, g, count)
-    if g.size >= count - 1:
-        return [(source, _share(sums, source, start)) for source, start in sources]
-    # The result is the smaller, as that of `x[x > 0]` is, so some elements were left out.
-    is_used = _added_up(places, None, count) > 0
+    is_used = _added_up(places, None, count) > 0  # `x[x > 0]` leaves some out: see masks.py.
     return [
         (source, Masked(_share(sums, source, start), _share(is_used, source, start)))
         for source, start in sources

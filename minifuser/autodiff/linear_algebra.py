@@ -32,10 +32,6 @@ def _log_determinant(g: Var, y: Var, a: Var) -> tuple[Var]:
     return (g.reshape(shape=(*g.shape, 1, 1)) * _transposed(inverse),)
 
 
-def _determinant(g: Var, y: Var, a: Var) -> tuple[Var]:
-    return _log_determinant(g * y, y, a)
-
-
 def _cholesky(g: Var, y: Var, a: Var, upper: bool = False) -> tuple[Var]:
     """From `a = y @ y.T`, a small change is `dy = y @ lower(inv(y) @ da @ inv(y).T)`.
 
@@ -73,5 +69,4 @@ LINEAR_ALGEBRA: dict[str, Callable[..., Any]] = {
     "numpy::linalg.inv": _inverse,
     "numpy::linalg.cholesky": _cholesky,
     "numpy::linalg.slogdet": _log_determinant,
-    "numpy::linalg.det": _determinant,
 }

@@ -6,6 +6,7 @@ from minifuser.frontend.rules import (  # noqa: F401
     gathers,
     indexing,
     joining,
+    matrix_twins,
     products,
     reductions,
     views,

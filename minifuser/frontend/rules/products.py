@@ -103,7 +103,7 @@ def vecdot(
         return NotImplemented
     options: Any = {"axis": axis, "dtype": dtype, "casting": casting}
     trial = np.vecdot(*_probes(a, b), **options)
-    letters = Letters(*_spelled_out("...k,...k->...", [a.ndim, b.ndim]))
+    letters = Letters(*spelled_out("...k,...k->...", [a.ndim, b.ndim]))
     # Move `k` from the end to `axis`.
     left, right = (x[: axis % len(x)] + "k" + x[axis % len(x) : -1] for x in letters[:2])
     return _product(a, b, Letters(left, right, letters.result), trial)
@@ -115,7 +115,7 @@ def _is_einsum(function: Callable[..., Any], subscripts: str) -> None:
         if function is np.vecmat and a.dtype.kind == "c":
             return NotImplemented
         trial = function(*_probes(a, b), dtype=dtype, casting=casting)
-        return _product(a, b, Letters(*_spelled_out(subscripts, [a.ndim, b.ndim])), trial)
+        return _product(a, b, Letters(*spelled_out(subscripts, [a.ndim, b.ndim])), trial)
 
 
 _is_einsum(np.matvec, "...ik,...k->...i")
@@ -124,7 +124,7 @@ _is_einsum(np.vecmat, "...k,...kj->...j")
 
 @rule(np.einsum)
 def einsum(*operands: Data, optimize: Any = False, **options: Any) -> Any:
-    subscripts, arrays = _subscripts_and_arrays(operands)
+    subscripts, arrays = subscripts_and_arrays(operands)
     if not arrays or options.get("order") in ("A", "a"):  # A probe is never contiguous.
         return NotImplemented
     # The order of the products depends on the real sizes, so the probes must be told it.
@@ -132,7 +132,7 @@ def einsum(*operands: Data, optimize: Any = False, **options: Any) -> Any:
     path = optimize is not False and np.einsum_path(subscripts, *dummies, optimize=optimize)[0]
     trial = np.einsum(subscripts, *_probes(*arrays), optimize=path, **options)
 
-    *parts, result = _spelled_out(subscripts, [each.ndim for each in arrays])
+    *parts, result = spelled_out(subscripts, [each.ndim for each in arrays])
     has_diagonal = any(len(set(part)) < len(part) for part in parts)
     # With a path, NumPy computes each step in that step's own dtype, where int8 may overflow.
     has_narrow_step = path and any(x.dtype.kind in "biu" and x.dtype != trial.dtype for x in arrays)
@@ -150,7 +150,7 @@ def einsum(*operands: Data, optimize: Any = False, **options: Any) -> Any:
     return as_tracer(product, trial.dtype)
 
 
-def _subscripts_and_arrays(operands: Sequence[Any]) -> tuple[str, list[Tracer]]:
+def subscripts_and_arrays(operands: Sequence[Any]) -> tuple[str, list[Tracer]]:
     """`einsum(a, [0, 1], b, [1], [0])` is another way to write `einsum("AB,B->A", a, b)`."""
     if not operands or isinstance(operands[0], str):
         return "".join(operands[:1]), [as_tracer(each) for each in operands[1:]]
@@ -166,7 +166,7 @@ def _subscripts_and_arrays(operands: Sequence[Any]) -> tuple[str, list[Tracer]]:
     return ",".join(map(written, operands[1::2])) + arrow, [*map(as_tracer, operands[:-1:2])]
 
 
-def _spelled_out(subscripts: str, ranks: Sequence[int]) -> list[str]:
+def spelled_out(subscripts: str, ranks: Sequence[int]) -> list[str]:
     """The letters of each operand, then the result's: `...ik,kj` may be `aik`, `kj` and `aij`."""
     given, arrow, result = subscripts.replace(" ", "").partition("->")
     if not arrow:  # The result has the letters that appear once, in the order of the alphabet.

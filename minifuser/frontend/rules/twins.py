@@ -8,16 +8,18 @@ A twin's parameters are annotated as a rule's are. A call that does not fit has 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from minifuser.frontend.operands import as_tracer, leaves_of, map_leaves
 from minifuser.frontend.rules.reductions import standard_deviation
 from minifuser.frontend.rules.registry import Data, Table, apply_rule, rule
-from minifuser.frontend.slopes import differentiated_as, has_gradient
+from minifuser.frontend.slopes import detached, differentiated_as, has_gradient
 from minifuser.frontend.tracer import Tracer
 
 _TWINS: Table = {}
@@ -28,7 +30,8 @@ def with_twins_gradient(
     result: Any, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """The result of a library call, with a gradient if it needs one and the function has a twin."""
-    if not all(map(has_gradient, leaves_of(result))):
+    operands = [each for each in leaves_of((args, kwargs)) if isinstance(each, Tracer)]
+    if not all(map(has_gradient, leaves_of(result))) or any(x.dtype.kind == "c" for x in operands):
         return result
     found = apply_rule(function, args, kwargs, _TWINS)
     if found is NotImplemented:
@@ -47,6 +50,7 @@ def _kept(a: Tracer, where: Any, skips_nan: bool) -> Any:
 
 def _reduces(ufunc: np.ufunc, neutral: float, *functions: Any, skips_nan: bool = False) -> None:
     """What is left out is replaced by the number that changes nothing."""
+    combined = _log_sum_exp if ufunc is np.logaddexp else ufunc.reduce
 
     @twin(*functions)
     def reduced(
@@ -59,9 +63,9 @@ def _reduces(ufunc: np.ufunc, neutral: float, *functions: Any, skips_nan: bool =
         where: Data = True,
     ) -> Any:
         if not a.size:
-            return NotImplemented if initial is None else initial
+            return neutral if initial is None else initial
         terms = np.where(_kept(a, where, skips_nan), a, neutral)
-        result = ufunc.reduce(terms, axis, keepdims=keepdims)
+        result = combined(terms, axis, keepdims=keepdims)
         return result if initial is None else ufunc(result, initial)
 
     if not skips_nan:
@@ -71,7 +75,15 @@ def _reduces(ufunc: np.ufunc, neutral: float, *functions: Any, skips_nan: bool =
             return NotImplemented if args[1:] else reduced(a, axis, *args, **options)
 
 
+def _log_sum_exp(a: Any, axis: Any, keepdims: bool) -> Any:
+    """Less the largest, so that `exp` cannot overflow."""
+    largest = detached(a.max(axis, keepdims=True))
+    total = np.exp(a - largest).sum(axis, keepdims=keepdims)
+    return np.log(total) + largest.reshape(total.shape)
+
+
 _reduces(np.add, 0.0, np.sum)
+_reduces(np.logaddexp, -np.inf)
 _reduces(np.multiply, 1.0, np.prod)
 _reduces(np.maximum, -np.inf, np.max, np.amax)
 _reduces(np.minimum, np.inf, np.min, np.amin)
@@ -158,33 +170,79 @@ def average(
     return (result, total) if returned else result
 
 
+# Sorting. Equal elements keep their order, so each has one place that its gradient comes from.
+
+
+@twin(np.sort)
+def sort(
+    a: Tracer, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> Any:
+    return np.take_along_axis(a, np.argsort(a, axis, stable=True), axis)
+
+
+def _ranks(median: Any, quantile: Any, percentile: Any, skips_nan: bool = False) -> None:
+    @twin(quantile)
+    def fraction(a: Tracer, q: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
+        """A point on the line between two neighbours in the sorted row. NaNs are put at its end."""
+        if not a.size:
+            return 0.0
+        kept = _kept(a, True, skips_nan)
+        rows = sort(_in_rows(np.where(kept, a, np.inf), axis))
+        place = np.maximum(_in_rows(kept, axis).sum(-1, keepdims=True) - 1, 0) * q.ravel()
+        low, high = (
+            np.take_along_axis(rows, rounded(place).astype(int), -1)
+            for rounded in (np.floor, np.ceil)
+        )
+        share = place - np.floor(place)
+        shape = (*q.shape, *kept.any(axis, keepdims=keepdims).shape)
+        return (low * (1 - share) + high * share).T.reshape(shape)
+
+    @twin(percentile)
+    def percentage(a: Tracer, q: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
+        return fraction(a, as_tracer(np.divide(q, 100)), axis, keepdims=keepdims)
+
+    @twin(median)
+    def middle(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
+        return fraction(a, as_tracer(0.5), axis, keepdims=keepdims)
+
+
+def _in_rows(a: Any, axis: Any) -> Any:
+    """A matrix with one row for each result of a reduction along these axes."""
+    axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
+    moved = np.moveaxis(a, axes, range(-len(axes), 0))
+    return moved.reshape(-1, math.prod(a.shape[each] for each in axes))
+
+
+_ranks(np.median, np.quantile, np.percentile)
+_ranks(np.nanmedian, np.nanquantile, np.nanpercentile, skips_nan=True)
+
+
+# These have rules, which leave a few calls to NumPy.
+
+
+@twin(np.pad)
+def odd_reflection(array: Tracer, pad_width: Any, mode: Any, *, reflect_type: Any) -> Any:
+    """The mirror image is turned upside down too: `[a, b]` goes on with `2 * b - a`."""
+    widths = np.broadcast_to(pad_width, (array.ndim, 2))
+    if reflect_type != "odd" or np.any(widths.max(1) >= np.array(array.shape)):
+        return NotImplemented
+    result: Any = array
+    for is_padded in np.eye(array.ndim, dtype=int):
+        sides = (widths * is_padded[:, None]).tolist()
+        result = 2 * np.pad(result, sides, "edge") - np.pad(result, sides, mode)
+    return result
+
+
 @twin(np.linalg.norm, np.linalg.vector_norm)
 def norm_of_a_number(x: Tracer, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     return NotImplemented if x.ndim else np.linalg.norm(x.reshape(1), ord)
 
 
-# Sorting. Equal elements keep their order, so each has one place that its gradient comes from.
+@twin(np.nan_to_num)
+def nan_to_num(x: Tracer, copy: Any = True, **replacements: Any) -> Any:
+    return np.where(np.isfinite(x), x, 0)
 
 
-@twin(np.sort)
-def sort(a: Tracer, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return np.take_along_axis(a, np.argsort(a, axis, stable=True), axis)
-
-
-@twin(np.median)
-def median(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
-    if isinstance(axis, tuple | list) or not a.size:
-        return NotImplemented
-    rows = np.moveaxis(sort(a, axis), axis or 0, -1)
-    middle = rows[..., (rows.shape[-1] - 1) // 2 : rows.shape[-1] // 2 + 1].mean(-1)
-    return np.expand_dims(middle, axis) if keepdims and axis is not None else middle
-
-
-@twin(np.trace)
-def trace(a: Tracer, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
-    return np.diagonal(a, offset, axis1, axis2).sum(-1)
-
-
-@twin(np.linalg.trace)
-def trace_of_each(x: Tracer, /, *, offset: int = 0, dtype: Any = None) -> Any:
-    return trace(x, offset, -2, -1)
+@twin(np.round, np.around)
+def round_(a: Tracer, decimals: int = 0) -> Any:
+    return 0.0
