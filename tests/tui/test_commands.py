@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import re
 import subprocess
 import sys
@@ -13,7 +12,7 @@ import minifuser as mf
 from compare import assert_same, counting, noise
 from minifuser_tui.cli import app
 from minifuser_tui.examples import example_names
-from processes import NO_DRIVER, run_python
+from processes import NO_DRIVER, needs_posix, run_python
 
 MODEL = """\
 import numpy as np
@@ -289,6 +288,7 @@ def test_a_failure_leaves_an_existing_output_whole(folder, line, status):
     assert set(folder.glob("*.*")) == before
 
 
+@needs_posix
 def test_a_full_disk_leaves_an_existing_output_whole(folder):
     (folder / "kept.dot").write_text("precious")
     script = """
@@ -323,12 +323,40 @@ def test_help_version_and_completion_import_nothing_heavy():
     )
 
 
+@needs_posix
 @pytest.mark.parametrize(("no_color", "is_coloured"), [("", True), ("1", False)])
 def test_a_terminal_gets_colour_unless_it_asks_for_none(no_color, is_coloured):
-    reader, terminal = pty.openpty()
+    reader, terminal = os.openpty()
     environment = os.environ | {"NO_COLOR": no_color, "TERM": "xterm"}
     arguments = [sys.executable, "-m", "minifuser_tui", "explain", "relu_tanh", "--step", "trace"]
     subprocess.run(arguments, stdout=terminal, env=environment, check=True)
     assert (b"\x1b[36m" in os.read(reader, 10_000)) == is_coloured
     for descriptor in (reader, terminal):
         os.close(descriptor)
+
+
+@pytest.mark.parametrize("damage", [b"(", b"\0", b"'", b"[", b"\xff", b"}"])
+def test_a_damaged_header_blames_the_file(folder, damage):
+    whole = (folder / "x.npy").read_bytes()
+    for at in (10, 12, 44, 63):
+        (folder / "bad.npy").write_bytes(whole[:at] + damage + whole[at + len(damage) :])
+        assert "cannot read bad.npy: it is not" in command("run softmax bad.npy", 2).stderr
+
+
+@pytest.mark.kernel
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_need_not_be_utf8(folder):
+    name = os.fsdecode(b"caf\xe9")
+    (folder / f"{name}.py").write_text("def f(x):\n    return x * 2 + 1\n")
+    command(f"export {name}.py:f f32[3] -o {name}.mfz")
+    for program in (f"{name}.py:f f32[3]", f"{name}.mfz"):
+        for line in ("run {}", "explain {}", "draw {} -o a.svg", "report {} -o a.html"):
+            command(line.format(program))
+    assert "caf?" in (folder / "a.html").read_text("utf-8")
+
+
+@pytest.mark.kernel
+def test_a_pipe_gets_utf8_where_the_default_is_a_code_page():
+    script = "from minifuser_tui.cli import app; app(['demo'])"
+    process = run_python(script, PYTHONIOENCODING="cp1252")
+    assert process.returncode == 0 and "█" in process.stdout

@@ -4,6 +4,8 @@ Nothing heavy is imported until a command runs, so that `--help` and completion 
 The flags that the commands share are the fields of `programs.Request`, which takes them by name.
 """
 
+import io
+import sys
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -127,6 +129,11 @@ def main(
     ] = False,
 ) -> None:
     """Fuse NumPy programs into OpenCL kernels, and see how and why."""
+    # On Windows a pipe or a file would get cp1252, which has no bars or ticks. And a file's name
+    # may hold bytes that are not text.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 @app.command(epilog="Example: minifuser demo --device pocl")

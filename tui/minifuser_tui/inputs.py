@@ -101,7 +101,7 @@ def _load(path: str) -> Any:
             return np.lib.format.read_array(file, allow_pickle=False)
     except OSError as error:
         raise MinifuserError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, EOFError, MemoryError) as error:
+    except Exception as error:  # A header is parsed as Python, so damage can raise anything.
         if "allow_pickle" in str(error):
             problem = "it holds Python objects, and unpickling could run code; save plain numbers"
         else:

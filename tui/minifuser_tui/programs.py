@@ -20,6 +20,7 @@ from minifuser import Compilation, Graph, MinifuserError, Options
 from minifuser.checks.verification import Verification
 from minifuser.display.text import counted
 from minifuser.frontend.python.interpreted import Interpreted
+from minifuser.ir.graph import printable
 from minifuser.passes.fast_math import fast_math
 from minifuser.runtime.jitted import Jitted
 from minifuser.runtime.survey import Survey, survey
@@ -121,7 +122,7 @@ class Request:
         given = source if isinstance(source, Jitted) else Jitted(source)
         device = given._device if self.device is None else self.device
         jitted = Jitted(given, device, options=self._options(given._options))
-        jitted.__name__ = name
+        jitted.__name__ = printable(name)  # It may be that of a file, which need not be text.
         return Call(jitted, args, self.region)
 
     def _arguments(self, source: Any, module: Any) -> tuple[Any, ...]:

@@ -39,7 +39,7 @@ def report_program(call: Call, output: Path | None) -> None:
         raise MinifuserError(f"cannot write {output}: end its name with .html")
     check_writable(output)
     report = make_report(call.verification(), call.compilation(), call.region or 0)
-    write_whole(output, report.html.encode())
+    write_whole(output, report.html.encode(errors="replace"))
     console().print(f"Wrote {output}")
     if not report.passed:
         console(stderr=True).print(report.verdict, style="bold red")

@@ -96,7 +96,9 @@ class SaveDialog(ListDialog[None]):
             write_whole(path, f"{stage.step.graph}\n".encode())
         elif suffix == ".html":
             with self.loaded.lock:
-                write_whole(path, make_report(self.loaded.verification).html.encode())
+                write_whole(
+                    path, make_report(self.loaded.verification).html.encode(errors="replace")
+                )
         else:
             raise MinifuserError(f"end the name with one of {', '.join(CHOICES)}")
 
