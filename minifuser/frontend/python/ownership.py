@@ -8,7 +8,8 @@ from __future__ import annotations
 import site
 import sys
 import sysconfig
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from pathlib import Path
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -22,7 +23,7 @@ def is_users(module_globals: dict[str, Any], home: str) -> bool:
     if package == "minifuser":
         return False
     file = module_globals.get("__file__")
-    is_installed = file is None or file.startswith(_library_folders())
+    is_installed = file is None or _is_in_library(file)
     return package in (home, "__main__", "") or not is_installed
 
 
@@ -58,7 +59,17 @@ def _globals_of(kind: type) -> dict[str, Any]:
     return getattr(sys.modules.get(kind.__module__), "__dict__", {"__name__": kind.__module__})
 
 
+@lru_cache(maxsize=4096)
+def _is_in_library(file: str) -> bool:
+    """Compare whole folder names: `site-packages-old` is not in `site-packages`."""
+    # An installer may fill a folder with links to its own cache, so the file is not resolved.
+    folder = Path(file).parent.resolve()
+    return not _library_folders().isdisjoint([folder, *folder.parents])
+
+
 @cache
-def _library_folders() -> tuple[str, ...]:
+def _library_folders() -> frozenset[Path]:
     paths = sysconfig.get_paths()
-    return (paths["stdlib"], paths["purelib"], site.getusersitepackages(), *site.getsitepackages())
+    # On Windows the environment itself is listed too, and a project may be kept right in it.
+    sites = {*site.getsitepackages(), site.getusersitepackages()} - {sys.prefix, sys.base_prefix}
+    return frozenset(Path(each).resolve() for each in (paths["stdlib"], paths["purelib"], *sites))
