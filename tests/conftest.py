@@ -21,7 +21,7 @@ def pytest_runtest_call():
     """Most tests use float64 in passing. Where minifuser says that it is missing, they skip."""
     try:
         return (yield)
-    except (mf.FallbackError, mf.FallbackWarning, mf.MinifuserError, AssertionError) as error:
+    except (mf.FallbackWarning, mf.MinifuserError, AssertionError) as error:
         if "has no float64" in str(error) and not choose_device()._has_float64:
             pytest.skip("this device has no float64")
         raise

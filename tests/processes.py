@@ -5,6 +5,11 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals, or fork")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it is about Linux's drivers")
+
 # Hides every OpenCL driver, the one from pip too.
 NO_DRIVER = """
 import importlib.metadata, os
@@ -17,7 +22,8 @@ def run_python(*parts, **environment):
     return subprocess.run(
         [sys.executable, "-c", "\n".join(map(textwrap.dedent, parts))],
         capture_output=True,
-        text=True,
+        encoding="utf-8",
+        errors="replace",
         timeout=120,
         env=os.environ | environment,
     )

@@ -44,7 +44,7 @@ def compute_as_apples(cl):
 
     def create_loosely(program, context, source=None, binaries=None):
         if isinstance(source, str):
-            source = source.replace("FP_CONTRACT OFF", "FP_CONTRACT ON")
+            source = source.replace("OPENCL FP_CONTRACT OFF", "clang fp contract(fast)")
             if re.search(r"\bdouble\d*\b|cl_khr_fp64", re.sub("//.*", "", source)):
                 source = "#error This device has no float64.\n"
             source = f"#define sqrt(x) (sqrt(x) * 1.0000001f)\n#line 1\n{source}"

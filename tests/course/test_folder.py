@@ -242,6 +242,7 @@ def test_a_wrong_plan_says_why(text, message):
 
 
 @pytest.mark.parametrize("installs", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.skipif(os.name != "posix", reason="they are shell scripts")
 def test_the_autograders_scripts_run(installs):
     command("course plan term.toml cycle_check=7 new_op dead_code")
     command("course autograder --plan term.toml")

@@ -2,11 +2,11 @@
 
 import os
 import runpy
-import signal
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import minifuser as mf
@@ -97,7 +97,7 @@ def test_the_result_is_right_when_a_worker_is_killed_midway(client):
     while counts(client)[victim][0] == before[victim][0]:
         time.sleep(0.01)
     assert not future.done()
-    os.kill(process, signal.SIGKILL)
+    psutil.Process(process).kill()
     assert_same(future.result(timeout=100), data * data + 1)
     client.wait_for_workers(2)
     assert victim not in counts(client)

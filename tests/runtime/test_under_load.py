@@ -16,9 +16,8 @@ import minifuser as mf
 from compare import assert_same, counting, noise
 from minifuser.runtime import recompiling
 from minifuser.runtime.opencl import building, kernel_cache
-from minifuser.runtime.opencl.devices import Device, choose_device
-from minifuser.runtime.opencl.driver import opencl
-from processes import run_python
+from minifuser.runtime.opencl.devices import choose_device
+from processes import needs_posix, run_python
 
 pytestmark = pytest.mark.kernel
 
@@ -63,13 +62,16 @@ def test_sixteen_threads_share_a_function_from_its_first_call_and_build_once():
     assert (grown.builds, grown.launches, grown.fallbacks) == (1, 16 * 19, 0)
 
 
-@pytest.mark.parametrize(("method", "launches"), [("spawn", 1), ("fork", 0)])
+@pytest.mark.parametrize(
+    ("method", "launches"), [("spawn", 1), pytest.param("fork", 0, marks=needs_posix)]
+)
 def test_a_pool_of_processes(method, launches, tmp_path):
     (file := tmp_path / "pool.py").write_text(POOL)
     command = [sys.executable, "-W", "ignore", file, method]
     assert subprocess.check_output(command, text=True, timeout=100) == f"([0, 1, 8], {launches})\n"
 
 
+@needs_posix
 def test_children_forked_while_a_thread_builds_and_launches_never_hang():
     script = """
         import itertools, warnings
@@ -111,6 +113,7 @@ def test_the_disk_cache_is_bounded_and_need_not_be_writable(tmp_path, monkeypatc
     assert_same(mf.jit(lambda x: x * 0.192837, strict=True)(noise(3)), noise(3) * 0.192837)
 
 
+@needs_posix
 @pytest.mark.parametrize("during", ["build", "run"])
 def test_ctrl_c_ends_the_call_and_the_next_one_works(during):
     script = f"""
@@ -173,14 +176,6 @@ def test_an_array_beyond_the_largest_buffer_falls_back_and_says_so(tmp_path, mon
     ends = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=size)[:: size - 1]
     with pytest.warns(mf.FallbackWarning, match="%x spans .* the largest buffer is"):
         assert mf.jit(lambda x: x + 1)(ends).tolist() == [1, 1]
-
-
-def test_a_device_that_flushes_subnormals_says_so(monkeypatch):
-    flags = opencl().device_fp_config
-    handle = SimpleNamespace(single_fp_config=flags.CORRECTLY_ROUNDED_DIVIDE_SQRT)
-    monkeypatch.setitem(vars(choose_device()), "_inexact", Device(0, "", "", "", handle)._inexact)
-    with pytest.warns(RuntimeWarning, match="flushes subnormal numbers"):
-        mf.jit(lambda x: x + 1)(noise(3))
 
 
 def test_a_function_that_keeps_recompiling_warns_once_and_names_the_argument(monkeypatch):

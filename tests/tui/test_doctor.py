@@ -1,11 +1,13 @@
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import minifuser as mf
-from processes import run_python
+from minifuser_tui.commands import doctor
+from processes import needs_linux, run_python
 
 DOCTOR = "from minifuser_tui.cli import app; app(['doctor'])"
 
@@ -21,6 +23,7 @@ def test_it_tries_every_device():
     assert len(widths) == sum(device.kind == "cpu" for device in mf.devices())
 
 
+@needs_linux
 def test_with_no_device_it_says_what_to_install(tmp_path):
     (tmp_path / "dead.icd").write_text("no_such_driver.so")
     process = run_python(DOCTOR, OCL_ICD_VENDORS=str(tmp_path / "dead.icd"), OCL_ICD_FILENAMES="")
@@ -28,6 +31,7 @@ def test_with_no_device_it_says_what_to_install(tmp_path):
     assert "No OpenCL device works" in process.stderr and "pocl" in process.stderr
 
 
+@needs_linux
 @pytest.mark.skipif(not shutil.which("cc"), reason="making a broken driver takes a C compiler")
 def test_it_survives_a_driver_that_crashes_and_names_it(tmp_path):
     source = b"__attribute__((constructor)) void crash(void) { *(volatile int *)0 = 1; }"
@@ -37,3 +41,10 @@ def test_it_survives_a_driver_that_crashes_and_names_it(tmp_path):
     process = run_python(DOCTOR, OCL_ICD_VENDORS=str(tmp_path))
     assert process.returncode == 1 and "Traceback" not in process.stderr
     assert f"Only {tmp_path / 'crash.icd'}:\n  fails: the driver crashed" in process.stdout
+
+
+def test_it_says_that_an_administrators_terminal_hides_intels_runtime(monkeypatch):
+    monkeypatch.setattr(doctor, "intel_library", lambda: Path("intelocl64.dll"))
+    assert doctor._obstacle_to_intels_runtime() is None or doctor._is_administrator()
+    monkeypatch.setattr(doctor, "_is_administrator", lambda: True)
+    assert "ignores OCL_ICD_FILENAMES" in doctor._obstacle_to_intels_runtime()

@@ -1,12 +1,11 @@
 """The explorer as a process, in a pseudo-terminal or out of one."""
 
 import os
-import pty
 import select
 import subprocess
 import sys
 
-from processes import NO_DRIVER, run_python
+from processes import NO_DRIVER, needs_posix, run_python
 
 NOISY = """\
 import ctypes, os, sys
@@ -27,12 +26,13 @@ def read_until(terminal, text):
     return shown
 
 
+@needs_posix
 def test_with_no_device_it_still_works_and_nothing_writes_over_the_screen(folder):
     (folder / "noisy.py").write_text(NOISY)
     script = (
         f"{NO_DRIVER}\nfrom minifuser_tui.cli import app\napp(['explore', 'noisy.py:f', 'f32[3]'])"
     )
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
     environment = os.environ | {"COLUMNS": "100", "LINES": "30"}
     with subprocess.Popen([sys.executable, "-c", script], env=environment, **streams) as process:

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from processes import NO_DRIVER, run_python
+from minifuser.runtime.opencl.loader import intel_library
+from processes import NO_DRIVER, needs_linux, needs_posix, run_python
 
 PRELUDE = """
 import os, sys, numpy as np, minifuser as mf
@@ -31,6 +32,7 @@ def test_a_first_build_prints_nothing():
 
 
 @pytest.mark.kernel
+@needs_posix
 def test_the_users_signal_handlers_survive():
     script = """
         import signal
@@ -54,7 +56,7 @@ def test_the_users_own_list_of_drivers_is_kept():
 
 
 @pytest.mark.kernel
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@needs_posix
 def test_a_forked_child_answers_in_numpy_and_recommends_spawn():
     script = """
         import warnings
@@ -92,3 +94,113 @@ def test_with_no_driver_a_call_falls_back_and_explain_still_works():
     process = run_python(NO_DRIVER, PRELUDE, script)
     assert process.stdout == "[0 1 4] [] 1\n"
     assert "FallbackWarning" in process.stderr and "minifuser doctor" in process.stderr
+
+
+ONE_KERNEL = "print(square(np.arange(3)), mf.stats().launches)"
+
+
+@pytest.mark.kernel
+@needs_posix
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_a_cache_folder_that_cannot_be_made_costs_only_time(tmp_path, is_imported):
+    (file := tmp_path / "a file").touch()
+    folders = {"HOME": str(file), "XDG_CACHE_HOME": str(file), "TMPDIR": str(tmp_path)}
+    first = "import pyopencl" * is_imported
+    assert output_of(first, PRELUDE, ONE_KERNEL, **folders) == "[0 1 4] 1"
+
+
+@pytest.mark.kernel
+@needs_linux
+def test_pyopencls_own_cache_may_be_damaged(tmp_path):
+    output_of("import pyopencl.invoker", XDG_CACHE_HOME=str(tmp_path))
+    (database,) = tmp_path.glob("pytools/*.sqlite")
+    database.write_bytes(b"damaged" * 1000)
+    assert output_of(PRELUDE, ONE_KERNEL, XDG_CACHE_HOME=str(tmp_path)) == "[0 1 4] 1"
+
+
+@pytest.mark.kernel
+@needs_linux
+@pytest.mark.skipif(not intel_library(), reason="Intel's runtime is not installed")
+@pytest.mark.parametrize("cache", ["cache", "my cache"])
+def test_intels_runtime_works_from_a_path_with_a_space(tmp_path, cache):
+    library, moved = intel_library(), tmp_path / "My Projects"
+    moved.mkdir()
+    for each in set(library.parent.iterdir()) - {library}:
+        (moved / each.name).symlink_to(each)
+    (moved / library.name).write_bytes(library.read_bytes())
+    installed_there = f"""
+        import importlib.metadata, types
+        file = types.SimpleNamespace(name={library.name!r})
+        file.locate = lambda: {str(moved / library.name)!r}
+        importlib.metadata.files = lambda name: [file]
+    """
+    only_it = {"OCL_ICD_VENDORS": "/nonexistent", "OCL_ICD_FILENAMES": "", "MINIFUSER_DEVICE": ""}
+    folders = {"XDG_CACHE_HOME": str(tmp_path / cache), "TMPDIR": str(tmp_path)}
+    for _ in range(2):
+        assert output_of(installed_there, PRELUDE, ONE_KERNEL, **only_it, **folders) == "[0 1 4] 1"
+    (moved / library.name).unlink()  # It is 100 MB, and pytest keeps the folder.
+
+
+@needs_linux
+def test_too_little_address_space_is_a_message_and_not_an_abort():
+    script = """
+        import psutil, resource
+        limit = psutil.Process().memory_info().vms + 300 * 10**6
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+    """
+    process = run_python(PRELUDE, script, ONE_KERNEL)
+    assert process.stdout == "[0 1 4] 0\n"
+    assert "MB of address space" in process.stderr and "ulimit -v" in process.stderr
+
+
+# The first build is held up while the main thread does something.
+DURING_A_BUILD = """
+    import faulthandler, signal, threading, warnings
+    from minifuser.runtime.opencl.driver import opencl
+    cl, inside, done = opencl(), threading.Event(), threading.Event()
+    build = cl.Program.build
+    def held_up(*args):
+        built = {built_first} and build(*args)
+        inside.set()
+        done.wait()
+        return built or build(*args)
+    cl.Program.build = held_up
+    thread = threading.Thread(target=square, args=[np.arange(3)])
+    thread.start()
+    inside.wait()
+    {meanwhile}
+    done.set()
+    thread.join()
+"""
+
+
+@pytest.mark.kernel
+def test_a_build_swallows_no_warning_of_another_thread():
+    script = DURING_A_BUILD.format(built_first=False, meanwhile="warnings.warn('mine')")
+    process = run_python(PRELUDE, script)
+    assert process.returncode == 0 and "UserWarning: mine" in process.stderr
+
+
+@pytest.mark.kernel
+@needs_posix
+@pytest.mark.parametrize("built_first", [False, True])
+def test_a_handler_that_is_installed_during_a_build_stays(built_first):
+    meanwhile = "signal.signal(signal.SIGTERM, lambda *_: print('caught'))"
+    script = DURING_A_BUILD.format(built_first=built_first, meanwhile=meanwhile)
+    after = "signal.raise_signal(signal.SIGTERM); print(mf.stats().launches)"
+    assert output_of(PRELUDE, script, after, PYOPENCL_NO_CACHE="1") == "caught\n1"
+
+
+@needs_posix
+def test_a_handler_is_put_back_if_a_driver_replaces_it_just_after_it_was_installed():
+    script = """
+        import ctypes, signal
+        from minifuser.runtime.opencl.signals import signal_handlers_kept
+        libc = ctypes.CDLL(None)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with signal_handlers_kept():
+            signal.signal(signal.SIGTERM, lambda *_: print("caught"))
+            libc.signal(signal.SIGTERM, libc.abort)
+        signal.raise_signal(signal.SIGTERM)
+    """
+    assert output_of(script) == "caught"
