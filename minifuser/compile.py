@@ -8,7 +8,7 @@ Nothing here needs a device: a `Target` describes one as plain data.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -140,14 +140,14 @@ class Path:
 class Compilation:
     """What `explain` returns. Print it for a report.
 
-    A call that is not compiled whole has a `fallback`, which says where and why. It has no
-    steps, unless it was compiled and then found slower than NumPy.
+    A call that is not compiled whole has a `fallback`, which says where and why. It has steps
+    only if that was a choice for speed. They are those of the whole function as one graph.
     Its compiled parts are its `regions`, each with its `lines`, and its `kernels` are theirs.
     `breaks` are the lines that Python runs, each with its `fallback`.
     """
 
     name: str
-    steps: tuple[Step, ...] = ()
+    steps: Sequence[Step] = ()
     kernels: tuple[Kernel, ...] = ()
     schedule: str = ""
     fallback: Fallback | None = None
@@ -156,6 +156,7 @@ class Compilation:
     regions: tuple[Compilation, ...] = ()
     breaks: tuple[Compilation, ...] = ()
     lines: tuple[Origin, ...] = ()
+    _unsplit: Callable[[], Compilation] | None = None  # If it is split only for speed.
 
     @property
     def _unfused(self) -> Step:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from minifuser.compile import Compilation
 from minifuser.display.text import format_report
-from minifuser.runtime.jitted import as_jitted
+from minifuser.passes.steps import Step
+from minifuser.runtime.jitted import Jitted, as_jitted
 from minifuser.runtime.survey import survey
 
 # A `Compilation` prints as its report. It cannot say so itself, because display/ imports it.
@@ -21,4 +25,22 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Compilation:
     No device is needed.
     """
     jitted, args = as_jitted(program, args)
-    return survey(jitted, args, kwargs).compilation
+    compilation = survey(jitted, args, kwargs).compilation
+    if not (compilation.regions and compilation.fallback and compilation.fallback._is_choice):
+        return compilation
+    strict = Jitted(jitted, jitted._device, True, jitted._options)
+    unsplit = cache(lambda: survey(strict, args, kwargs).compilation)
+    return replace(compilation, steps=_LazySteps(unsplit), _unsplit=unsplit)
+
+
+@dataclass(frozen=True)
+class _LazySteps(Sequence[Step]):
+    """A function that is split only for speed also has one graph, which can take seconds."""
+
+    compile: Callable[[], Compilation]
+
+    def __len__(self) -> int:
+        return len(self.compile().steps)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.compile().steps[index]

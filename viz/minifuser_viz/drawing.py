@@ -93,6 +93,8 @@ def _picture(
     if not isinstance(subject, Compilation):
         found = type(subject).__name__
         raise MinifuserError(f"draw takes a Graph or the result of `explain`, not {found}")
+    if subject._unsplit:
+        subject = subject._unsplit()
     if subject.regions:
         raise MinifuserError(
             f"{subject.name} is split, so draw one of its .regions: {subject.fallback}"

@@ -14,6 +14,7 @@ import scipy.special
 import minifuser as mf
 from compare import assert_same, clone, counting, fallbacks_allowed, sharing
 from minifuser.runtime import specializer
+from minifuser_viz import draw
 from nests import whole
 
 pytestmark = pytest.mark.kernel
@@ -91,6 +92,12 @@ def test_a_loop_of_costly_library_calls_is_not_run_twice():
 
     mf.jit(function)(X)
     assert 50 <= len(runs) < 60
+
+
+def test_a_function_that_is_split_for_its_length_still_has_its_steps_and_picture(short_budget):
+    split, one = (mf.explain(mf.jit(time_loop, strict=each), X, 10) for each in (False, True))
+    assert split.regions and str(split.steps[-1].graph) == str(one.steps[-1].graph)
+    assert draw(split).source == draw(one).source
 
 
 def test_strict_still_means_one_graph(short_budget):
