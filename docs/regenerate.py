@@ -48,17 +48,18 @@ PLAIN_PATH = {
     "frontend": "program tracer trace dispatch operands rules/ufuncs rules/registry "
     "rules/elementwise results arguments",
     "frontend/python": "sandbox snapshot readers trusted ownership proxies functions substitutes "
-    "conversions",
+    "conversions caught_errors",
     "passes": "options dead_code rewriter fold_constants simplify common_subexpressions fuse "
-    "groups legality costs profit",
+    "device_limits groups legality costs profit",
     "loops": "axes operations nest sections naive transformations legality scope lowering "
     "accumulators",
     "schedules": "choice plain",
     "codegen": "kernel source printer context indices accesses expressions helpers spelling "
     "template",
     "memory": "lifetimes in_place",
-    "runtime": "jitted specializer specs plan_cache plan profit recompiling counters",
-    "runtime/opencl": "launch kernel_cache building devices driver",
+    "runtime": "jitted specializer specs plan_cache plan profit recompiling counters "
+    "device_warnings",
+    "runtime/opencl": "launch kernel_cache building devices arithmetic driver loader folders signals",
 }
 DRIVER_FOLDER = "runtime/opencl"  # Which of its functions run depends on the driver.
 
