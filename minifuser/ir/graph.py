@@ -7,6 +7,7 @@ A value's name is its identity: it is unique in its graph, and passes keep it.
 from __future__ import annotations
 
 import linecache
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,10 +18,18 @@ from minifuser.ir.attributes import AttributeKind, Attributes
 from minifuser.ir.symbol import FUSION_GROUP, Symbol
 from minifuser.ir.types import TensorType
 
+_JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}\N{WORD JOINER}"
+
+
+def is_printable(character: str) -> bool:
+    """Python's own test fails every space but ASCII's, and the joiners of Persian and emoji."""
+    is_space = unicodedata.category(character) == "Zs"
+    return character.isprintable() or is_space or character in _JOINERS
+
 
 def printable(line: str) -> str:
     """A user's text may hold a control code, which a terminal would obey."""
-    return "".join(each if each.isprintable() else "?" for each in line.expandtabs(4))
+    return "".join(each if is_printable(each) else "?" for each in line.expandtabs(4))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from __future__ import annotations
 import html
 from dataclasses import dataclass
 
+from minifuser.ir.graph import is_printable
+
 # Verdana has DejaVu's widths, so text still fits its node where DejaVu is missing.
 FONT = "DejaVu Sans,Verdana,sans-serif"
 
@@ -65,7 +67,7 @@ DARK = Theme("#16181d", "#f0f0f0", "#aab0ba", "#ff9a52", (SKY, "#e9a0c8", "#3fd0
 
 def escaped(text: str) -> str:
     """Text for a label. Graphviz reads entities in it, and escapes such as \\N."""
-    printable = "".join(each if each.isprintable() else " " for each in text)
+    printable = "".join(each if is_printable(each) else " " for each in text)
     return html.escape(printable).replace("\\", "\\\\")
 
 
