@@ -67,7 +67,8 @@ class Verification:
 
     def __init__(self, program: Any, /, *args: Any, **kwargs: Any) -> None:
         jitted, args = as_jitted(program, args)
-        self._plain = partial(jitted.__wrapped__, *args, **kwargs)
+        self.function = jitted.__wrapped__
+        self._plain = partial(self.function, *args, **kwargs)
         self._entry, self._objects = jitted._specialised(args, kwargs)
         self.compilation = self._entry.compilation
 

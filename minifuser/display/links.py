@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from minifuser.compile import Compilation
 from minifuser.ir import Node, Origin
 from minifuser.ir.symbol import FUSION_GROUP
+from minifuser.ops.table import is_literal
+from minifuser.passes.steps import Step
+
+# By a node's root: the later nodes that computed the same thing, and were merged into it.
+Repeats = Mapping[str, Sequence[Node]]
 
 
 class Link(NamedTuple):
@@ -20,21 +27,58 @@ class Link(NamedTuple):
         return any(origin in other.origins for origin in self.origins)
 
 
-def link_of(*nodes: Node) -> Link:
-    members = [
-        member
-        for node in nodes
-        for member in (node.subgraph.nodes if node.kind is FUSION_GROUP else (node,))
-    ]
-    roots = dict.fromkeys(node.ancestor or node.name for node in members)
-    return Link(tuple(roots), tuple(dict.fromkeys(node.origin for node in members if node.origin)))
+def repeats_by_step(compilation: Compilation) -> dict[Step, Repeats]:
+    """Those that have been merged once each step is done."""
+    steps = compilation.steps
+    found: dict[Step, Repeats] = {steps[0]: {}}
+    for before, step in pairwise(steps):
+        repeats = dict(found[before])
+        pairs = [each.nodes for each in step.decisions if each.reason == "repeated"]
+        nodes = {node.name: node for node in before.graph.nodes} if pairs else {}
+        for first, repeat in pairs:
+            root = _root(nodes[first])
+            repeats[root] = (*repeats.get(root, ()), nodes[repeat])
+        found[step] = repeats
+    return found
+
+
+def link_of(nodes: Iterable[Node], repeats: Repeats, readers: Iterable[Node] = ()) -> Link:
+    """A node stands for its repeats too, and a group for its ops.
+
+    After `a = x * 2; c = b + 2` there is just one constant 2, but each use of it belongs to one
+    line. So a constant stands only for the repeats on the lines of these `readers`.
+    """
+    nodes = list(nodes)
+    members = [each for node in nodes for each in _ops_in(node)]
+    members += [repeat for node in members for repeat in repeats.get(_root(node), ())]
+    if all(map(is_literal, nodes)) and (readers := list(readers)):
+        lines = link_of(readers, repeats).origins
+        members = [node for node in members if node.origin in lines] or members
+    origins = dict.fromkeys(node.origin for node in members if node.origin)
+    return Link(tuple(dict.fromkeys(map(_root, members))), tuple(origins))
 
 
 def kernel_links(compilation: Compilation) -> list[list[Link]]:
     """For each kernel, a link for each line of its source."""
-    nodes = compilation.steps[-1].graph.flat_nodes()
-    links = {value.name: link_of(node) for node in nodes for value in node.outputs}
-    return [
-        [links.get(name, Link((name,))) if name else Link() for name in kernel.line_values]
-        for kernel in compilation.kernels
-    ]
+    last = compilation.steps[-1]
+    repeats = repeats_by_step(compilation)[last]
+    links = {v.name: link_of([n], repeats) for n in last.graph.flat_nodes() for v in n.outputs}
+    found = []
+    for kernel in compilation.kernels:
+        group = kernel.group.subgraph
+        for node in filter(is_literal, group.nodes):
+            links[node.name] = link_of([node], repeats, group.users[node.output])
+        names = kernel.line_values
+        found.append([links.get(name, Link((name,))) if name else Link() for name in names])
+    return found
+
+
+def _ops_in(node: Node) -> list[Node]:
+    """A group's constants are left out, since other groups share them."""
+    if node.kind is not FUSION_GROUP:
+        return [node]
+    return [member for member in node.subgraph.nodes if not is_literal(member)]
+
+
+def _root(node: Node) -> str:
+    return node.ancestor or node.name

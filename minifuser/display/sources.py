@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import linecache
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from minifuser.checks.verification import Verification
 from minifuser.ir import Graph, Origin
 from minifuser.ir.graph import printable
 from minifuser.syntax import syntax_tree
@@ -30,6 +32,16 @@ class Excerpt:
 
 def source_excerpts(graph: Graph) -> list[Excerpt]:
     return excerpts_around(node.origin for node in graph.flat_nodes())
+
+
+def program_source(verification: Verification) -> list[Excerpt]:
+    """`return x` makes no node, so then the function itself is asked where it is."""
+    graph, function = verification.compilation.steps[0].graph, inspect.unwrap(verification.function)
+    if graph.nodes or not inspect.isfunction(function):
+        return source_excerpts(graph)
+    code = function.__code__
+    last_line = max(line or 0 for *_, line in code.co_lines())  # The first may be a decorator's.
+    return excerpts_around([Origin(code.co_filename, last_line)])
 
 
 def excerpts_around(origins: Iterable[Origin | None]) -> list[Excerpt]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from minifuser.compile import Compilation
 from minifuser.display.changes import Changes, changes_between
+from minifuser.display.links import Repeats, repeats_by_step
 from minifuser.display.products import in_blas, not_fused
 from minifuser.ir import Node
 from minifuser.ir.symbol import FUSION_GROUP
@@ -31,6 +32,7 @@ class Stage:
     step: Step
     purpose: str
     changes: Changes
+    repeats: Repeats
     node_count: int
     kernel_count: int
     bytes_moved: int
@@ -80,12 +82,12 @@ class Stage:
 
 def stages_of(compilation: Compilation) -> list[Stage]:
     *earlier, last = compilation.steps
-    nothing = Changes((), (), ())
-    stages = []
+    nothing = Changes()
+    stages, repeats = [], repeats_by_step(compilation)
     for before, step in zip((None, *earlier), earlier, strict=False):
         changes = changes_between(before.graph, step.graph) if before else nothing
         counts = step.node_count, step.kernel_count, step.bytes_moved
-        stages.append(Stage(step.name, step, step.purpose, changes, *counts))
+        stages.append(Stage(step.name, step, step.purpose, changes, repeats[step], *counts))
 
     places, start = _merge_order(last.decisions), earlier[-1]
     saved = (each.bytes * (each.verdict is Verdict.MERGED) for each in last.decisions)
@@ -94,11 +96,14 @@ def stages_of(compilation: Compilation) -> list[Stage]:
     progress = zip(accumulate(gone, initial=0), accumulate(saved, initial=0), strict=True)
     for decided, (fewer, bytes_saved) in enumerate(progress):
         counts = start.node_count, start.kernel_count - fewer, start.bytes_moved - bytes_saved
-        stages.append(Stage(last.name, last, last.purpose, nothing, *counts, decided, places))
+        stage = Stage(
+            last.name, last, last.purpose, nothing, repeats[last], *counts, decided, places
+        )
+        stages.append(stage)
 
     counts = last.node_count, last.kernel_count, last.bytes_moved
     purpose = "Write each group as OpenCL. NumPy runs whatever is outside a box."
-    return [*stages, Stage(KERNELS, last, purpose, nothing, *counts, None, places)]
+    return [*stages, Stage(KERNELS, last, purpose, nothing, repeats[last], *counts, None, places)]
 
 
 def _merge_order(decisions: tuple[Decision, ...]) -> dict[str, tuple[int, int]]:

@@ -94,6 +94,16 @@ def totals(step: Step) -> str:
     )
 
 
+def fusion_note(compilation: Compilation) -> str:
+    """What the list of refusals does not say: an empty list may mean that nobody tried to fuse."""
+    last = compilation.steps[-1]
+    if last.name != "fuse":
+        return "Fusion was skipped, so each op is a kernel of its own."
+    if last.replacement:
+        return f"The function {last.replacement} fused this, and does not say what it left apart."
+    return "" if not_fused(compilation.decisions) else "Nothing is left unfused."
+
+
 def kernel_sources(compilation: Compilation) -> str:
     sources = [f"// Kernel {at}\n{each.source}" for at, each in enumerate(compilation.kernels)]
     return "\n".join(sources) or "// This program needs no kernel.\n"
@@ -200,7 +210,7 @@ def _products(compilation: Compilation) -> Iterator[str]:
 
 def _refusals(compilation: Compilation) -> Iterator[str]:
     refusals = not_fused(compilation.decisions)
-    yield "Not fused" if refusals else "Nothing is left unfused."
+    yield from filter(None, [fusion_note(compilation), "Not fused" * bool(refusals)])
     for decision in refusals[:MOST_LISTED]:
         names = " and ".join(f"%{name}" for name in decision.nodes)
         yield f"  {names}: {decision.reason} ({decision.verdict}, {format_bytes(decision.bytes)})"

@@ -16,7 +16,7 @@ from minifuser.ir import Graph, Node, Value
 from minifuser.ops.record import Role
 from minifuser.ops.table import is_literal, role_of
 from minifuser.passes.costs import NEGLIGIBLE_MEMORY, CallCounts, count_calls_before
-from minifuser.passes.decisions import PassResult
+from minifuser.passes.decisions import Decision, PassResult, Verdict
 from minifuser.passes.rewriter import Rewriter
 
 
@@ -40,7 +40,9 @@ def merge_common_subexpressions(graph: Graph) -> PassResult:
         for repeat, original in zip(node.outputs, twin.outputs, strict=True):
             rewriter.new[repeat] = rewriter.new[original]
         noun = "constant" if is_literal(node) else "computation"
-        rewriter.report(node, "repeated", f"%{node.name} is the same {noun} as %{twin.name}.")
+        sentence = f"%{node.name} is the same {noun} as %{twin.name}."
+        names = twin.name, node.name
+        rewriter.decisions.append(Decision(Verdict.REWRITTEN, "repeated", names, sentence))
     return rewriter.finish()
 
 

@@ -1,6 +1,5 @@
 import html
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -98,25 +97,10 @@ def test_of_many_kernels_it_shows_a_few_schedules_and_those_of_the_wrong(monkeyp
     assert "Only 2 of the 4 kernels are here." in markup
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    chromium = shutil.which("chromium") or pytest.fail("these tests need chromium on the PATH")
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
-
-
 @pytest.fixture
-def page(browser, report):
-    page, problems = browser.new_page(), []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("request", lambda sent: sent.url.startswith("file:") or problems.append(sent.url))
-    page.goto(report.as_uri())
-    yield page
-    assert problems == [] and "hacked" not in page.title()
-    page.close()
+def page(blank_page, report):
+    blank_page.goto(report.as_uri())
+    return blank_page
 
 
 def lit(page):
@@ -150,14 +134,14 @@ def test_choosing_in_any_pane_lights_up_the_other_two(page, target):
 
 @pytest.mark.browser
 def test_it_works_by_keyboard_alone(page):
-    for key in ("Tab", "Tab", "ArrowDown"):
+    for key in ("Tab", "Tab", "Tab", "ArrowDown"):
         page.keyboard.press(key)
     assert_log_is_lit(page)
     for _ in range(3):
-        page.keyboard.press("ArrowRight")
+        page.keyboard.press("]")
     assert page.locator("[role=tabpanel]:visible").get_attribute("id") == "step-simplify"
     assert_log_is_lit(page)
-    for key in ("Tab", "Tab", "Tab", "Enter"):  # Past the tabs and the zoom, into the picture.
+    for key in ("Tab", "Tab", "Enter"):  # Past the tabs, into the picture.
         page.keyboard.press(key)
     assert lit(page)[1] == ["%x", "%x"]
     page.keyboard.press("Escape")

@@ -134,9 +134,11 @@ def _changed(
     rewritten = {node.name: "rewritten" for node, _ in changes.rewritten}
     removed = {node.name: "removed" for node in changes.removed}
     added = {node.name: "added" for node in changes.added}
+    rewritten |= {f"output {v.name}": "rewritten" for _, *both in changes.results for v in both}
+    sides = ("Before", before, removed), (f"After: {changes}", after, added)
     return [
-        Panel("Before", scene_of(before.graph), totals(before), marks=rewritten | removed),
-        Panel(f"After: {changes}", scene_of(after.graph), totals(after), marks=rewritten | added),
+        Panel(title, scene_of(step.graph), totals(step), marks=rewritten | marks, step=step)
+        for title, step, marks in sides
     ]
 
 
@@ -149,7 +151,7 @@ def _panel(title: str, compilation: Compilation, step: Step, collapse: bool | No
         for node in kernel.group.subgraph.nodes
         for name in (node.name, node.ancestor or node.name)
     }
-    return Panel(title, scene, totals(step), destinations)
+    return Panel(title, scene, totals(step), destinations, step=step)
 
 
 def _should_collapse(graph: Graph, collapse: bool | None) -> bool:

@@ -11,6 +11,7 @@ from graphviz import Digraph
 from minifuser.display.text import counted
 from minifuser.ir.symbol import CONSTANT
 from minifuser.passes.decisions import Decision, Verdict
+from minifuser.passes.steps import Step
 from minifuser_viz.scene import Arrow, Box, Scene
 from minifuser_viz.style import (
     LOOKS,
@@ -36,13 +37,17 @@ class Panel:
     subtitle: str = ""
     # By a node's name. In a graph that is not fused yet: the kernel that it will end up in.
     destinations: Mapping[str, int] = field(default_factory=dict)
-    marks: Mapping[str, str] | None = None  # A key of MARKS. The nodes without one then fade.
+    # By a node's name, or as in "output y": a key of MARKS. The nodes without one then fade.
+    marks: Mapping[str, str] | None = None
+    step: Step | None = None  # The one whose graph it shows.
 
 
 @dataclass(frozen=True)
 class Pen:
     theme: Theme
-    classes: Callable[[Box], str] = lambda box: ""  # For a web page to find a node by.
+    # For a web page to find a node by, and the edge of some refusals.
+    classes: Callable[[Box, Panel], str] = lambda box, panel: ""
+    refusal_classes: Callable[[Sequence[Decision]], str] = lambda refusals: ""
     alarm: str = ""  # A line under the title, for a result that is not NumPy's.
     wrong_kernel: int | None = None
 
@@ -78,9 +83,9 @@ def write_panel(dot: Digraph, key: str, panel: Panel, pen: Pen) -> None:
         cluster.subgraph(group)
 
     for arrow in scene.arrows:
-        cluster.edge(ids[arrow.source], ids[arrow.target], **_arrow_attributes(arrow, theme))
+        cluster.edge(ids[arrow.source], ids[arrow.target], **_arrow_attributes(arrow, pen))
     for one, other, decision in scene.apart:
-        attributes = _refusal_attributes("", [decision], theme) | {"penwidth": "1.4"}
+        attributes = _refusal_attributes("", [decision], pen) | {"penwidth": "1.4"}
         cluster.edge(
             ids[one], ids[other], style="dotted", dir="none", constraint="false", **attributes
         )
@@ -94,7 +99,7 @@ def _group_label(title: str, boxes: list[Box], colour: str) -> str:
 
 def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:
     theme = pen.theme
-    mark = (panel.marks or {}).get(box.name) if box.node else None
+    mark = (panel.marks or {}).get(box.name if box.node else f"{box.role} {box.name}")
     is_faded = panel.marks is not None and mark is None
     ink = theme.faint if is_faded else theme.ink
     kernel = panel.destinations.get(box.name) if box.kernel is None and box.node else box.kernel
@@ -110,7 +115,7 @@ def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:
         attributes |= _mark_attributes(mark, attributes["style"], theme)
     elif kernel is not None and not is_faded and box.role != "constant":
         attributes |= {"color": theme.kernel(kernel), "penwidth": "1.8"}
-    if classes := pen.classes(box):
+    if classes := pen.classes(box, panel):
         attributes["class"] = classes
     return attributes
 
@@ -140,11 +145,11 @@ def _described(box: Box) -> str:
     return shortened(repr(box.node), 200) + shortened(place, 200) + f"    {box.note}".rstrip()
 
 
-def _arrow_attributes(arrow: Arrow, theme: Theme) -> dict[str, str]:
-    known = arrow.value.known_type
+def _arrow_attributes(arrow: Arrow, pen: Pen) -> dict[str, str]:
+    theme, known = pen.theme, arrow.value.known_type
     type = known.brief() if known else ""
     if arrow.refusals:
-        return _refusal_attributes(type, arrow.refusals, theme)
+        return _refusal_attributes(type, arrow.refusals, pen)
     return {
         "label": label(font(f"  {escaped(type)} ", 8, theme.faint)),
         "color": theme.ink if arrow.through_memory else theme.faint,
@@ -153,7 +158,8 @@ def _arrow_attributes(arrow: Arrow, theme: Theme) -> dict[str, str]:
     }
 
 
-def _refusal_attributes(type: str, refusals: Sequence[Decision], theme: Theme) -> dict[str, str]:
+def _refusal_attributes(type: str, refusals: Sequence[Decision], pen: Pen) -> dict[str, str]:
+    theme, classes = pen.theme, pen.refusal_classes(refusals)
     reasons = ": ".join(dict.fromkeys(each.reason for each in refusals))
     sentences = tooltip(" ".join(map(str, refusals)))
     lines = font(f"  {escaped(type)} ", 8, theme.faint), font(f"  {bold(reasons)} ", 9, theme.alarm)
@@ -163,7 +169,7 @@ def _refusal_attributes(type: str, refusals: Sequence[Decision], theme: Theme) -
         "penwidth": HEAVY,
         "tooltip": sentences,
         "labeltooltip": sentences,
-    }
+    } | ({"class": classes} if classes else {})
 
 
 def write_legend(dot: Digraph, panels: Sequence[Panel], theme: Theme) -> None:

@@ -1,13 +1,9 @@
-"""One HTML file that shows a whole compilation, and needs no server or network.
-
-Three panes are linked by CSS classes alone. Whatever comes from one line of source has the class
-`line-N`, and whatever descends from one node of the traced graph has `root-N`.
-"""
+"""One HTML file that shows a whole compilation, and needs no server or network."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -31,15 +27,16 @@ from minifuser.display.checks import (
     outcome,
     verdict,
 )
-from minifuser.display.links import Link, kernel_links, link_of
+from minifuser.display.links import Link, kernel_links
 from minifuser.display.products import is_placement, not_fused, placements
 from minifuser.display.regions import causes, marked_source
 from minifuser.display.schedules import MARKS_NOTE, slides_of
-from minifuser.display.sources import Excerpt, source_excerpts
-from minifuser.display.text import headline, totals
+from minifuser.display.sources import Excerpt, program_source
+from minifuser.display.text import fusion_note, headline, totals
 from minifuser.ir.printer import format_graph
 from minifuser.passes.decisions import format_bytes
 from minifuser.passes.steps import Step
+from minifuser_viz.classes import Classes
 from minifuser_viz.drawing import TooLargeToDraw, draw_with
 from minifuser_viz.panel import Pen
 from minifuser_viz.style import LIGHT
@@ -61,22 +58,6 @@ class Line:
     number: int
     markup: Markup
     classes: str  # Empty if it is linked to nothing.
-
-
-class Classes:
-    """Numbers stand for names and lines, so that no text of the user's gets into a class."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[Hashable, int] = {}
-
-    def of(self, link: Link) -> str:
-        keys = [
-            *(("root", each) for each in link.roots),
-            *(("line", each) for each in link.origins),
-        ]
-        return " ".join(
-            f"{key[0]}-{self._numbers.setdefault(key, len(self._numbers))}" for key in keys
-        )
 
 
 @dataclass(frozen=True)
@@ -112,9 +93,8 @@ def _html(
     passed: bool,
     split: dict[str, Any] | None,
 ) -> str:
-    compilation, classes = verification.compilation, Classes()
+    compilation, classes = verification.compilation, Classes(verification.compilation)
     steps = compilation.steps
-    formatter: Any = HtmlFormatter(style="xcode")
     overview = _picture(compilation, classes, "overview")
     traced_lines = {node.origin for node in steps[0].graph.nodes}
     return _TEMPLATES.get_template("report.html").render(
@@ -126,9 +106,10 @@ def _html(
         overview=overview,
         products=placements(compilation.decisions),
         refusals=not_fused(compilation.decisions),
-        excerpts=[
-            _excerpt(each, traced_lines, classes) for each in source_excerpts(steps[0].graph)
-        ],
+        fusion_note=fusion_note(compilation),
+        classes=classes,
+        outcome=outcome,
+        excerpts=[_excerpt(each, traced_lines, classes) for each in program_source(verification)],
         steps=[
             _step(compilation, before, step, classes)
             for before, step in zip((None, *steps), steps, strict=False)
@@ -146,8 +127,14 @@ def _html(
         check_headings=CHECK_HEADINGS,
         error_note=ERROR_NOTE,
         format_bytes=format_bytes,
-        syntax_colours=Markup(formatter.get_style_defs(".code")),
+        light_syntax=_syntax_colours("xcode", "light"),
+        dark_syntax=_syntax_colours("github-dark", "dark"),
     )
+
+
+def _syntax_colours(style: str, theme: str) -> Markup:
+    formatter: Any = HtmlFormatter(style=style)
+    return Markup("\n".join(formatter.get_token_style_defs(f"[data-theme={theme}] .code")))
 
 
 def _split(whole: Compilation, region: int) -> dict[str, Any]:
@@ -163,9 +150,7 @@ def _split(whole: Compilation, region: int) -> dict[str, Any]:
 def _picture(
     compilation: Compilation, classes: Classes, key: str, step: str | None = None
 ) -> Markup:
-    pen = Pen(
-        LIGHT, classes=lambda box: classes.of(link_of(box.node) if box.node else Link((box.name,)))
-    )
+    pen = Pen(LIGHT, classes.of_box, classes.of_refusals)
     try:
         svg = draw_with(pen, compilation, step, changes=step is not None)._repr_svg_()
     except TooLargeToDraw as error:
@@ -180,7 +165,7 @@ def _picture(
 def _step(
     compilation: Compilation, before: Step | None, step: Step, classes: Classes
 ) -> dict[str, Any]:
-    changes = changes_between(before.graph, step.graph) if before else Changes((), (), ())
+    changes = changes_between(before.graph, step.graph) if before else Changes()
     is_idle = before is not None and not changes and step is not compilation.steps[-1]
     return {
         "step": step,
@@ -209,7 +194,7 @@ def _kernel(kernel: Kernel, classes: list[str]) -> dict[str, Any]:
 
 def _schedule(kernel: Kernel, checks: Sequence[Check]) -> list[dict[str, Any]]:
     return [
-        {"slide": slide, "check": check, "outcome": outcome(check)}
+        {"slide": slide, "check": check}
         for slide, check in zip(slides_of(kernel), checks, strict=True)
     ]
 

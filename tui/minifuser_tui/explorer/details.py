@@ -197,6 +197,7 @@ def _changes(stage: Stage) -> list[Text]:
     ]
     if len(listed) > MOST_LISTED:
         lines.append(Text(f"… and {len(listed) - MOST_LISTED:,} more", "dim"))
+    lines += map(coloured_ir, changes.result_sentences[:MOST_LISTED])
     decisions = stage.step.decisions[:MOST_LISTED] if stage.name != KERNELS else ()
     lines += [coloured_ir(decision.sentence) for decision in decisions]
     lines += _products(stage.taken)

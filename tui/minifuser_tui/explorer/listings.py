@@ -13,10 +13,11 @@ from pathlib import PurePath
 from rich.cells import cell_len
 from rich.text import Text
 
-from minifuser import Compilation, Graph
+from minifuser import Compilation
 from minifuser.display.links import Link, kernel_links, link_of
 from minifuser.display.schedules import MarkedLine
-from minifuser.display.sources import source_excerpts
+from minifuser.display.sources import Excerpt
+from minifuser.display.stages import Stage
 from minifuser.ir.printer import format_graph
 from minifuser_tui.explorer.rows import Row
 from minifuser_tui.explorer.wires import Gutter, draw_wires
@@ -84,18 +85,19 @@ def _boxed(row: Row, width: int) -> Text:
     return body
 
 
-def text_listing(graph: Graph) -> Listing:
+def text_listing(stage: Stage) -> Listing:
+    graph = stage.step.graph
     lines = format_graph(graph, brief=True).splitlines()
     nodes = {node.name: node for node in (*graph.nodes, *graph.flat_nodes())}
     names = [found[1] if (found := re.search(r"%([\w.]+) :", line)) else "" for line in lines]
     links = [
-        link_of(nodes[name]) if name in nodes else Link((name,) * bool(name)) for name in names
+        link_of([nodes[name]], stage.repeats) if name in nodes else Link((name,) * bool(name))
+        for name in names
     ]
     return Listing(names, links, max(map(cell_len, lines)), lambda at: coloured_ir(lines[at]))
 
 
-def source_listing(compilation: Compilation) -> Listing:
-    excerpts = source_excerpts(compilation.steps[0].graph)
+def source_listing(excerpts: Sequence[Excerpt]) -> Listing:
     lines: list[Text] = []
     links: list[Link] = []
     for excerpt in excerpts:

@@ -15,7 +15,7 @@ from minifuser.checks.schedules import check_schedules, time_schedule
 from minifuser.checks.timing import Timing, time_engines
 from minifuser.checks.verification import Check
 from minifuser.display.schedules import slides_of
-from minifuser.display.sources import source_excerpts
+from minifuser.display.sources import program_source
 from minifuser.display.stages import stages_of
 from minifuser.passes.steps import Step
 from minifuser_tui.explorer.listings import kernel_listing, source_listing
@@ -65,11 +65,9 @@ class Loaded:
             self.verification = self.call.verification()
         self.compilation = self.verification.compilation
         self.stages = stages_of(self.compilation)
-        self.source, self.kernels = (
-            source_listing(self.compilation),
-            kernel_listing(self.compilation),
-        )
-        self.files = {Path(each.file) for each in source_excerpts(self.compilation.steps[0].graph)}
+        excerpts = program_source(self.verification)
+        self.source, self.kernels = source_listing(excerpts), kernel_listing(self.compilation)
+        self.files = {Path(each.file) for each in excerpts}
 
         for stage in {stage.step: stage for stage in self.stages}.values():
             graph_rows(stage, (), {})  # The slow part is remembered, so stepping is quick later.

@@ -68,8 +68,9 @@ class Pane(ScrollView, can_focus=True):
         if key and key in listing.keys:
             self.choose(listing.keys.index(key))
         else:
-            descendants = (at for at, each in enumerate(listing.links) if each.roots == link.roots)
-            self.choose(next(descendants, None) if link.roots else None)
+            roots = [set(each.roots) for each in listing.links]
+            heirs = [at for at, own in enumerate(roots) if link.roots and own >= set(link.roots)]
+            self.choose(min(heirs, key=lambda at: len(roots[at]), default=None))  # Not its box.
 
     def choose(self, at: int | None) -> None:
         self.cursor = at

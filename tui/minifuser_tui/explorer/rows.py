@@ -95,7 +95,9 @@ class _RowMaker:
         name = "group" if block.kernel is None else f"Kernel {block.kernel}"
         verdict = "" if block.kernel is None else self.verdicts.get(block.kernel, "")
         title = f"{name}: {counted(len(inside), 'op')} {verdict}".rstrip()
-        top = Row(box_key(block), title, link_of(*block.nodes), block=block, part="top")
+        top = Row(
+            box_key(block), title, link_of(block.nodes, self.stage.repeats), block=block, part="top"
+        )
         if top.key in self.closed:
             refusals = tuple(each for row in inside for each in row.refusals)
             yield top._replace(part="closed", wiring=self.outer_wiring(inside), refusals=refusals)
@@ -130,7 +132,7 @@ class _RowMaker:
         note = f"  ({role.value})" if role in (Role.VIEW, Role.LIBRARY) else ""
         text = f"{', '.join(map(str, node.outputs))} = {kind}({arguments})  {types}{note}"
         text = "∂ " * node.is_backward + text
-        return text, link_of(node), Wiring(reads, defines)
+        return text, link_of([node], self.stage.repeats), Wiring(reads, defines)
 
     def operands(self, values: tuple[Value, ...]) -> list[str]:
         return [

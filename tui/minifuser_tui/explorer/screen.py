@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 
 from minifuser.checks.verification import Check
 from minifuser.display.stages import KERNELS
+from minifuser.display.text import fusion_note
 from minifuser.passes.decisions import Verdict
 from minifuser_tui.explorer.checks_dialog import ChecksDialog
 from minifuser_tui.explorer.details import chosen_kernel
@@ -122,7 +123,8 @@ class ExplorerScreen(ScheduleScreen):
         stages = self._loaded.stages
         keys = list(dict.fromkeys(decision.nodes[-1] for decision in stages[-1].refusals))
         if not keys:
-            self.notify("Nothing is left unfused. Press f on a node to forbid a fusion.")
+            hint = " Press f on a node to forbid a fusion." * bool(stages[-1].taken)
+            self.notify((fusion_note(self._loaded.compilation) + hint).strip())
             return
         current = self.viewer.graph.key if self.viewer.stage.name == KERNELS else None
         following = keys[(keys.index(current) + 1) % len(keys)] if current in keys else keys[0]

@@ -107,9 +107,7 @@ class Viewer(Widget):
             for number in range(len(self.loaded.compilation.kernels))
         }
         self.rows = graph_rows(self.stage, self.closed, verdicts)
-        self.graph.show(
-            text_listing(self.stage.step.graph) if self.as_text else graph_listing(self.rows)
-        )
+        self.graph.show(text_listing(self.stage) if self.as_text else graph_listing(self.rows))
         self.graph.border_title = "graph, as text" if self.as_text else "graph"
         self._follow(self.leader)
 
