@@ -77,9 +77,12 @@ def outcome(check: Check) -> str:
         return first_mismatch(check)
     if check.passed and not check.largest("ulps"):
         return f"Exactly NumPy's answer. {nan_warning(check)}".rstrip()
-    errors = f"{check.largest('absolute'):.1e} absolute, {check.largest('relative'):.1e} relative"
-    judgement = "Within rounding of NumPy" if check.passed else "Not NumPy's answer"
-    return f"{judgement}: {errors}, {format_ulps(check.largest('ulps'))} ULP."
+    if not check.passed:
+        return f"Not NumPy's answer: {first_mismatch(check)}"
+    # Not the relative error: where NumPy has 0 and we have 1e-8, that is infinite, and harmless.
+    return (
+        f"Within rounding of NumPy: no element is off by more than {check.largest('absolute'):.1e}."
+    )
 
 
 def check_row(check: Check) -> list[str]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from minifuser.codegen.kernel import Kernel
 from minifuser.compile import Compilation
 from minifuser.ir import Node, Origin
 from minifuser.ir.symbol import FUSION_GROUP
@@ -71,6 +73,31 @@ def kernel_links(compilation: Compilation) -> list[list[Link]]:
         names = kernel.line_values
         found.append([links.get(name, Link((name,))) if name else Link() for name in names])
     return found
+
+
+def nodes_in_line(kernel: Kernel, line: str) -> list[Node]:
+    """The ops in one line of pseudo-code, such as both of those in `out_0[i] = exp(-sum_3)`.
+
+    They are the value on the left and those behind it, back to the values named on the right.
+    """
+    if not (statement := re.match(r"\s*(\w+)(?:\[.*?\])? \S?= (.*)", line)):
+        return []
+    group, names = kernel.group.subgraph, kernel._names
+    values = {name: value for table in names for value, name in table.items()}
+    # An accumulator is named after its value, as `matmul_3_all` is.
+    target, *named = (
+        values.get(word) or values.get(word.rpartition("_")[0])
+        for word in (statement[1], *re.findall(r"\w+", statement[2]))
+    )
+    found: dict[Node, None] = {}
+    is_only_a_start = not any(named)  # As in `sum_3 = 0`.
+    pending = [target] if target else []
+    while pending:
+        node = group.producers.get(pending.pop())
+        if node and node not in found and not is_literal(node):
+            found[node] = None
+            pending += [x for x in node.inputs if x not in named and not is_only_a_start]
+    return list(found)
 
 
 def _ops_in(node: Node) -> list[Node]:

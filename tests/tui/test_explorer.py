@@ -107,12 +107,13 @@ async def test_without_a_program_the_examples_can_be_searched(user):
 @in_model()
 async def test_a_step_shows_its_purpose_and_what_it_changed(user):
     assert "model  5 nodes · 3 kernels" in user.screen
-    assert "No change here. Work out now" in await user.press("right")
+    assert "No change here. Work out now" in await user.press("]")
     screen = await user.press("right")
     assert "1 removed, 2 rewritten. Drop work that changes nothing" in screen
     assert "- %y : f32[4,5] = mul(%exp, %const)" in screen and re.search(r"~.*%sort =", screen)
     assert "(fold_constants)✓  simplify✓" in screen and "4 nodes · 2 kernels" in screen
-    assert "Record each operation" in await user.press("left", "left", "left")
+    assert "Record each operation" in await user.press("left")
+    assert "Drop work that" in await user.press("right")  # It passes over fold_constants.
     await user.click("dead_code")
     assert "Remove what no result needs" in user.screen
 
@@ -161,7 +162,31 @@ async def test_boxes_close_and_the_graph_can_be_shown_as_text(user):
 
 
 @exploring(CELL, step="kernels")
+async def test_the_naive_loops_come_first_and_are_linked_too(user):
+    assert "for i in range(128):" in user.screen and "__kernel" not in user.screen
+    await user.click("out_1[i] = ")
+    assert re.findall(r"(%[\w.]+) =", user.marked("graph")) == ["%sigmoid.2", "%tanh.1", "%hy"]
+    assert "hy = np.tanh" in user.marked("source") and "cy = cx" not in user.marked("source")
+    assert "__kernel" in await user.press("v") and "mul_13 = " in user.marked("kernels")
+
+
+@exploring(Request("layer_norm", ["f32[4,8]", "f32[8]", "f32[8]"]), SMALL)
+async def test_at_80_by_24_each_press_shows_a_change_and_code_has_room(user):
+    source, kernels = (user.app.screen.query_one(name) for name in ("#source", "#kernels"))
+    assert (source.size.height, kernels.size.height) == (5, 0)
+    assert "3 removed, 2 rewritten." in await user.press("right")
+    await user.click("%sub = ")
+    assert "naive loops · sub_7 = in_0[i, r] - div_6" in user.screen
+    assert "variance = " in user.marked("source") and "return (x - mean)" in user.marked("source")
+    assert "Decision 1 of" in await user.press("right", "right")
+    screen = await user.press("escape", "]")
+    assert (source.size.height, kernels.size.height) == (0, 5) and "inf" not in screen
+    assert "def layer_norm" in await user.press("tab")
+
+
+@exploring(CELL, step="kernels")
 async def test_choosing_in_any_pane_lights_up_the_other_two(user):
+    await user.press("v")
     for text in ("%hy = mul", "mul_13 = ", "hy = np.tanh"):
         await user.click(text)
         assert "hy = np.tanh" in user.marked("source") and "cy = cx" not in user.marked("source")
@@ -187,7 +212,8 @@ async def test_why_not_gives_the_reason_the_cost_and_the_lines(user):
     screen = await user.press("w")
     assert "Not fused, %a and %add: cycle (illegal), costing 128 B." in screen
     assert "unfused_cycle.py:7: a = np.tanh(x * w)" in screen
-    assert "! cycle, library_call %add = add" in screen
+    assert "not fused with %a: cycle" in screen
+    assert "not fused with %b: %b is a library call" in screen
     assert "%a and %b: library_call (unsupported)" in await user.press("w")
 
 
@@ -236,7 +262,7 @@ async def test_what_if_a_pass_the_schedule_or_the_device_were_otherwise(user):
     await user.press("o")
     await user.click("▌ fuse")
     assert "▐ ▌ fuse" in user.screen
-    screen = await user.press("down", "down", "enter", "down", "enter", "ctrl+s")
+    screen = await user.press("down", "down", "enter", "down", "enter", "ctrl+s", "v")
     assert "kernels 1 → 9" in screen and "gpu schedule" in screen and "get_local_id" in screen
     await user.press("o", "up", "enter", "down", "enter", "ctrl+s")
     await user.press("s")
@@ -357,7 +383,7 @@ def test_keys_answer_while_slow_work_runs(monkeypatch):
             user = User(pilot)
             while "checking…" not in user.screen:
                 await pilot.pause(0.02)
-            await pilot.press("right")
+            await pilot.press("]")
             assert "Work out now" in user.screen and "checking…" in user.screen
             release.set()
 

@@ -135,7 +135,7 @@ def test_the_softmax_example_is_large_enough_for_the_tuned_schedule():
 async def test_the_arrows_go_into_the_schedule_and_back(user):
     assert "Press → for the schedule of kernel 0" in user.screen
     (kernel,) = user.app.screen.viewer.loaded.compilation.kernels
-    assert "steps" not in vars(kernel)
+    assert not any("_source" in vars(step._kernel) for step in kernel.steps)
     assert "naive✓  [b]rows[/b]✓  lanes✓" in await user.press("right")
     assert_matches_snapshot("schedule", await user.press("right"))
     assert "step 2 of 2" in await user.press("right", "right")

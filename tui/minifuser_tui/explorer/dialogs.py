@@ -124,7 +124,7 @@ class HelpDialog(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("question_mark", "dismiss", show=False)]
     _PANES = (
         ("↑ ↓", "Choose a line, as a click does. Its counterparts are marked •"),
-        ("tab", "Go to the next pane: graph, source, OpenCL, details"),
+        ("tab", "Go to the next pane: graph, source, kernels, details"),
         ("enter", "Close or open the box that the line is in"),
         ("shift+← →", "Scroll sideways"),
     )
@@ -133,7 +133,7 @@ class HelpDialog(Dialog[None]):
         ("├ ╰", "This row reads that wire. At ─│─ it only passes under"),
         ("+ ~ *", "Added or rewritten by this pass, or in this decision"),
         ("+ -", "In a schedule: this step added, or removed, that line"),
-        ("! cycle", "An edge into this row was not fused, for that reason"),
+        ("!", "An edge into the row above was not fused, and why"),
         ("(step)", "This step changes nothing. ✓ or ✗: it agrees with NumPy or not"),
     )
 

@@ -6,7 +6,7 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import PurePath
 
@@ -14,7 +14,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from minifuser import Compilation
-from minifuser.display.links import Link, kernel_links, link_of
+from minifuser.display.links import Link, kernel_links, link_of, nodes_in_line, repeats_by_step
 from minifuser.display.schedules import MarkedLine
 from minifuser.display.sources import Excerpt
 from minifuser.display.stages import Stage
@@ -24,7 +24,14 @@ from minifuser_tui.explorer.wires import Gutter, draw_wires
 from minifuser_tui.output import code, coloured_ir
 
 _WIRE_COLOURS = ("cyan", "green", "yellow", "magenta")
-_MARK_STYLES = {"+": "bold green", "-": "red", "~": "bold yellow", "*": "bold magenta", " ": ""}
+_MARK_STYLES = {
+    "+": "bold green",
+    "-": "red",
+    "~": "bold yellow",
+    "*": "bold magenta",
+    " ": "",
+    "!": "bold yellow",
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ def graph_listing(rows: Sequence[Row]) -> Listing:
     gutter_width = 2 * len(gutters[-1].values)
     widths: dict[int, int] = defaultdict(int)  # Of each box, and of all that is in none.
     for row in rows:
-        widths[id(row.block)] = max(widths[id(row.block)], cell_len(_refused(row) + row.text) + 1)
+        widths[id(row.block)] = max(widths[id(row.block)], cell_len(row.text) + 1)
 
     def line(at: int) -> Text:
         row, wires = rows[at], _coloured_wires(gutters[at], gutter_width)
@@ -51,12 +58,6 @@ def graph_listing(rows: Sequence[Row]) -> Listing:
 
     width = gutter_width + max(widths.values()) + 8
     return Listing([row.key for row in rows], [row.link for row in rows], width, line)
-
-
-def _refused(row: Row) -> str:
-    """It goes first on its row, where a narrow terminal cannot cut it off."""
-    reasons = dict.fromkeys(decision.reason for decision in row.refusals)
-    return f"! {', '.join(reasons)} " if reasons else ""
 
 
 def _coloured_wires(gutter: Gutter, width: int) -> Text:
@@ -70,8 +71,7 @@ def _coloured_wires(gutter: Gutter, width: int) -> Text:
 
 
 def _boxed(row: Row, width: int) -> Text:
-    refused = _refused(row)
-    body = Text.assemble((refused, "bold yellow"), coloured_ir(row.text))
+    body = Text.assemble((row.text, "yellow")) if row.mark == "!" else coloured_ir(row.text)
     frame = "bold blue"
     match row.part:
         case "top":
@@ -79,7 +79,9 @@ def _boxed(row: Row, width: int) -> Text:
         case "bottom":
             return Text("╚".ljust(width + 3, "═") + "╝", frame)
         case "closed":
-            return Text.assemble((f"[ ▸ {row.text} ] ", frame), (refused, "bold yellow"))
+            reasons = ", ".join(dict.fromkeys(decision.reason for decision in row.refusals))
+            refused = f"! an edge into it is not fused: {reasons}" * bool(reasons)
+            return Text.assemble((f"[ ▸ {row.text} ] ", frame), (refused, "yellow"))
         case "side":
             return Text.assemble(("║ ", frame), body, ("║".rjust(width - body.cell_len + 2), frame))
     return body
@@ -124,7 +126,26 @@ def kernel_listing(compilation: Compilation) -> Listing:
         links += [Link(), *own_links[entry:], *[Link()] * (2 + entry)]
     if not lines:
         lines, links = ["// This program needs no kernel."], [Link()]
-    return _of_lines(lines, links, lambda at: code(lines[at], "c"))
+    return _of_code(lines, links, "c")
+
+
+def loops_listing(compilation: Compilation) -> Listing:
+    lines: list[str] = []
+    links: list[Link] = []
+    repeats = repeats_by_step(compilation)[compilation.steps[-1]]
+    for number, kernel in enumerate(compilation.kernels):
+        legend, *loops = kernel.steps[0].loops.splitlines()
+        lines += [f"# Kernel {number}: {legend.removeprefix('# ')}", *loops]
+        links += [Link(), *(link_of(nodes_in_line(kernel, line), repeats) for line in loops)]
+    if not lines:
+        lines, links = ["# This program needs no kernel."], [Link()]
+    return _of_code(lines, links, "python")
+
+
+def _of_code(lines: list[str], links: list[Link], language: str) -> Listing:
+    """The keys differ by language, since line 3 of the loops is not line 3 of the OpenCL."""
+    listing = _of_lines(lines, links, lambda at: code(lines[at], language))
+    return replace(listing, keys=[f"{language} {key}" for key in listing.keys])
 
 
 def marked_listing(lines: Sequence[MarkedLine], language: str) -> Listing:

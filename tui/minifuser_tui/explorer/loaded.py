@@ -18,7 +18,7 @@ from minifuser.display.schedules import slides_of
 from minifuser.display.sources import program_source
 from minifuser.display.stages import stages_of
 from minifuser.passes.steps import Step
-from minifuser_tui.explorer.listings import kernel_listing, source_listing
+from minifuser_tui.explorer.listings import kernel_listing, loops_listing, source_listing
 from minifuser_tui.explorer.rows import graph_rows
 from minifuser_tui.output import locating_schedule_errors
 from minifuser_tui.programs import Request
@@ -66,7 +66,8 @@ class Loaded:
         self.compilation = self.verification.compilation
         self.stages = stages_of(self.compilation)
         excerpts = program_source(self.verification)
-        self.source, self.kernels = source_listing(excerpts), kernel_listing(self.compilation)
+        self.source = source_listing(excerpts)
+        self.loops, self.opencl = loops_listing(self.compilation), kernel_listing(self.compilation)
         self.files = {Path(each.file) for each in excerpts}
 
         for stage in {stage.step: stage for stage in self.stages}.values():

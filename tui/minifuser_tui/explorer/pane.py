@@ -46,7 +46,7 @@ class Pane(ScrollView, can_focus=True):
 
     def __init__(self, title: str, id: str) -> None:
         super().__init__(id=id)
-        self.border_title = title
+        self.subject = self.border_title = title
         self.listing = Listing()
         self.cursor: int | None = None
         self.lit: set[int] = set()
@@ -88,6 +88,15 @@ class Pane(ScrollView, can_focus=True):
                 self.reveal(self._first_lit())
         if (self.lit, self.cursor) != before:
             self.refresh()
+        self._entitle()
+
+    def _entitle(self) -> None:
+        """A pane that is folded down to its title shows there the line that is lit."""
+        title = Text(self.subject)
+        if not self.size.height:
+            lit = self.listing.line(self._first_lit()).plain.strip() if self.lit else "Tab opens it"
+            title = Text(f"{self.subject.partition(' · ')[0]} · {lit}")
+        self.border_title = title
 
     def _first_lit(self) -> int:
         """A statement says more than a box's title or a kernel's parameter."""
@@ -102,6 +111,7 @@ class Pane(ScrollView, can_focus=True):
             self.scroll_to(y=y, animate=False, immediate=True, force=True)
 
     def on_resize(self) -> None:
+        self._entitle()
         if self.cursor is not None or self.lit:
             self.call_after_refresh(self._reveal_choice)
 

@@ -15,6 +15,7 @@ from minifuser.display.stages import Block, Stage
 from minifuser.display.text import counted
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.printer import format_number
+from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.record import Role
 from minifuser.ops.table import is_literal, role_of
 from minifuser.passes.decisions import Decision
@@ -30,7 +31,7 @@ class Row(NamedTuple):
     node: Node | None = None
     block: Block | None = None  # The group whose box it is part of.
     part: str = ""  # Of that box: "top", "side", "bottom", or "closed" for all of it.
-    mark: str = " "  # "+" added, "~" rewritten, "*" in the current decision.
+    mark: str = " "  # "+" added, "~" rewritten, "*" in the current decision, "!" a refusal.
     refusals: tuple[Decision, ...] = ()
 
 
@@ -61,6 +62,12 @@ class _RowMaker:
         self.marks |= dict.fromkeys(stage.decision.nodes if stage.decision else (), "*")
         self.known = _described.setdefault(self.graph, {})
         self.in_blas = in_blas(stage.taken)
+        self.calls = {
+            value.name
+            for node in (self.graph.nodes if stage.taken else ())
+            if node.kind is not FUSION_GROUP
+            for value in node.outputs
+        }
         self.refused: dict[str, list[Decision]] = {}
         for decision in stage.refusals:
             self.refused.setdefault(decision.nodes[-1], []).append(decision)
@@ -89,7 +96,7 @@ class _RowMaker:
             if (
                 first.name not in self.literals or first.name in self.marks
             ):  # Others show as operands.
-                yield self.node(first)
+                yield from self.with_refusals(self.node(first))
             return
         inside = [self.node(node, block) for node in block.nodes]
         name = "group" if block.kernel is None else f"Kernel {block.kernel}"
@@ -102,7 +109,21 @@ class _RowMaker:
             refusals = tuple(each for row in inside for each in row.refusals)
             yield top._replace(part="closed", wiring=self.outer_wiring(inside), refusals=refusals)
         else:
-            yield from (top, *inside, Row(f"end of {top.key}", "", block=block, part="bottom"))
+            yield top
+            yield from (each for row in inside for each in self.with_refusals(row))
+            yield Row(f"end of {top.key}", "", block=block, part="bottom")
+
+    def with_refusals(self, row: Row) -> Iterator[Row]:
+        """Each gets a row of its own under the op, where a narrow terminal cannot cut it off."""
+        yield row
+        for at, refusal in enumerate(row.refusals):
+            other = "".join(f" with %{name}" for name in refusal.nodes[:-1])
+            text = f"  not fused{other}: {refusal.reason}"
+            if refusal.reason in ("library_call", "blas"):  # Say which of the two is the call.
+                call = next((x for x in refusal.nodes[::-1] if x in self.calls), refusal.nodes[0])
+                text = f"  not fused{other}: %{call} is a library call"
+            key = f"refusal {at} of {row.key}"
+            yield Row(key, text, block=row.block, part=row.part, mark="!", refusals=(refusal,))
 
     def outer_wiring(self, inside: list[Row]) -> Wiring:
         own = dict.fromkeys(row.key for row in inside)

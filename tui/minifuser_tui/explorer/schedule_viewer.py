@@ -23,7 +23,7 @@ class MarkedPane(Pane):
 
     def __init__(self, title: str, id: str, language: str) -> None:
         super().__init__(title, id)
-        self.subject, self.syntax = title, language
+        self.syntax = language
         self.changed: list[int] = []
 
     def show_marked(self, lines: Sequence[MarkedLine]) -> None:
@@ -36,9 +36,10 @@ class MarkedPane(Pane):
         first, last = (self.changed[0], self.changed[-1]) if self.changed else (0, 0)
         top = min(first, last + 2 - self.size.height)  # With one line to spare below.
         self.scroll_to(y=top, animate=False, immediate=True, force=True)
-        self._say_what_is_hidden()
+        self._entitle()
 
-    def _say_what_is_hidden(self) -> None:
+    def _entitle(self) -> None:
+        """Say what is hidden."""
         top, height = round(self.scroll_y), self.size.height
         hidden = {"above ↑": top, "below ↓": len(self.listing.keys) - top - height}
         notes = [f"{count} more {side}" for side, count in hidden.items() if count > 0]
@@ -50,7 +51,7 @@ class MarkedPane(Pane):
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
-        self._say_what_is_hidden()
+        self._entitle()
 
     def choose(self, at: int | None) -> None:
         self.refresh()

@@ -26,8 +26,8 @@ def _key(key: str, action: str, label: str, help: str, show: bool = False) -> Bi
 
 
 KEYS = [
-    _key("left", "step(-1)", "back", "The step, or the fuser's decision, before"),
-    _key("right", "step(1)", "next", "The next step or decision, then the schedule", show=True),
+    _key("left", "step(-1)", "back", "The change, or the fuser's decision, before"),
+    _key("right", "step(1)", "next", "The next change or decision, then the schedule", show=True),
     _key("left_square_bracket", "whole_step(-1)", "back a pass", "Back a whole step"),
     _key("right_square_bracket", "whole_step(1)", "skip", "Skip to the next whole step"),
     _key("n", "next_kernel", "next kernel", "In a schedule: the next kernel's", show=True),
@@ -41,11 +41,12 @@ KEYS = [
     _key("f", "forbid", "forbid", "Forbid this merge, or this node's fusion with its operand"),
     _key("s", "save", "save", "Save something, or see the command for this view", show=True),
     _key("i", "as_text", "IR text", "Switch between the drawn graph and the IR's text"),
+    _key("v", "as_opencl", "OpenCL", "Switch between the kernels' naive loops and their OpenCL"),
     _key("a", "all_boxes", "all boxes", "Close or open every group's box"),
     _key("z", "zoom", "zoom", "Give the whole screen to this pane, or give it back"),
     _key("escape", "clear", "choose nothing", "Choose nothing, and see the step's changes again"),
 ]
-ONLY_FOR_A_GRAPH = ("why_not", "forbid", "as_text", "all_boxes")
+ONLY_FOR_A_GRAPH = ("why_not", "forbid", "as_text", "as_opencl", "all_boxes")
 
 
 class ExplorerScreen(ScheduleScreen):
@@ -71,7 +72,7 @@ class ExplorerScreen(ScheduleScreen):
         elif by > 0 and self.viewer.stage.name == KERNELS:
             self.action_schedule()
         else:
-            self.viewer.go_to(self.viewer.position + by)
+            self.viewer.go_to_next_change(by)
 
     def action_whole_step(self, by: int) -> None:
         if schedule := self.slides.schedule:
@@ -108,6 +109,9 @@ class ExplorerScreen(ScheduleScreen):
     def action_as_text(self) -> None:
         self.viewer.as_text = not self.viewer.as_text
         self.viewer.redraw()
+
+    def action_as_opencl(self) -> None:
+        self.viewer.toggle_opencl()
 
     def action_all_boxes(self) -> None:
         self.viewer.toggle_all_boxes()

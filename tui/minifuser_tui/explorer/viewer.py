@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container, VerticalScroll
 from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Static
 
-from minifuser.display.stages import Stage
+from minifuser.display.stages import KERNELS, Stage
 from minifuser_tui.explorer import details
 from minifuser_tui.explorer.listings import graph_listing, text_listing
 from minifuser_tui.explorer.loaded import Loaded
@@ -29,10 +30,10 @@ class Viewer(Widget):
         self.position = 0
         self.rows: list[Row] = []
         self.closed: set[str] = set()
-        self.as_text = False
+        self.as_text = self.as_opencl = False
         self.graph = Pane("graph", id="graph")
         self.source = Pane("source", id="source")
-        self.kernels = Pane("OpenCL", id="kernels")
+        self.kernels = Pane("naive loops", id="kernels")
         self.leader = self.graph  # The pane in which the user last chose a line.
 
     def compose(self) -> ComposeResult:
@@ -59,18 +60,36 @@ class Viewer(Widget):
         """Open a compilation at this step and decision, or as near as it has."""
         self.loaded = loaded
         self.source.show(loaded.source)
-        self.kernels.show(loaded.kernels)
-        self.kernels.border_title = f"OpenCL, {loaded.compilation.schedule} schedule"
+        self._show_kernels(loaded)
         names = [stage.name for stage in loaded.stages]
         if step in names:
             self.go_to(names.index(step) + min(decided or 0, names.count(step) - 1))
         else:
             self.go_to(min(self.position, len(names) - 1))
 
+    def _show_kernels(self, loaded: Loaded) -> None:
+        """The naive loops come first: they say what a kernel does, and the OpenCL how."""
+        opencl = f"OpenCL, {loaded.compilation.schedule} schedule · v for the naive loops"
+        self.kernels.subject = opencl if self.as_opencl else "naive loops · v for the OpenCL"
+        self.kernels.show(loaded.opencl if self.as_opencl else loaded.loops)
+
+    def toggle_opencl(self) -> None:
+        assert self.loaded is not None
+        self.as_opencl = not self.as_opencl
+        self._show_kernels(self.loaded)
+        self.add_class("on-kernels")
+        self._follow(self.leader)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if event.widget in (self.source, self.kernels):
+            self.set_class(event.widget is self.kernels, "on-kernels")
+
     def go_to(self, position: int, key: str | None = None) -> None:
         """Show a stage, and choose the row with this key in it."""
         if self.loaded is None or not 0 <= position < len(self.loaded.stages):
             return
+        # A small terminal has room for the source or for the kernels, whichever the stage is about.
+        self.set_class(self.loaded.stages[position].name == KERNELS, "on-kernels")
         self.position = position
         self.redraw()
         if key is None and self.stage.decision:
@@ -91,8 +110,18 @@ class Viewer(Widget):
         self.graph.reveal(at)
         return at
 
+    def go_to_next_change(self, by: int) -> None:
+        """A press should show something new, so this passes over the stages that do not."""
+        assert self.loaded is not None
+        stages, checks = self.loaded.stages, self.loaded.checks
+        for at in range(self.position + by, len(stages) if by > 0 else -1, by):
+            stage, check = stages[at], checks.get(stages[at].name)
+            if not (stage.is_idle or stage.decided == 0) or (check and not check.passed):
+                self.go_to(at)
+                return
+
     def go_by_steps(self, by: int) -> None:
-        """Unlike the arrows, this takes all the fuser's decisions as one step."""
+        """Unlike the arrows, this stops at every pass, and at none of the fuser's decisions."""
         names = [stage.name for stage in self.loaded.stages] if self.loaded else []
         steps = list(dict.fromkeys(names))
         if steps and 0 <= (at := steps.index(self.stage.name) + by) < len(steps):
@@ -108,7 +137,7 @@ class Viewer(Widget):
         }
         self.rows = graph_rows(self.stage, self.closed, verdicts)
         self.graph.show(text_listing(self.stage) if self.as_text else graph_listing(self.rows))
-        self.graph.border_title = "graph, as text" if self.as_text else "graph"
+        self.graph.subject = "graph, as text" if self.as_text else "graph"
         self._follow(self.leader)
 
     def toggle_all_boxes(self) -> None:
