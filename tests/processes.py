@@ -1,6 +1,7 @@
 """Run Python in a process of its own, for what only shows when a driver loads or Python exits."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,7 @@ import pytest
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals, or fork")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="it is about Linux's drivers")
 
+INEXACT = r".*RuntimeWarning: .* may not be NumPy's\n(?:  .*\n)?"
 # Hides every OpenCL driver, the one from pip too.
 NO_DRIVER = """
 import importlib.metadata, os
@@ -19,7 +21,8 @@ os.environ.update(OCL_ICD_VENDORS="/nonexistent", OCL_ICD_FILENAMES="", MINIFUSE
 
 
 def run_python(*parts, **environment):
-    return subprocess.run(
+    """Its `stderr` is without the warning of an inexact device, which is its `device_warnings`."""
+    process = subprocess.run(
         [sys.executable, "-c", "\n".join(map(textwrap.dedent, parts))],
         capture_output=True,
         encoding="utf-8",
@@ -27,3 +30,6 @@ def run_python(*parts, **environment):
         timeout=120,
         env=os.environ | environment,
     )
+    process.device_warnings = re.findall(INEXACT, process.stderr)
+    process.stderr = re.sub(INEXACT, "", process.stderr)
+    return process

@@ -17,6 +17,7 @@ from minifuser_tui.programs import Request
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+ON_A_CPU = [pytest.mark.kernel, pytest.mark.needs("a CPU")]
 
 
 def read(name):
@@ -37,7 +38,7 @@ def script():
 @pytest.mark.parametrize(
     "page",
     # Making map.md launches its example.
-    [pytest.param(page, marks=[pytest.mark.kernel] * (page.name == "map.md")) for page in PAGES],
+    [pytest.param(page, marks=ON_A_CPU * (page.name == "map.md")) for page in PAGES],
     ids=lambda page: page.name,
 )
 def test_generated_parts_are_current(page, script):
@@ -45,6 +46,7 @@ def test_generated_parts_are_current(page, script):
 
 
 @pytest.mark.kernel
+@pytest.mark.needs("a CPU")
 def test_the_plain_path_is_the_files_that_a_first_call_runs(script):
     listed = [file for folder in script.PLAIN_PATH for file in script.files_in(folder)]
     assert sorted(listed) == sorted(script.first_call())

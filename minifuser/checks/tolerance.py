@@ -97,7 +97,7 @@ def _nudges(graph: Graph, arithmetic: Arithmetic) -> dict[Node, int]:
     in_doubt: set[Value] = set()
     for node in graph.nodes:
         op, inherits_doubt = lookup(node.kind), not in_doubt.isdisjoint(node.inputs)
-        may_contract = arithmetic.contracts and node.kind == "mul"  # Into the next addition.
+        may_contract = arithmetic.contracts and node.kind == "mul" and _is_added(node.output, graph)
         if any(value.type.dtype.kind in "fc" and not value.type.weak for value in node.outputs):
             # A library call may add in another order if its operand's layout differs.
             if op.role is Role.LIBRARY or not op.is_exact:
@@ -134,6 +134,10 @@ def _nudging(nudges: dict[Node, int], seed: int, sign: int) -> NodeRunner:
             return [nudged(node, operands, each) for each in results] if node in nudges else results
 
     return run
+
+
+def _is_added(value: Value, graph: Graph) -> bool:
+    return any(user.kind in ("add", "sub", "neg", "sum", "cumsum") for user in graph.users[value])
 
 
 def _is_single(value: Value) -> bool:

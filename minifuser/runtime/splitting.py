@@ -177,7 +177,8 @@ class SplitCall:
         return jump[1] if jump else None
 
     def note(self, cause: Fallback | None) -> None:
-        if cause and not self.cause and not cause._is_choice:
+        """The first, unless a later one says why the device can do nothing for a region."""
+        if cause and not cause._is_choice and (not self.cause or cause._why is Why.DEVICE):
             self.cause = cause
 
 

@@ -21,7 +21,7 @@ def describe_as_apples(cl):
     facts = {
         "name": "Stand-in for Apple's GPU",
         "type": cl.device_type.GPU,
-        "version": "OpenCL 1.2",
+        "version": "OpenCL 1.2 Stand-in",
         "driver_version": hashlib.sha256(Path(__file__).read_bytes()).hexdigest(),
         "extensions": "cl_khr_byte_addressable_store",
         "single_fp_config": flags.INF_NAN | flags.ROUND_TO_NEAREST | flags.FMA,
@@ -34,7 +34,7 @@ def describe_as_apples(cl):
     }
     for name, fact in facts.items():
         setattr(cl.Device, name, fact)
-    cl.Platform.name, cl.Platform.version = "Apple", "OpenCL 1.2"
+    cl.Platform.name, cl.Platform.version = "Apple", "OpenCL 1.2 Stand-in"
     platforms = cl.get_platforms
     cl.get_platforms = lambda: platforms()[:1]
 

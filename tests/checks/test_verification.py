@@ -46,6 +46,7 @@ def test_a_wrong_shape_or_dtype_is_a_mismatch():
 
 
 @pytest.mark.kernel
+@pytest.mark.needs("NumPy's arithmetic")
 def test_a_wrong_pass_is_the_first_divergence_even_by_one_bit():
     jitted = mf.jit(lambda x: x * 0.1, options=miswritten("{0.1}", "{0.10000001}"))
     verification = Verification(jitted, noise(50))

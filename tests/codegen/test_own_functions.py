@@ -44,6 +44,7 @@ def assert_accurate(call, function, x):
 
 
 @EACH_FUNCTION
+@pytest.mark.needs("NumPy's arithmetic")
 def test_float32_over_all_its_bits(function):
     call = ours(function)
     for start in range(0, 1 << 32, CHUNK * STEP):

@@ -57,6 +57,7 @@ def nested(x, p, rate, mode, *, xp):
     return {"y": y, "part": y[1:, ::2].T, "x": x, "n": (3, None, mode), "top": [y.max(), rate * 2]}
 
 
+@pytest.mark.needs("NumPy's arithmetic")
 def test_arguments_and_results_keep_their_nesting():
     x, p = noise(3, 4), {"w": [noise(4)], "b": np.float32(2)}
     function = restored(nested, x, p, mode="fast", rate=0.5, xp=np)

@@ -46,6 +46,7 @@ def test_free_functions_are_attributes_with_graphs():
         module(a)
 
 
+@pytest.mark.needs("NumPy's arithmetic")
 def test_parameters_on_self_may_change_and_are_pickled():
     module = mf.script("def forward(self, x): return x * self.scale + self.bias", scale=b)
     with pytest.raises(mf.MinifuserError, match="no parameter 'bias'"):
@@ -72,6 +73,7 @@ def test_dtypes_are_pytorchs():
     assert_same(value_of("i * wide", i=i, wide=wide), i * 2.0)
 
 
+@pytest.mark.needs("NumPy's arithmetic")
 def test_operators_are_pytorchs():
     x = ramp(6)
     assert_same(value_of("x.var()", x=x), np.array(3.5, np.float32))

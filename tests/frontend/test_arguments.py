@@ -91,6 +91,7 @@ def test_an_int_too_large_for_a_machine_word_is_exact():
     assert plans(lambda x, n: (x * n, n + 1), 2**70, 2**71) == 2
 
 
+@pytest.mark.needs("NumPy's arithmetic")
 def test_keyword_arguments_come_in_any_order():
     call = follower(lambda x, *, a, b=1.0, **rest: (x * a - b, list(rest)))
     call(X, a=2.0, b=3.0)

@@ -30,6 +30,7 @@ def decode(keys, values, row, at):
     return (keys[1, 0, :8] + values[:8]).sum(axis=0)
 
 
+@pytest.mark.needs("a CPU")
 def test_a_row_of_a_large_argument_is_written_without_a_copy():
     args = whole(2, 3, 4096, 32), whole(8192, 32), whole(3, 32)
     check(decode, *args, 5)
@@ -37,6 +38,7 @@ def test_a_row_of_a_large_argument_is_written_without_a_copy():
     assert all(peak_of(jitted, *args, at) < 100_000 for at in (5, 6, 7))
 
 
+@pytest.mark.needs("a CPU")
 def test_nor_is_one_that_a_product_then_reads():
     def attend(keys, values, q, at):
         for layer in range(2):
@@ -157,6 +159,7 @@ def test_an_index_out_of_range_raises():
     assert_same(x, before)
 
 
+@pytest.mark.needs("a CPU")
 def test_a_row_at_an_offset_is_read_where_it_lies(monkeypatch):
     def relax(table, row, at):
         table[at] += (row - table[at]) * 2

@@ -97,6 +97,7 @@ def test_an_updated_argument_costs_at_most_one_copy():
     assert peak_bytes(mf.jit(update), x) <= peak_bytes(update, x) + x.nbytes + SLACK
 
 
+@pytest.mark.needs("a CPU")
 def test_an_update_that_ends_the_program_needs_no_copy():
     def step(weights, mean, gradient):
         mean *= 0.9

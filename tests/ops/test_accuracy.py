@@ -49,6 +49,7 @@ def precisely(op, operands):
 
 @pytest.mark.parametrize("dtype", [np.dtype(code) for code in ("f2", "f4", "f8")], ids=str)
 @pytest.mark.parametrize("schedule", [None, "plain"])
+@pytest.mark.needs("NumPy's arithmetic")
 def test_every_inexact_op_is_within_its_bound(dtype, schedule):
     x, y = whole_range(dtype, 0), whole_range(dtype, 1)
     y[-200:] = np.random.default_rng(2).permutation(y[-200:])

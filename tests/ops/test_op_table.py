@@ -48,6 +48,7 @@ def operand_dtypes(op, dtype):
 @pytest.mark.kernel
 @pytest.mark.parametrize("dtype", REAL_DTYPES, ids=DTYPE_NAMES.get)
 @pytest.mark.parametrize("arity", [1, 2, 3])
+@pytest.mark.needs("NumPy's arithmetic")
 def test_exact_ops_give_numpys_bits(arity, dtype):
     """A build takes far longer than a launch, so the ops share their inputs, and thus a kernel."""
     builder, inputs, arguments, found = GraphBuilder(), {}, [], []

@@ -154,6 +154,7 @@ def sentence_about_product(compilation):
         ((X, W), "f4", mf.Options("gpu", products="blas"), "BLAS", "options"),
     ],
 )
+@pytest.mark.needs("a CPU")
 def test_a_bare_product_goes_where_it_is_faster(shapes, dtype, options, who, why):
     compilation = compiled(np.matmul, *shapes, options=options, dtype=dtype)
     assert counts(compilation) == ((0, 1) if who == "BLAS" else (1, 0))
@@ -161,12 +162,14 @@ def test_a_bare_product_goes_where_it_is_faster(shapes, dtype, options, who, why
     assert why in sentence_about_product(compilation)
 
 
+@pytest.mark.needs("a CPU")
 def test_blas_does_not_run_beside_kernels():
     compilation = compiled(lambda x, w: (x @ w, np.exp(x)), X, W)
     assert counts(compilation) == (2, 0)
     assert "threads" in sentence_about_product(compilation)
 
 
+@pytest.mark.needs("a CPU")
 def test_blas_keeps_a_large_symmetric_product():
     assert counts(compiled(lambda x: x.T @ x / 2, (20_000, 300))) == (1, 1)
 

@@ -48,6 +48,7 @@ def chunks():
     return da.from_array(data, chunks=(10, -1))
 
 
+@pytest.mark.needs("NumPy's arithmetic")
 def test_map_blocks_with_a_jitted_and_an_exported_function(client):
     def polynomial(x):
         return x * x * 3 - x
@@ -84,6 +85,7 @@ def test_the_example(client, tmp_path):
     assert computed(client, example["mean_from"](tmp_path)) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.needs("NumPy's arithmetic")
 def test_the_result_is_right_when_a_worker_is_killed_midway(client):
     jitted = mf.jit(lambda x: x * x + 1)
 

@@ -34,6 +34,7 @@ def test_a_device_is_sent_by_its_name():
     assert_same(sent(noise(3)), noise(3) ** 2)
 
 
+@pytest.mark.needs("float64")
 def test_what_was_defined_in_main_runs_in_another_process(tmp_path):
     pytest.importorskip("cloudpickle")
     file = str(tmp_path / "programs")

@@ -48,6 +48,7 @@ def output_of(*parts, **environment):
     return process.stdout.strip()
 
 
+@pytest.mark.needs("NumPy's arithmetic")
 def test_sixteen_threads_share_a_function_from_its_first_call_and_build_once():
     jitted, start = mf.jit(lambda x, k: x * k + 0.987654), threading.Barrier(16)
 
@@ -143,6 +144,7 @@ def updating(x, y):
     return np.sort(x) * 2
 
 
+@pytest.mark.needs("NumPy's arithmetic")
 def test_after_a_failed_build_the_arguments_are_untouched_and_the_next_call_works(monkeypatch):
     jitted, x, y = mf.jit(updating, strict=True), noise(5), noise(5, seed=1)
     kernel_cache.built_kernel.cache_clear()
@@ -155,6 +157,7 @@ def test_after_a_failed_build_the_arguments_are_untouched_and_the_next_call_work
     assert_same(jitted(x, y), updating(noise(5), y))
 
 
+@pytest.mark.needs("a CPU")
 def test_after_a_failed_allocation_likewise():
     def huge(x, n):
         x += 1

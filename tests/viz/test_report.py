@@ -54,6 +54,7 @@ def test_it_has_every_part_and_refers_to_nothing_outside(report):
 
 
 @pytest.mark.kernel
+@pytest.mark.needs("a CPU")
 def test_it_says_who_computes_each_product():
     def function(x):
         return np.tanh(x @ x), np.sort(x) @ np.sort(x.T)

@@ -50,14 +50,10 @@ def test_a_part_in_float64_warns_and_the_rest_is_a_kernel():
 
 
 def test_inexact_arithmetic_is_told_of_once_and_not_for_integers():
-    process = on_the_stand_in("""
-        mf.jit(lambda n: n * n)(np.arange(4))
-        warnings.warn("integers are done")
-        for function in (f, np.tanh):
-            mf.jit(function)(x.astype(np.float32))
-    """)
-    before, after = process.stderr.split("integers are done")
-    assert "subnormal" not in before and after.count("flushes subnormal") == 1
+    assert not on_the_stand_in("mf.jit(lambda n: n * n)(np.arange(4))").device_warnings
+    script = "for function in (f, np.tanh): mf.jit(function)(x.astype(np.float32))"
+    (warning,) = on_the_stand_in(script).device_warnings
+    assert "flushes subnormal" in warning
 
 
 def test_doctor_measures_it():

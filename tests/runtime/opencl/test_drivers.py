@@ -76,7 +76,7 @@ def test_exiting_while_a_thread_launches_is_clean():
     script = """
         import threading, time, warnings
         warnings.simplefilter("ignore")
-        def launch_for_ever(x=np.ones(1 << 20)):
+        def launch_for_ever(x=np.ones(1 << 20, np.float32)):
             while True:
                 square(x)
         threading.Thread(target=launch_for_ever, daemon=True).start()
