@@ -7,7 +7,7 @@ takes, and checked_memory.py checks every access.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, Literal
@@ -39,6 +39,16 @@ def interpret(nest: Nest, arrays: Mapping[str, Array] | None = None) -> Iterator
     `arrays` has `in_0`, `out_0` and so on, each with the shape and strides that the nest was made
     for. Without it, they are all made of zeros. An access out of bounds, or a race, is an error.
     """
+    return interpret_with_products(nest, arrays, {})
+
+
+def interpret_with_products(
+    nest: Nest, arrays: Mapping[str, Array] | None, products: Mapping[str, Sequence[str]]
+) -> Iterator[Touch]:
+    """Also report each element of these products, by these dimensions, as its sum begins.
+
+    Attention's scores never reach memory, so no access shows which of them are computed.
+    """
     if not isinstance(nest, Nest):
         raise MinifuserError(f"interpret takes one of a step's nests, not {type(nest).__name__}")
     if nest.verbatim is not None:
@@ -56,15 +66,21 @@ def interpret(nest: Nest, arrays: Mapping[str, Array] | None = None) -> Iterator
         touch
         for launch, statements in launches
         for task in range(nest.tasks)
-        for touch in _run_task(nest, statements, memory, launch, task)
+        for touch in _run_task(nest, statements, memory, products, launch, task)
     )
 
 
 def _run_task(
-    nest: Nest, statements: tree.Block, memory: CheckedMemory, launch: int, task: int
+    nest: Nest,
+    statements: tree.Block,
+    memory: CheckedMemory,
+    products: Mapping[str, Sequence[str]],
+    launch: int,
+    task: int,
 ) -> Iterator[Touch]:
     threads = (Thread(launch, task, worker) for worker in range(nest.workers))
-    running = [_Worker(nest, memory, each).run(statements, Place(nest, each)) for each in threads]
+    workers = (_Worker(nest, memory, each, products) for each in threads)
+    running = [worker.run(statements, Place(nest, worker.thread)) for worker in workers]
     waiting: list[Turns] = []
     while running:
         with np.errstate(all="ignore"):
@@ -84,6 +100,7 @@ class _Worker:
     nest: Nest
     memory: CheckedMemory
     thread: Thread
+    products: Mapping[str, Sequence[str]]  # Those to report.
     variables: dict[tuple[str, Shape], Array] = field(default_factory=dict)  # By name and slot.
 
     def run(self, block: tree.Block, place: Place) -> Turns:
@@ -142,6 +159,7 @@ class _Worker:
                 self._save(buffer, place, self._recall(source, place))
             case tree.Accumulate():
                 self._accumulate(statement, place)
+                self._report_product(statement, place)
             case tree.Combine(reduction, total):
                 lanes = self._recall(total, place)
                 for gap in (8, 4, 2, 1):
@@ -240,6 +258,18 @@ class _Worker:
         if step.lost:
             self._save(step.lost, place, np.where(np.isfinite(result), term - (result - total), 0))
         self._save(step.total, place, result)
+
+    def _report_product(self, step: tree.Accumulate, place: Place) -> None:
+        product = step.reduction
+        is_term = product.name in self.products and isinstance(step.term[0], Operation)
+        if not is_term or any(np.min(place.indices[name]) for name in product.contracts):
+            return
+        indices = np.broadcast_arrays(*(place.indices[x] for x in self.products[product.name]))
+        # Spare lanes repeat the last element.
+        elements = dict.fromkeys(zip(*(each.ravel().tolist() for each in indices), strict=True))
+        for lane, element in enumerate(elements):
+            touch = Touch(product.name, element, True, *self.thread, lane, self.memory.moment)
+            self.memory.touches.append(touch)
 
     def _combine_workers(self, step: tree.Combine, place: Place) -> Turns:
         """The tree of codegen/reductions.py."""
