@@ -38,7 +38,14 @@ KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float"}
 VARIANTS = {
     "layer_norm_changes": ("layer_norm", {"step": "common_subexpressions", "changes": True}),
     "softmax_dark": ("softmax", {"dark": True}),
+    "attention_blocks": ("attention", {"kernel": 0}),
     "working_memory": ("transformer_block", {"memory": True}),
+}
+SQUARE = np.ones((1024, 1024), np.float32)
+AT_WORK = {
+    "tiling": ("transpose_add", lambda a, b: a + b.T, [SQUARE, SQUARE.copy()], "cpu"),
+    "coalescing": ("transpose_add", lambda a, b: a + b.T, [SQUARE, SQUARE.copy()], "gpu"),
+    "tree_reduction": ("row_sums", lambda x: x.sum(axis=1), [SQUARE], "gpu"),
 }
 # The files that the map's example runs, in reading order. A test holds this to `first_call()`.
 PLAIN_PATH = {
@@ -196,6 +203,13 @@ async def explorer_screenshot():
     return re.sub(r"@font-face \{.*?\}", "", image, flags=re.DOTALL)  # It would fetch a font.
 
 
+def draw_at_work():
+    for file, (name, function, arguments, schedule) in AT_WORK.items():
+        function.__name__ = name
+        compilation = mf.explain(mf.jit(function, options=mf.Options(schedule)), *arguments)
+        draw(compilation, kernel=0).save(DOCS / "pictures" / f"{file}.svg")
+
+
 def main():
     for page in DOCS.glob("*.md"):
         page.write_text(regenerated(page), encoding="utf-8")
@@ -203,6 +217,7 @@ def main():
     for file, (name, options) in pictures.items():
         compilation = Request(name).load().compilation()
         draw(compilation, **options).save(DOCS / "pictures" / f"{file}.svg")
+    draw_at_work()
     screenshot = asyncio.run(explorer_screenshot())
     (DOCS / "pictures" / "explorer.svg").write_text(screenshot, encoding="utf-8")
 

@@ -239,3 +239,12 @@ async def test_long_loops_are_folded_around_their_changes_until_enter_is_pressed
     assert "lines as before" in user.screen and "Enter unfolds" in user.screen
     screen = await user.press("enter")
     assert "lines as before" not in screen and "Enter folds" in screen
+
+
+@exploring(Request("softmax", ["f32[4,40]"], schedule="gpu"), SMALL, step="schedule")
+async def test_g_shows_each_step_at_work_in_place_of_its_code(user):
+    screen = await user.press("g")
+    assert re.search(r"naive: (\d+) transactions for \1 loads", screen) and "range(" not in screen
+    screen = await user.press("right", "right")
+    assert "▪" * 8 + "▀" in screen and "local memory: a tree of 4 rounds" in screen
+    assert "workers(" in await user.press("g")

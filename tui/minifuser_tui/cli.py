@@ -275,6 +275,7 @@ def bench(
     "draw lstm_cell -o cell.svg",
     "draw layer_norm --step common_subexpressions --changes -o pass.png",
     "draw transformer_block --dark -o block.pdf",
+    "draw attention --kernel 0 -o blocks.png",
 )
 def draw(
     program: Program,
@@ -290,6 +291,10 @@ def draw(
         bool | None, typer.Option(help="One box for each kernel.  [default: for large programs]")
     ] = None,
     memory: Memory = False,
+    kernel: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help="This kernel's schedule at work, on a small shape."),
+    ] = None,
     dark: Annotated[bool, typer.Option("--dark", help="Light on dark.")] = False,
     region: Region = None,
     script: Script = False,
@@ -303,14 +308,13 @@ def draw(
     course: Course = None,
     wrong_pass: WrongPass = False,
 ) -> None:
-    """Draw a program before and after fusion."""
+    """Draw a program before and after fusion, or a schedule at work."""
     from minifuser_tui.commands.pictures import draw_program
     from minifuser_tui.programs import loaded
 
     with loaded(locals()) as call:
-        draw_program(
-            call, output, step=step, changes=changes, collapse=collapse, dark=dark, memory=memory
-        )
+        options = {"step": step, "changes": changes, "collapse": collapse, "dark": dark}
+        draw_program(call, output, **options, memory=memory, kernel=kernel)
 
 
 @_command("report softmax", "report model.py:forward 'f32[64,128]' -o forward.html")

@@ -8,11 +8,13 @@ from graphviz import Digraph
 
 from minifuser import Compilation, Graph, MinifuserError
 from minifuser.checks.verification import Verification
+from minifuser.display.accesses import at_work
 from minifuser.display.changes import changes_between
 from minifuser.display.checks import verdict
 from minifuser.display.text import step_named, totals
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.passes.steps import Step
+from minifuser_viz.grids import draw_grids
 from minifuser_viz.lifetimes import draw_lifetimes
 from minifuser_viz.panel import Panel, Pen, write_legend, write_panel
 from minifuser_viz.picture import Picture
@@ -37,6 +39,7 @@ def draw(
     collapse: bool | None = None,
     dark: bool = False,
     memory: bool = False,
+    kernel: int | None = None,
 ) -> Picture:
     """A picture of a graph, or of a compilation: by default, before and after fusion.
 
@@ -45,7 +48,15 @@ def draw(
     collapse: show each kernel as one box, and only the fused graph. The default is to do so
               for a large program.
     memory:   draw the lifetimes of its working buffers instead, as a static runtime plans them.
+    kernel:   draw the schedule of the kernel with this number at work instead: who touches which
+              element at each step, or at `step` alone. In a notebook it plays.
     """
+    if kernel is not None:
+        if not isinstance(subject, Compilation) or memory or changes or collapse is not None:
+            raise MinifuserError(
+                "a kernel is drawn from the result of `explain`, and goes only with step and dark"
+            )
+        return draw_grids(at_work(_with_graph(subject), kernel), step, DARK if dark else LIGHT)
     if memory:
         if not isinstance(subject, Compilation) or not subject.steps or step:
             raise MinifuserError(
@@ -93,14 +104,7 @@ def _picture(
     if not isinstance(subject, Compilation):
         found = type(subject).__name__
         raise MinifuserError(f"draw takes a Graph or the result of `explain`, not {found}")
-    if subject._unsplit:
-        subject = subject._unsplit()
-    if subject.regions:
-        raise MinifuserError(
-            f"{subject.name} is split, so draw one of its .regions: {subject.fallback}"
-        )
-    if not subject.steps:
-        raise MinifuserError(f"{subject.name} is not compiled, so has no graph: {subject.fallback}")
+    subject = _with_graph(subject)
     if step is None:
         return _fusion(subject, collapse, pen)
 
@@ -110,6 +114,18 @@ def _picture(
         before = subject.steps[subject.steps.index(chosen) - 1]
         return _compose(_changed(subject, before, chosen, collapse), title, chosen.purpose, pen)
     return _compose([_panel("", subject, chosen, collapse)], title, totals(chosen), pen)
+
+
+def _with_graph(subject: Compilation) -> Compilation:
+    if subject._unsplit:
+        subject = subject._unsplit()
+    if subject.regions:
+        raise MinifuserError(
+            f"{subject.name} is split, so draw one of its .regions: {subject.fallback}"
+        )
+    if not subject.steps:
+        raise MinifuserError(f"{subject.name} is not compiled, so has no graph: {subject.fallback}")
+    return subject
 
 
 def _fusion(compilation: Compilation, collapse: bool | None, pen: Pen) -> Picture:

@@ -9,15 +9,15 @@ from pathlib import PurePath
 from typing import Any
 
 import pygments
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
-from minifuser import Compilation
+from minifuser import Compilation, MinifuserError
 from minifuser.checks.schedules import check_schedules
 from minifuser.checks.verification import Check, Verification
 from minifuser.codegen.kernel import Kernel
+from minifuser.display.accesses import at_work
 from minifuser.display.changes import Changes, changes_between
 from minifuser.display.checks import (
     CHECK_HEADINGS,
@@ -38,19 +38,15 @@ from minifuser.passes.decisions import format_bytes
 from minifuser.passes.steps import Step
 from minifuser_viz.classes import Classes
 from minifuser_viz.drawing import TooLargeToDraw, draw_with
+from minifuser_viz.pages import TEMPLATES
 from minifuser_viz.panel import Pen
+from minifuser_viz.player import player_markup
 from minifuser_viz.style import LIGHT
 
 # Each step of a schedule is built, run and listed, so a large program shows only some.
 MOST_SCHEDULES = 8
-
-_TEMPLATES = Environment(
-    loader=PackageLoader("minifuser_viz"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+# Python takes some seconds to interpret all the steps of a schedule, so fewer still are played.
+MOST_PLAYED = 3
 
 
 @dataclass(frozen=True)
@@ -97,7 +93,7 @@ def _html(
     steps = compilation.steps
     overview = _picture(compilation, classes, "overview")
     traced_lines = {node.origin for node in steps[0].graph.nodes}
-    return _TEMPLATES.get_template("report.html").render(
+    return TEMPLATES.get_template("report.html").render(
         compilation=compilation,
         headline=headline(compilation),
         split=split,
@@ -121,6 +117,7 @@ def _html(
         schedules={
             number: _schedule(compilation.kernels[number], own) for number, own in schedules.items()
         },
+        players={number: _player(compilation, number) for number in [*schedules][:MOST_PLAYED]},
         marks_note=MARKS_NOTE,
         checks=[(check, check_row(check)) for check in verification.checks],
         step_checks=verification.steps,
@@ -197,6 +194,14 @@ def _schedule(kernel: Kernel, checks: Sequence[Check]) -> list[dict[str, Any]]:
         {"slide": slide, "check": check}
         for slide, check in zip(slides_of(kernel), checks, strict=True)
     ]
+
+
+def _player(compilation: Compilation, number: int) -> Markup:
+    try:
+        work = at_work(compilation, number)
+        return player_markup(work, work.telling_scenes())
+    except MinifuserError as error:  # For example, a user's schedule may refuse a small shape.
+        return Markup('<p class="note">It cannot be shown at work: {}.</p>').format(str(error))
 
 
 def _highlighted(

@@ -18,14 +18,16 @@ from minifuser_viz.report import make_report
 
 
 def draw_program(call: Call, output: Path | None, **options: Any) -> None:
-    is_in_doubt = call.jitted._options.replace and not options["memory"]
+    is_in_doubt = (
+        call.jitted._options.replace and not options["memory"] and options["kernel"] is None
+    )
     if is_in_doubt and (verification := call.verification()).first_divergence:
         picture = draw_divergence(verification, options["step"], options["dark"])
         console(stderr=True).print(verdict(verification), style="bold red")
     else:
         picture = draw(call.graph_call.compilation(), **options)
     if str(output) == "-":
-        print(picture.source, end="")
+        print(picture._render("dot").decode(), end="")
         return
     output = output or Path(f"{call.graph_call.name}.svg")
     picture.save(output)

@@ -158,6 +158,10 @@ def marked_listing(lines: Sequence[MarkedLine], language: str) -> Listing:
     return _of_lines([*map(str, lines)], [Link()] * len(lines), line)
 
 
+def plain_listing(lines: Sequence[Text]) -> Listing:
+    return _of_lines([line.plain for line in lines], [Link()] * len(lines), lines.__getitem__)
+
+
 def _of_lines(lines: list[str], links: list[Link], line: Callable[[int], Text]) -> Listing:
     keys = list(map(str, range(len(lines))))
     return Listing(keys, links, max(map(cell_len, lines), default=0), cache(line))

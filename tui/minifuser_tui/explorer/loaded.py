@@ -14,9 +14,11 @@ from typing import NamedTuple, TypeVar
 from minifuser.checks.schedules import check_schedules, time_schedule
 from minifuser.checks.timing import Timing, time_engines
 from minifuser.checks.verification import Check
+from minifuser.display.accesses import AtWork, Scene, at_work
 from minifuser.display.schedules import slides_of
 from minifuser.display.sources import program_source
 from minifuser.display.stages import stages_of
+from minifuser.errors import MinifuserError
 from minifuser.passes.steps import Step
 from minifuser_tui.explorer.listings import kernel_listing, loops_listing, source_listing
 from minifuser_tui.explorer.rows import graph_rows
@@ -107,7 +109,7 @@ class Loaded:
 
 
 class LoadedSchedule:
-    """The steps of one kernel. Call `lower`, `check` and `time` in a thread."""
+    """The steps of one kernel. Call `lower`, `check`, `time` and `interpret` in a thread."""
 
     def __init__(self, loaded: Loaded, number: int) -> None:
         self.loaded, self.number = loaded, number
@@ -115,6 +117,9 @@ class LoadedSchedule:
         self.is_lowered = self.is_timing = False
         self.checks: tuple[Check, ...] = ()
         self.seconds: tuple[float | None, ...] = ()
+        self.work: AtWork | None = None
+        self.interpreted: set[Scene] = set()
+        self.why_no_work = ""
 
     def check_of(self, position: int) -> Check | None:
         return self.checks[position] if self.checks else None
@@ -127,6 +132,23 @@ class LoadedSchedule:
         with self.loaded.lock:
             if not self.checks:
                 self.checks = check_schedules(self.loaded.verification, [self.number])[self.number]
+
+    def _names_until(self, position: int) -> list[str]:
+        return [slide.name for slide in self.slides[: position + 1]]
+
+    def scene_at(self, position: int) -> Scene | None:
+        """None until it has been interpreted."""
+        scene = self.work and self.work.scene_after(self._names_until(position))
+        return scene if scene in self.interpreted else None
+
+    def interpret(self, position: int) -> None:
+        try:
+            self.work = self.work or at_work(self.loaded.compilation, self.number)
+            scene = self.work.scene_after(self._names_until(position))
+            _ = scene.totals, scene.summaries  # A scene keeps these, so drawing it is quick later.
+            self.interpreted.add(scene)
+        except MinifuserError as error:
+            self.why_no_work = f"It cannot be shown at work: {error}."
 
     def time(self) -> None:
         with self.loaded.lock:

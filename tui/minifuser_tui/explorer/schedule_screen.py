@@ -44,7 +44,7 @@ class ScheduleScreen(LoadingScreen):
         kernel = min(kernel, len(loaded.compilation.kernels) - 1)
         schedule = slides.schedule = loaded.schedule(kernel)
         self.add_class("in-schedule")
-        slides.loops.focus()
+        slides.focus_first_pane()
         slides.go_to(position)
         self.refresh_bindings()
 
@@ -55,6 +55,16 @@ class ScheduleScreen(LoadingScreen):
             slides.describe()
 
         self._start("schedule", work)
+
+    def on_schedule_viewer_wants_grids(self) -> None:
+        schedule, position = self.slides.schedule, self.slides.position
+
+        async def work() -> None:
+            if schedule:
+                await in_thread(lambda: schedule.interpret(position))
+                self.slides.draw_grids()
+
+        self._start("grids", work)
 
     def close_schedule(self) -> None:
         if self.slides.schedule:

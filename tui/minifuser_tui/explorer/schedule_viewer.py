@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container, VerticalScroll
+from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Static
 
 from minifuser.display.schedules import MarkedLine
 from minifuser_tui.explorer import schedule_details
-from minifuser_tui.explorer.listings import marked_listing
+from minifuser_tui.explorer.listings import marked_listing, plain_listing
 from minifuser_tui.explorer.loaded import LoadedSchedule
 from minifuser_tui.explorer.pane import Pane
 
@@ -64,6 +66,9 @@ class MarkedPane(Pane):
 
 
 class ScheduleViewer(Widget):
+    class WantsGrids(Message):
+        """The step on show has not been interpreted yet."""
+
     def __init__(self) -> None:
         super().__init__()
         self.schedule: LoadedSchedule | None = None  # None while it is closed.
@@ -71,12 +76,14 @@ class ScheduleViewer(Widget):
         self.is_folded = True
         self.loops = MarkedPane(LOOPS, "loops", "python")
         self.opencl = MarkedPane("this step's OpenCL", "opencl", "c")
+        self.grids = MarkedPane("at work, on a small shape", "grids", "text")
 
     def compose(self) -> ComposeResult:
         for name in ("title", "slides"):
             yield Static(id=name, markup=False)
         yield VerticalScroll(Static(id="why", markup=False), id="above", can_focus=False)
         yield Container(self.loops, self.opencl, id="listings")
+        yield self.grids
         yield Static(id="times", markup=False)
 
     def go_to(self, position: int) -> None:
@@ -90,7 +97,36 @@ class ScheduleViewer(Widget):
         self.loops.subject = LOOPS + hint * (folded != whole)
         self.loops.show_marked(folded if self.is_folded else whole)
         self.opencl.show_marked(slide.opencl if is_lowered else ())
+        self.draw_grids()
         self.describe()
+
+    def toggle_grids(self) -> None:
+        self.toggle_class("at-work")
+        self.focus_first_pane()
+        self.draw_grids()
+
+    def focus_first_pane(self) -> None:
+        (self.grids if self.has_class("at-work") else self.loops).focus()
+
+    def draw_grids(self) -> None:
+        schedule = self.schedule
+        if schedule is None or not self.has_class("at-work"):
+            return
+        if schedule.work and (scene := schedule.scene_at(self.position)):
+            # Its colours come with Graphviz, which the first screen should not wait for.
+            from minifuser_tui.explorer.grids import grid_lines
+
+            is_dark = self.app.current_theme.dark
+            lines = grid_lines(schedule.work, scene, self.app.size.width - 2, is_dark)
+        else:
+            lines = [Text(schedule.why_no_work or "Running the loops in Python…")]
+            if not schedule.why_no_work:
+                self.post_message(self.WantsGrids())
+        self.grids.show(plain_listing(lines))
+        self.call_after_refresh(self.grids._entitle)
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda theme: self.draw_grids())
 
     def on_pane_opened(self, message: Pane.Opened) -> None:
         if message.pane is self.loops:
@@ -113,3 +149,4 @@ class ScheduleViewer(Widget):
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.describe)  # By then the screen's classes apply.
+        self.draw_grids()

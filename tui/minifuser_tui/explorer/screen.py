@@ -31,6 +31,7 @@ KEYS = [
     _key("left_square_bracket", "whole_step(-1)", "back a pass", "Back a whole step"),
     _key("right_square_bracket", "whole_step(1)", "skip", "Skip to the next whole step"),
     _key("n", "next_kernel", "next kernel", "In a schedule: the next kernel's", show=True),
+    _key("g", "grids", "grids", "In a schedule: who touches which element, and when", show=True),
     _key("r", "regions", "regions", "In a split function: its regions and breaks", show=True),
     _key("w", "why_not", "why not", "Go to the next edge that was not fused", show=True),
     _key("c", "checks", "checks", "Each step's and kernel's error against NumPy", show=True),
@@ -60,6 +61,8 @@ class ExplorerScreen(ScheduleScreen):
             return not needs_program
         if action == "regions":
             return bool(self._loaded.call.compilation().regions)
+        if action == "grids":
+            return bool(self.slides.schedule)
         if action == "next_kernel":
             return bool(self.slides.schedule) and len(self._loaded.compilation.kernels) > 1
         return not (self.slides.schedule and action in ONLY_FOR_A_GRAPH)
@@ -98,6 +101,9 @@ class ExplorerScreen(ScheduleScreen):
 
     def action_next_kernel(self) -> None:
         self.open_schedule((self.place.kernel + 1) % len(self._loaded.compilation.kernels))
+
+    def action_grids(self) -> None:
+        self.slides.toggle_grids()
 
     def action_regions(self) -> None:
         def open_region(number: int | None) -> None:
