@@ -35,7 +35,7 @@ def repeats_by_step(compilation: Compilation) -> dict[Step, Repeats]:
     found: dict[Step, Repeats] = {steps[0]: {}}
     for before, step in pairwise(steps):
         repeats = dict(found[before])
-        pairs = [each.nodes for each in step.decisions if each.reason == "repeated"]
+        pairs = [each.nodes for each in step.decisions if each.step == "common_subexpressions"]
         nodes = {node.name: node for node in before.graph.nodes} if pairs else {}
         for first, repeat in pairs:
             root = _root(nodes[first])
