@@ -2,6 +2,7 @@
 
 from minifuser.pytorch.aten import (  # noqa: F401 (they fill the table)
     activations,
+    attention,
     creation,
     indexing,
     layers,

@@ -15,12 +15,14 @@ from minifuser.pytorch.aten.pointwise import clamp, scaled
 from minifuser.pytorch.aten.reductions import axes_of
 from minifuser.pytorch.aten.table import op, write_into
 from minifuser.pytorch.aten.tensors import (
+    DTYPE_CODES,
     converted,
     dtype_for,
     floating,
     in_float32,
     numpy_call,
     per_channel,
+    promoted,
 )
 from minifuser.pytorch.aten.views import chunk
 
@@ -66,6 +68,8 @@ def leaky_relu(input: Any, negative_slope: Any = 0.01) -> Any:
 
 @op()
 def prelu(input: Any, weight: Any) -> Any:
+    if weight.ndim > 1:
+        raise ValueError(f"the weight must be a number or a vector, not of shape {weight.shape}")
     return leaky_relu(input, per_channel(weight, input)).reshape(input.shape)
 
 
@@ -78,6 +82,8 @@ def threshold(input: Any, threshold: Any, value: Any) -> Any:
 @activation()
 def hardtanh(input: Any, min_val: Any = -1, max_val: Any = 1) -> Any:
     """Unlike that of `clamp`, its slope at a bound is 0."""
+    if min_val > max_val:
+        raise ValueError(f"min_val is {min_val}, which is above max_val")
     low, high = converted(min_val, input.dtype), converted(max_val, input.dtype)
     return differentiated_as(
         clamp(input, low, high), lambda: np.where((input <= low) | (input >= high), 0, input)
@@ -101,17 +107,21 @@ def hardshrink(input: Any, lambd: Any = 0.5) -> Any:
 
 @activation()
 def softshrink(input: Any, lambd: Any = 0.5) -> Any:
+    if lambd < 0:
+        raise ValueError(f"lambd cannot be {lambd}")
     return input - clamp(floating(input), -lambd, lambd)
 
 
 @activation()
 def tanhshrink(input: Any) -> Any:
-    return input - np.tanh(floating(input))
+    (x,) = promoted(input, to_float=True)
+    return x - np.tanh(x)
 
 
 @activation()
 def softsign(input: Any) -> Any:
-    return input / (abs(floating(input)) + 1)
+    (x,) = promoted(input, to_float=True)
+    return x / (abs(x) + 1)
 
 
 @activation()
@@ -200,6 +210,16 @@ def softmax(input: Any, dim: Any = None, dtype: Any = None) -> Any:
 def log_softmax(input: Any, dim: Any = None, dtype: Any = None) -> Any:
     x, axes = _lowered(input, dim, dtype)
     return x - np.log(np.sum(np.exp(x), axes, keepdims=True))
+
+
+@op("_softmax")
+def softmax_in_aten(input: Any, dim: int, half_to_float: bool) -> Any:
+    return softmax(input, dim, DTYPE_CODES["float32"] if half_to_float else None)
+
+
+@op("_log_softmax")
+def log_softmax_in_aten(input: Any, dim: int, half_to_float: bool) -> Any:
+    return log_softmax(input, dim, DTYPE_CODES["float32"] if half_to_float else None)
 
 
 @op("F.softmax")

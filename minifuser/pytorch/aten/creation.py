@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,15 @@ def arange(*bounds: Any, dtype: Any = None, **options: Any) -> Any:
     _check_ignorable(options)
     numbers = [each.item() if is_tensor(each) else each for each in (*bounds, *named)]
     default = FLOAT if any(isinstance(each, float) for each in numbers) else LONG
-    return converted(numpy_call(np.arange, *numbers), dtype_for(dtype, default))
+    start, end, step = (0, *numbers, 1)[len(numbers) > 1 :][:3]
+    if not step or (end - start) * step < 0 or not math.isfinite(end - start):
+        raise ValueError(f"steps of {step} do not lead from {start} to {end}")
+    kind, count = dtype_for(dtype, default), math.ceil((end - start) / step)
+    if kind.kind != "f":  # The numbers become integers first, so a step of 1.5 is one of 1.
+        start, step = int(start), int(step)
+        count = len(range(start, int(end), step)) if kind == LONG else count
+    places = numpy_call(np.arange, count)
+    return converted(places if (start, step) == (0, 1) else start + places * step, kind)
 
 
 @op()
@@ -97,8 +106,18 @@ def linspace(
     start: Any, end: Any, steps: int, dtype: Any = None, *rest: Any, **options: Any
 ) -> Any:
     _check_ignorable(options)
+    if operator.index(steps) < 0:
+        raise ValueError(f"the number of steps cannot be {steps}")
+    kind, at = dtype_for(dtype, FLOAT), numpy_call(np.arange, steps)
+    start, end = (converted(each, kind).astype(np.float64) for each in (start, end))
+    if start.ndim or end.ndim:
+        raise ValueError("the ends must be numbers, or tensors with no axes")
     step = (end - start) / max(steps - 1, 1)
-    return converted(start + numpy_call(np.arange, steps) * step, dtype_for(dtype, FLOAT))
+    # The second half counts back from the end, so that the last element is exact.
+    is_first_half = at < max(steps // 2, 1)
+    return converted(
+        np.where(is_first_half, start + at * step, end - (steps - 1 - at) * step), kind
+    )
 
 
 @op()
@@ -142,13 +161,18 @@ def to(
     return input.astype(dtype_for(next(wanted, None), input.dtype), copy=is_copy)
 
 
+@op("_to_copy")
+def converted_copy(input: Any, dtype: Any = None, *rest: Any, **options: Any) -> Any:
+    return to(input, dtype=dtype, copy=True, **options)
+
+
 @op()
 def type_as(input: Any, other: Any) -> Any:
     return converted(input, other.dtype)
 
 
 def _enter_conversion(name: str) -> None:
-    op(name)(lambda input: converted(input, np.dtype(SHORT_NAMES[name])))
+    op(name)(lambda input, memory_format=None: converted(input, np.dtype(SHORT_NAMES[name])))
 
 
 for _name in SHORT_NAMES:

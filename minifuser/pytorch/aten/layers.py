@@ -1,18 +1,20 @@
-"""Normalisation, attention, recurrent cells and the other layers of `torch.nn`."""
+"""Normalisation, embeddings, recurrent cells and the other layers of `torch.nn`."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from minifuser.frontend.slopes import detached
 from minifuser.ops import functions
-from minifuser.pytorch.aten.activations import sigmoid, softmax
+from minifuser.pytorch.aten.activations import sigmoid
+from minifuser.pytorch.aten.indexing import counted_from_start
 from minifuser.pytorch.aten.pointwise import clamp
-from minifuser.pytorch.aten.products import linear, matmul
+from minifuser.pytorch.aten.products import linear
 from minifuser.pytorch.aten.reductions import norm
-from minifuser.pytorch.aten.table import apply, op
+from minifuser.pytorch.aten.table import op, write_into
 from minifuser.pytorch.aten.tensors import (
     as_tensor,
     converted,
@@ -32,10 +34,19 @@ def _last_axes(input: Any, normalized_shape: Any) -> tuple[int, ...]:
     return tuple(range(-len(shape), 0))
 
 
-def _standardised(x: Any, axes: tuple[int, ...], eps: float) -> Any:
-    centred = x - np.mean(x, axes, keepdims=True)
+class _Standardised(NamedTuple):
+    result: Any
+    mean: Any
+    variance: Any
+    scale: Any  # One over the standard deviation.
+
+
+def _standardised(x: Any, axes: tuple[int, ...], eps: float) -> _Standardised:
+    mean = np.mean(x, axes, keepdims=True)
+    centred = x - mean
     variance = np.mean(centred * centred, axes, keepdims=True)
-    return centred * numpy_call(functions.rsqrt, variance + eps)
+    scale = numpy_call(functions.rsqrt, variance + eps)
+    return _Standardised(centred * scale, mean, variance, scale)
 
 
 def _affine(x: Any, weight: Any, bias: Any) -> Any:
@@ -53,7 +64,19 @@ def layer_norm(
     eps: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> Any:
-    return _affine(_standardised(input, _last_axes(input, normalized_shape), eps), weight, bias)
+    return native_layer_norm(input, normalized_shape, weight, bias, eps)[0]
+
+
+@op()
+@in_float32
+def native_layer_norm(input: Any, normalized_shape: Any, weight: Any, bias: Any, eps: float) -> Any:
+    """A `native_` operator also returns what its gradient will need."""
+    axes = _last_axes(input, normalized_shape)
+    for each in (weight, bias):
+        if each is not None and each.shape != input.shape[axes[0] :]:
+            raise ValueError(f"a weight or bias of shape {each.shape} does not fit {input.shape}")
+    result, mean, _, scale = _standardised(input, axes, eps)
+    return _affine(result, weight, bias), mean, scale
 
 
 @op()
@@ -66,8 +89,12 @@ def group_norm(
     eps: float = 1e-5,
     cudnn_enabled: bool = True,
 ) -> Any:
-    groups = floating(input).reshape(len(input), num_groups, -1)
-    result = _standardised(groups, (2,), eps).reshape(input.shape)
+    if input.ndim < 2 or input.shape[1] % num_groups:
+        raise ValueError(f"the channels of {input.shape} do not make {num_groups} equal groups")
+    groups = floating(input).reshape(
+        len(input), num_groups, math.prod(input.shape[1:]) // num_groups
+    )
+    result = _standardised(groups, (2,), eps).result.reshape(input.shape)
     return _affine(result, per_channel(weight, input), per_channel(bias, input))
 
 
@@ -80,7 +107,6 @@ def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = N
 
 
 @op("F.batch_norm")
-@in_float32
 def batch_norm(
     input: Any,
     running_mean: Any,
@@ -91,11 +117,39 @@ def batch_norm(
     momentum: Any = 0.1,
     eps: float = 1e-5,
 ) -> Any:
+    statistics = running_mean, running_var
+    return native_batch_norm(input, weight, bias, *statistics, training, momentum, eps)[0]
+
+
+@op()
+def native_batch_norm(
+    input: Any,
+    weight: Any,
+    bias: Any,
+    running_mean: Any,
+    running_var: Any,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Any:
+    if input.ndim < 2:
+        raise ValueError(f"expected a batch with channels, not the shape {input.shape}")
+    x = converted(floating(input), np.promote_types(input.dtype, np.float32))
     if training:
-        raise ValueError("only training=False is supported")
-    centred = input - per_channel(running_mean, input)
-    deviation = np.sqrt(per_channel(running_var, input) + eps)
-    return _affine(centred / deviation, per_channel(weight, input), per_channel(bias, input))
+        result, *statistics = _standardised(x, (0, *range(2, x.ndim)), eps)
+        mean, variance, scale = (each.reshape(-1) for each in statistics)
+        count = x.size // x.shape[1]
+        for running, now in ((running_mean, mean), (running_var, variance * count / (count - 1))):
+            if running is not None:
+                write_into(running, detached(running * (1 - momentum) + now * momentum))
+    else:
+        mean, variance = (
+            per_channel(converted(v, x.dtype), x) for v in (running_mean, running_var)
+        )
+        result = (x - mean) / np.sqrt(variance + eps)
+        mean, scale = (numpy_call(np.zeros, 0, x.dtype) for _ in range(2))
+    result = _affine(result, per_channel(weight, x), per_channel(bias, x))
+    return [converted(each, input.dtype) for each in (result, mean, scale)]
 
 
 @op("batch_norm")
@@ -132,11 +186,11 @@ def embedding(
 ) -> Any:
     if max_norm is not None or scale_grad_by_freq:
         raise ValueError("max_norm and scale_grad_by_freq are not supported")
-    rows = np.take(weight, input, 0)
+    rows = np.take(weight, counted_from_start(input, len(weight)), 0)
     if padding_idx is None:
         return rows
     is_padding = as_tensor(input == padding_idx % len(weight))[..., None]
-    return np.where(is_padding, apply("detach", rows), rows)  # That row is never trained.
+    return np.where(is_padding, detached(rows), rows)  # That row is never trained.
 
 
 @op("embedding")
@@ -150,31 +204,6 @@ def embedding_in_atens_order(
     return embedding(
         indices, weight, padding_idx if padding_idx >= 0 else None, None, 2, scale_grad_by_freq
     )
-
-
-@op()
-@in_float32
-def scaled_dot_product_attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: Any = None,
-    enable_gqa: bool = False,
-) -> Any:
-    if dropout_p or enable_gqa:
-        raise ValueError("dropout_p and enable_gqa are not supported")
-    scores = matmul(query, key.mT) * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
-    if is_causal:
-        rows, columns = (numpy_call(np.arange, size) for size in scores.shape[-2:])
-        attn_mask = columns <= rows[:, None]
-    if attn_mask is None:
-        return matmul(softmax(scores, -1), value)
-    scores = np.where(attn_mask, scores, -np.inf) if attn_mask.dtype == bool else scores + attn_mask
-    sees_nothing = np.all(scores == -np.inf, -1, keepdims=True)  # Zeros there, and not NaN.
-    return matmul(np.where(sees_nothing, 0, softmax(scores, -1)), value)
 
 
 @op()

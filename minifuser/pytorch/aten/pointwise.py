@@ -257,6 +257,12 @@ def where(condition: Any, input: Any = None, other: Any = None) -> Any:
 
 @op()
 def masked_fill(input: Any, mask: Any, value: Any) -> Any:
+    if is_tensor(value) and value.ndim:
+        raise ValueError(f"the value must be one number, not of shape {value.shape}")
+    if type(value) in (int, float) and input.dtype.kind != "b" and abs(value) != np.inf:
+        limits = np.finfo(input.dtype) if input.dtype.kind == "f" else np.iinfo(input.dtype)
+        if abs(value) > int(limits.max) + 1:
+            raise ValueError(f"{value} does not fit {input.dtype}")
     return np.where(mask, converted(value, input.dtype), input)
 
 

@@ -205,4 +205,6 @@ def sort(input: Any, dim: int = -1, descending: bool = False, stable: Any = None
 
 @op()
 def topk(input: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    if not input.ndim and k <= 1:
+        return sort(input, dim)
     return Extremes(*(apply("narrow", each, dim, 0, k) for each in sort(input, dim, largest)))

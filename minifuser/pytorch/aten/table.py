@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from minifuser.frontend.operands import leaves_of, map_leaves
+from minifuser.pytorch.aten.aliasing import ROW_MAJOR, check_write, row_major
 from minifuser.pytorch.aten.tensors import as_tensor, can_hold, is_tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -56,6 +57,12 @@ def apply(name: str, /, *args: Any, **kwargs: Any) -> Any:
         return write_into(args[0], result) if is_tensor(args[0]) else result
     if (out := kwargs.pop("out", None)) is not None:
         return write_into(out, apply(name, *args, **kwargs))
+    result = compute(name, *args, **kwargs)
+    return map_leaves(row_major, result) if name in ROW_MAJOR else result
+
+
+def compute(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """In whatever layout NumPy gives it, which is enough for a graph with no writes."""
     result = ON_TENSORS[name](*args, **kwargs)
     if any(map(is_tensor, leaves_of(result))):  # NumPy gives a scalar where PyTorch has 0 axes.
         return map_leaves(lambda each: as_tensor(each) if is_tensor(each) else each, result)
@@ -68,5 +75,6 @@ def write_into(target: Any, result: Any) -> Any:
     if not can_hold(target.dtype, result.dtype):
         raise TypeError(f"a {result.dtype} result cannot be written to a {target.dtype} tensor")
     if result is not target:
+        check_write(target)
         target[...] = result
     return target

@@ -10,20 +10,32 @@ from typing import Any
 import numpy as np
 
 from minifuser.frontend.operands import leaves_of
+from minifuser.pytorch.aten.aliasing import note_view
 from minifuser.pytorch.aten.table import op
 from minifuser.pytorch.aten.tensors import axis_of, promoted, sizes_of
 
 MOST_PIECES = 10_000
 
 
-@op("reshape", "view")
+@op("reshape", "_unsafe_view")
 def reshape(input: Any, *sizes: Any, shape: Any = None, size: Any = None) -> Any:
-    """`view` may copy here, because NumPy's layouts are not always PyTorch's."""
     return input.reshape(sizes_of(sizes or [size if shape is None else shape]))
 
 
-@op("view_as", "reshape_as")
+@op()
+def view(input: Any, *sizes: Any, size: Any = None) -> Any:
+    """It may copy here, because NumPy's layouts are not always PyTorch's."""
+    note_view(input, result := reshape(input, *sizes, size=size))
+    return result
+
+
+@op()
 def view_as(input: Any, other: Any) -> Any:
+    return view(input, other.shape)
+
+
+@op()
+def reshape_as(input: Any, other: Any) -> Any:
     return input.reshape(other.shape)
 
 
@@ -216,17 +228,26 @@ def flip(input: Any, *axes: Any, dims: Any = None) -> Any:
 
 @op()
 def roll(input: Any, shifts: Any, dims: Any = ()) -> Any:
-    return np.roll(input, sizes_of([shifts]), sizes_of([dims]) or None)
+    shifts, axes = sizes_of([shifts]), sizes_of([dims])
+    if len(shifts) != max(len(axes), 1):
+        raise ValueError(f"there are {len(shifts)} shifts for {len(axes)} axes")
+    return np.roll(input, shifts, axes or None)
+
+
+def _matrices(input: Any) -> Any:
+    if input.ndim < 2:
+        raise ValueError(f"expected at least 2 axes, not {input.ndim}")
+    return input
 
 
 @op()
 def tril(input: Any, diagonal: int = 0) -> Any:
-    return np.tril(input, diagonal)
+    return np.tril(_matrices(input), diagonal)
 
 
 @op()
 def triu(input: Any, diagonal: int = 0) -> Any:
-    return np.triu(input, diagonal)
+    return np.triu(_matrices(input), diagonal)
 
 
 @op()
@@ -249,3 +270,8 @@ def padded(input: Any, pad: Any, mode: str = "constant", value: Any = None) -> A
         grown = np.pad(input, widths, modes[mode])
     # A cut leaves gaps, and `view` of that would be a copy, where PyTorch's can be written through.
     return grown[window].copy() if min(pad, default=0) < 0 else grown
+
+
+@op()
+def constant_pad_nd(input: Any, pad: Any, value: Any = 0) -> Any:
+    return padded(input, pad, value=value)

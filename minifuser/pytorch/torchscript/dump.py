@@ -105,6 +105,8 @@ def _lines_of_graphs(lines: list[str], file: str) -> Iterator[_Line]:
     header, prefix, is_inside = None, None, False
     for number, raw in enumerate(lines, 1):
         origin, line = Origin(file, number), raw.rstrip()
+        # In 2018 a graph and a block were printed in braces.
+        line = f"{line[:-2]}:" if line.endswith(") {") else re.sub(r"(?<!\S)\}$", "", line)
         if len(line) > LONGEST_LINE:
             raise ScriptError(f"{origin}: the line is over {LONGEST_LINE:,} characters long")
         found = _START.search(line)

@@ -14,7 +14,7 @@ from minifuser.pytorch.aten import apply, is_known
 from minifuser.pytorch.aten.scalars import is_true, not_too_large
 from minifuser.pytorch.aten.tensors import is_tensor
 from minifuser.pytorch.torchscript.dump import Block, Instruction
-from minifuser.pytorch.torchscript.literals import attribute, constant, printed_dtype
+from minifuser.pytorch.torchscript.literals import attribute, constant, keywords_of, printed_dtype
 from minifuser.pytorch.torchscript.running import Run, error_at, name_value
 
 _OPTIONS = ["dtype", "layout", "device", "pin_memory"]
@@ -116,7 +116,8 @@ class Scope:
             inputs = self._with_numbers(node, inputs)
         keywords = _TRAILING.get((name, len(inputs)), [])
         cut = len(inputs) - len(keywords)
-        result = apply(name, *inputs[:cut], **dict(zip(keywords, inputs[cut:], strict=True)))
+        named = dict(zip(keywords, inputs[cut:], strict=True)) | keywords_of(node)
+        result = apply(name, *inputs[:cut], **named)
         return list(result) if len(node.outputs) > 1 else [result]
 
     def _with_numbers(self, node: Instruction, inputs: list[Any]) -> list[Any]:

@@ -88,3 +88,16 @@ def _value_of(tree: ast.expr) -> Any:
         case ast.Call(ast.Name("annotate"), [_, annotated]):
             return _value_of(annotated)
     raise ValueError("not a literal")
+
+
+def keywords_of(node: Instruction) -> dict[str, Any]:
+    """In 2018 an operator's constants were its attributes: `aten::add[alpha={1}](%x, %y)`."""
+    if not node.attributes or not node.kind.startswith("aten::"):
+        return {}
+    try:
+        call = quiet_syntax_tree(f"f({re.sub('[{}]', '', node.attributes)})", mode="eval").body
+        if call.args:
+            raise ValueError
+        return {each.arg: _value_of(each.value) for each in call.keywords}
+    except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError, MemoryError):
+        raise error_at(node.origin, "expected attributes such as [dim=0, keepdim=1]") from None

@@ -18,6 +18,7 @@ from minifuser.frontend.operands import leaves_of
 from minifuser.frontend.trace import current_trace, is_tracing
 from minifuser.frontend.tracer import Tracer
 from minifuser.ir import Origin
+from minifuser.pytorch.aten.aliasing import start_run
 from minifuser.pytorch.aten.tensors import DTYPE_CODES, as_tensor, is_tensor, numpy_call
 
 MAX_CHARACTERS = 2_000_000
@@ -81,6 +82,7 @@ class Run:
 
     def __init__(self) -> None:
         self._steps, self._unrolled, self._depth = 0, 1, 0
+        start_run()
 
     @contextmanager
     def at(self, origin: Origin, doing: str = "") -> Iterator[None]:
