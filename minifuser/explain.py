@@ -10,6 +10,8 @@ from typing import Any
 from minifuser.compile import Compilation
 from minifuser.display.text import format_report
 from minifuser.passes.steps import Step
+from minifuser.pytorch.recognising import has_tensors, is_module, with_arrays
+from minifuser.pytorch.script import Scripted
 from minifuser.runtime.jitted import Jitted, as_jitted
 from minifuser.runtime.survey import survey
 
@@ -23,8 +25,18 @@ def explain(program: Any, /, *args: Any, **kwargs: Any) -> Compilation:
     `program` is a function, a jitted one (which brings its options), a `Graph`, a script, a static
     module or an exported function. No kernel is built, and no argument changes.
     No device is needed.
+
+    It may also be a PyTorch module, or a function that is given tensors. That is run once, on
+    copies of the tensors, to find the graphs that `torch.compile` would hand over.
     """
     jitted, args = as_jitted(program, args)
+    is_plain_function = jitted.__wrapped__ is program
+    if is_module(jitted.__wrapped__) or (is_plain_function and has_tensors((args, kwargs))):
+        from minifuser.pytorch.dynamo.survey import survey_model
+
+        return survey_model(jitted, args, kwargs).compilation
+    if isinstance(program, Scripted):
+        args, kwargs = with_arrays((args, kwargs))
     compilation = survey(jitted, args, kwargs).compilation
     if not (compilation.regions and compilation.fallback and compilation.fallback._is_choice):
         return compilation

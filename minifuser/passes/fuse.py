@@ -252,7 +252,9 @@ def _why_no_kernel(node: Node) -> str:
     elif lookup(node.kind).role is not Role.LIBRARY:
         dtypes = dict.fromkeys(str(value.type.dtype) for value in (*node.inputs, *node.outputs))
         subject += f" of {' and '.join(dtypes)}"
-    return f"There is no kernel for {subject}, so NumPy computes %{node.name}, on arrays in memory."
+    library = getattr(node.attributes.as_dict().get("function"), "library", "NumPy")
+    outcome = f"so {library} computes %{node.name}, on arrays in memory"
+    return f"There is no kernel for {subject}, {outcome}."
 
 
 def _check_names(graph: Graph, options: Options) -> None:

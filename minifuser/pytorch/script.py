@@ -8,6 +8,7 @@ from typing import Any
 from minifuser.errors import ScriptError
 from minifuser.ir import Attributes, Graph, Node, Value
 from minifuser.ir.symbol import CALL_FUNCTION
+from minifuser.pytorch.recognising import with_arrays
 from minifuser.pytorch.torchscript.checking import check_graph
 from minifuser.pytorch.torchscript.dump import read_dump
 from minifuser.pytorch.torchscript.programs import PrintedGraph, ScriptFunction
@@ -22,7 +23,7 @@ def script(source: str, /, **parameters: Any) -> ScriptModule:
     They take NumPy arrays, compute what PyTorch would, and are compiled as `jit` compiles.
     `parameters` are what the script reads from `self`. They can be set as attributes too.
     """
-    return script_module(source, None, parameters)
+    return script_module(source, None, with_arrays(parameters))
 
 
 def from_torchscript(ir_text: str, /, **parameters: Any) -> Scripted:
@@ -30,7 +31,7 @@ def from_torchscript(ir_text: str, /, **parameters: Any) -> Scripted:
 
     For a module's graph, `parameters` are named as in its `state_dict`.
     """
-    return printed_graph(ir_text, None, parameters)
+    return printed_graph(ir_text, None, with_arrays(parameters))
 
 
 def script_module(source: str, file: str | None, parameters: dict[str, Any]) -> ScriptModule:
@@ -64,6 +65,10 @@ class Scripted(Jitted):
             inputs, (Node(CALL_FUNCTION, inputs, outputs, attributes, program.origin),), outputs
         )
 
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = with_arrays((args, kwargs))
+        return super().__call__(*args, **kwargs)
+
     def __getattr__(self, name: str) -> Any:
         if not name.startswith("_") and name in self._program.parameters:
             return self._program.parameters[name]
@@ -73,7 +78,7 @@ class Scripted(Jitted):
         if name.startswith("_"):
             super().__setattr__(name, item)
         else:
-            self._program.parameters[name] = item
+            self._program.parameters[name] = with_arrays(item)
 
     def __reduce__(self) -> Any:
         return Scripted, (self._program,)

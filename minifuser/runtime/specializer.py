@@ -66,6 +66,7 @@ BUDGET, REGION_BUDGET = 2000, 500
 class Mode(Enum):
     FUNCTION = auto()  # It may be split, or left to NumPy where that is faster.
     REGION = auto()  # A part of one that was split. It is compiled only if that gains something.
+    GRAPH = auto()  # One graph, unless its shapes keep changing. Then PyTorch has a way of its own.
     STRICT = auto()  # One graph, whatever that costs.
     PORTABLE = auto()  # The same, for a graph that must serve other sizes or processes too.
 
@@ -115,7 +116,8 @@ class Specializer:
         key = Key(arguments.add(call), keywords, cache_key(arguments.arrays_from(0)))
         if reuse and (found := self._plans.find(key, arguments)):
             return found
-        if thrifty and not self._is_whole and not self._account.can_pay(arguments.arrays_from(0)):
+        may_decline = thrifty and self._mode not in (Mode.STRICT, Mode.PORTABLE)
+        if may_decline and not self._account.can_pay(arguments.arrays_from(0)):
             self._complain(self._watch.declined() if key != self._last_declined else None)
             self._last_declined = key
             raise KeepsChanging
@@ -126,7 +128,7 @@ class Specializer:
 
     @property
     def _is_whole(self) -> bool:
-        return self._mode in (Mode.STRICT, Mode.PORTABLE)
+        return self._mode in (Mode.GRAPH, Mode.STRICT, Mode.PORTABLE)
 
     def _new_entry(
         self, key: Key, arguments: Snapshot, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -13,6 +13,8 @@ from minifuser.frontend.trace import refuse
 from minifuser.ir.types import DTYPE_NAMES, PLAIN_ARRAYS
 from minifuser.ops.library import TAKES_A_FUNCTION, WRITES_TO_AN_OPERAND
 
+_TORCH_COMPILE = 'torch.compile(model, backend="minifuser")'
+
 
 class Unwatchable:
     def __init__(self, real: Any, name: str) -> None:
@@ -41,6 +43,13 @@ def _cause_and_advice(real: Any, name: str) -> tuple[str, str]:
         return f"the array {name} {problem}", "Copy it to a plain array, with astype"
     if isinstance(real, np.ndarray):
         return f"{name} is a {kind.__name__}, which has its own arithmetic", "Pass a plain ndarray"
+    if hasattr(kind, "__dlpack__"):  # A tensor of PyTorch's, or an array of JAX's.
+        is_torchs = hasattr(kind, "detach")
+        advice = f"Pass np.from_dlpack({name}{'.detach()' * is_torchs}), which shares its memory"
+        cause = f"{name} is a {kind.__name__}, which has its own arithmetic"
+        return cause, advice + f", or use {_TORCH_COMPILE}" * is_torchs
+    if module.startswith("torch.") or any(x.__module__.startswith("torch.") for x in kind.__mro__):
+        return f"{name} is PyTorch's", f"Use {_TORCH_COMPILE}"
     if {"random", "_random"} & set(module.split(".")):
         return f"{name} draws new numbers on each call", "Draw them outside and pass them in"
     if kind in (list, tuple, dict) and len(real) > MAX_CONTAINER_ITEMS:
