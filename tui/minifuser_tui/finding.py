@@ -15,6 +15,7 @@ from minifuser import Graph, MinifuserError, load
 from minifuser.files import new_module
 from minifuser.frontend.python.ownership import is_users
 from minifuser.ir.parser import MAX_CHARACTERS, parse_unchecked
+from minifuser.pytorch.recognising import is_module
 from minifuser.pytorch.script import printed_graph, script_module
 from minifuser_tui.examples import example_module, example_names
 
@@ -100,7 +101,8 @@ def function_in_file(program: str) -> tuple[Any, str, ModuleType]:
         functions = [
             key
             for key, item in vars(module).items()
-            if callable(item) and getattr(item, "__module__", None) == module.__name__
+            if is_module(item)
+            or (callable(item) and getattr(item, "__module__", None) == module.__name__)
         ]
         problem = f"{path} has no function '{name}'" if name else f"name a function, as in {path}:f"
         raise MinifuserError(f"{problem}. It has: {', '.join(functions) or 'none'}")

@@ -13,6 +13,7 @@ from minifuser.ir import TensorType
 from minifuser.ir.memory import allocate
 from minifuser.ir.types import DTYPES, PYTHON_SCALARS
 from minifuser.passes.decisions import format_bytes
+from minifuser.pytorch.recognising import with_arrays
 
 MOST_BYTES = 4 * 10**9  # For one made-up array. More is likelier a slip than a wish.
 OWN = "_"  # In place of an INPUT: the one that the program brings for that parameter.
@@ -56,7 +57,7 @@ def input_text(argument: Any) -> str:
     """The INPUT for an argument like this one, if there is any."""
     if type(argument) in (bool, int, float):
         return repr(argument)
-    if not isinstance(argument, np.ndarray):
+    if not isinstance(argument := with_arrays(argument), np.ndarray):
         return OWN
     is_transposed = argument.flags.f_contiguous and not argument.flags.c_contiguous
     return (

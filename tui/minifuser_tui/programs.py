@@ -19,13 +19,16 @@ from rich.text import Text
 from minifuser import Compilation, Graph, MinifuserError, Options
 from minifuser.checks.verification import Verification
 from minifuser.display.text import counted
+from minifuser.frontend.program import argument_names
 from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.ir.graph import printable
 from minifuser.passes.fast_math import fast_math
+from minifuser.pytorch.recognising import is_module
 from minifuser.runtime.jitted import Jitted
 from minifuser.runtime.survey import Survey, survey
 from minifuser_tui.finding import find_program, function_in_file, split_program
 from minifuser_tui.inputs import OWN, made_up, read_input
+from minifuser_tui.models import as_tensors, wants_tensors
 from minifuser_tui.output import console, locating_schedule_errors, reporting_errors
 
 
@@ -34,6 +37,7 @@ class Call:
     jitted: Jitted
     args: tuple[Any, ...]
     region: int | None = None
+    is_model: bool = False  # Whether it is PyTorch's. Then the arguments are tensors.
 
     @property
     def name(self) -> str:
@@ -41,10 +45,18 @@ class Call:
 
     @property
     def parameter_names(self) -> list[str]:
+        model = self.jitted.__wrapped__
+        if is_module(model):
+            return argument_names(model.forward, self.args)
         return self.jitted._argument_names(self.args)
 
     @cached_property
     def _survey(self) -> Survey:
+        if self.is_model:
+            from minifuser.pytorch.dynamo.survey import survey_model
+
+            with redirect_stdout(sys.stderr):  # It has to run, and may print.
+                return survey_model(self.jitted, self.args, {})
         return survey(self.jitted, self.args, {})
 
     def compilation(self) -> Compilation:
@@ -55,6 +67,8 @@ class Call:
         """The call whose graph is shown: this one, or for a split function one of its regions."""
         whole, calls = self._survey
         number = self.region or 0
+        if self.is_model and not calls:
+            raise MinifuserError(f"{self.name} cannot be compiled: {whole.fallback}")
         if self.region is not None and number >= len(calls):
             raise MinifuserError(f"{self.name} has {counted(len(calls), 'region')}, counted from 0")
         if not calls and not (whole.fallback and whole.fallback._is_choice):
@@ -63,7 +77,7 @@ class Call:
         part = calls[number] if calls else None
         jitted, args = part or (self.jitted, self.args)
         strict = Jitted(jitted, self.jitted._device, True, self.jitted._options)
-        strict.__name__ = f"{self.name}_region_{number}" if part else self.name
+        strict.__name__ = f"{self.name}_region_{number}" if whole.regions else self.name
         return Call(strict, args)
 
     def verification(self) -> Verification:
@@ -117,13 +131,21 @@ class Request:
     def load(self) -> Call:
         source, name, module = find_program(self.program, self.script)
         args = _less_parameters(name, source, self._arguments(source, module))
-        _check_count(name, source, args, self.inputs, _brings_inputs(module, source))
+        is_model = wants_tensors(source, args)
+        args = as_tensors(args) if is_model else args
+        _check_count(
+            name,
+            source.forward if is_module(source) else source,
+            args,
+            self.inputs,
+            _brings_inputs(module, source),
+        )
         # A function that is already jitted keeps its device and options, unless flags change them.
         given = source if isinstance(source, Jitted) else Jitted(source)
         device = given._device if self.device is None else self.device
         jitted = Jitted(given, device, options=self._options(given._options))
         jitted.__name__ = printable(name)  # It may be that of a file, which need not be text.
-        return Call(jitted, args, self.region)
+        return Call(jitted, args, self.region, is_model)
 
     def _arguments(self, source: Any, module: Any) -> tuple[Any, ...]:
         random, own = np.random.default_rng(self.seed), []

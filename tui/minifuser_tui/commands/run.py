@@ -22,6 +22,8 @@ from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, in_o
 from minifuser.display.text import format_regions, headline
 from minifuser.files import check_writable, write_whole
 from minifuser.ir import TensorType
+from minifuser.pytorch.recognising import with_arrays
+from minifuser_tui.models import compiled_model
 from minifuser_tui.output import MISMATCH, console, print_table, table_of
 from minifuser_tui.programs import Call
 
@@ -33,11 +35,14 @@ def run_program(call: Call, output: Path | None, every_step: bool) -> None:
         check_writable(output)
     # Each region is checked by itself, since the whole must do its side effects only once.
     regions = [replace(call, region=at) for at in range(len(call.compilation().regions))]
-    for region in regions:
+    for region in regions or [call] * call.is_model:
         verification = region.verification()
         console().print(headline(verification.compilation), style="bold")
         if verification.can_launch and not _print_comparison(verification, every_step):
             raise typer.Exit(MISMATCH)
+    if call.is_model:
+        results = dict(named_arrays("result", with_arrays(compiled_model(call.jitted)(*call.args))))
+        return _save(output, results) if output else None
     verification = Verification(call.jitted, *call.args)
     runs_compiled = verification.can_launch and not _falls_back_on_this_data(verification)
     # The steps can be checked without a device too, in the interpreters.

@@ -1,0 +1,71 @@
+"""A PROGRAM that is PyTorch's: a module, or a function of tensors."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from minifuser import MinifuserError
+from minifuser.frontend.operands import map_leaves
+from minifuser.pytorch.recognising import has_tensors, is_module
+from minifuser.runtime.jitted import Jitted
+
+
+def wants_tensors(program: Any, args: tuple[Any, ...]) -> bool:
+    """A function does if it names something of PyTorch's, or its file has PyTorch and no NumPy."""
+    if "torch" not in sys.modules:
+        return False
+    if isinstance(program, type) and issubclass(program, sys.modules["torch"].nn.Module):
+        name = program.__name__
+        raise MinifuserError(
+            f"{name} is a class. Add `net = {name}(...)` to the file, and name net"
+        )
+    if is_module(program) or is_module(getattr(program, "__self__", None)) or has_tensors(args):
+        return True
+    if not inspect.isfunction(program):
+        return False
+    names = program.__globals__
+    named = _packages(names.get(name) for name in program.__code__.co_names)
+    in_file = _packages(names.values())
+    is_annotated = "Tensor" in str(program.__annotations__)
+    return "torch" in named or ("torch" in in_file and ("numpy" not in in_file or is_annotated))
+
+
+def _packages(items: Iterable[Any]) -> set[str]:
+    modules = (
+        "torch"
+        if is_module(x)
+        else x.__name__
+        if inspect.ismodule(x)
+        else getattr(x, "__module__", "")
+        for x in items
+    )
+    return {str(name).partition(".")[0] for name in modules}
+
+
+def as_tensors(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    from_numpy = sys.modules["torch"].from_numpy
+    return tuple(map_leaves(lambda x: from_numpy(x) if isinstance(x, np.ndarray) else x, args))
+
+
+def compiled_model(jitted: Jitted) -> Callable[..., Any]:
+    options = {"device": jitted._device, "options": jitted._options}
+    torch = sys.modules["torch"]
+    return as_it_is_shown(
+        jitted, torch.compile(jitted.__wrapped__, backend="minifuser", options=options)
+    )
+
+
+def as_it_is_shown(jitted: Jitted, function: Callable[..., Any]) -> Callable[..., Any]:
+    """`explain` shows a module in inference, and a function as it is."""
+    needs_gradients = not is_module(jitted.__wrapped__)
+
+    def call(*args: Any) -> Any:
+        with sys.modules["torch"].set_grad_enabled(needs_gradients):
+            return function(*args)
+
+    return call
