@@ -68,9 +68,11 @@ class Pane(ScrollView, can_focus=True):
         if key and key in listing.keys:
             self.choose(listing.keys.index(key))
         else:
-            roots = [set(each.roots) for each in listing.links]
-            heirs = [at for at, own in enumerate(roots) if link.roots and own >= set(link.roots)]
-            self.choose(min(heirs, key=lambda at: len(roots[at]), default=None))  # Not its box.
+            roots = [each.roots for each in listing.links]
+            heirs = [at for at, own in enumerate(roots) if link.roots and link.roots[0] in own]
+            # Its own statement, and not its box or a kernel's parameter.
+            heirs.sort(key=lambda at: (len(roots[at]), " = " not in listing.line(at).plain))
+            self.choose(next(iter(heirs), None))
 
     def choose(self, at: int | None) -> None:
         self.cursor = at
