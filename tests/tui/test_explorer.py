@@ -167,7 +167,7 @@ async def test_the_naive_loops_come_first_and_are_linked_too(user):
     await user.click("out_1[i] = ")
     assert re.findall(r"(%[\w.]+) =", user.marked("graph")) == ["%sigmoid.2", "%tanh.1", "%hy"]
     assert "hy = np.tanh" in user.marked("source") and "cy = cx" not in user.marked("source")
-    assert "__kernel" in await user.press("v") and "mul_13 = " in user.marked("kernels")
+    assert "OpenCL, cpu" in await user.press("v") and "mul_13 = " in user.marked("kernels")
 
 
 @exploring(Request("layer_norm", ["f32[4,8]", "f32[8]", "f32[8]"]), SMALL)
@@ -388,3 +388,12 @@ def test_keys_answer_while_slow_work_runs(monkeypatch):
             release.set()
 
     asyncio.run(run())
+
+
+@in_model(size=SMALL)
+async def test_the_profile_lists_each_kernel_and_call_and_stays_beside_the_graph(user):
+    screen = await user.press("p")
+    assert re.search(r"Kernel 1 .*s +\d+% +240 B", screen) and "%sort" in screen
+    assert "At best this device moves" in screen
+    screen = await user.press("escape")
+    assert re.search(r"s, \d+% █.*Kernel 0", screen) and re.search(r"s, \d+% █.*%sort =", screen)

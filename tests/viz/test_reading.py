@@ -231,3 +231,13 @@ def test_a_refusal_its_edge_and_its_lines_light_each_other(page, target):
     page.locator('#source .row:has-text("a = x")').click(position={"x": 60, "y": 5})
     (refusal,) = texts(page, "#step-overview li.lit")
     assert "%a and %b" in refusal and page.locator("#step-overview .edge.lit").count() == 1
+
+
+def test_a_row_of_the_times_lights_its_box_and_its_lines(blank_page, tmp_path):
+    verification = Request("unfused_cycle", SQUARES).load().verification()
+    (tmp_path / "timed.html").write_text(make_report(verification, timed=True).html, "utf-8")
+    blank_page.goto((tmp_path / "timed.html").as_uri() + "?step=time")
+    blank_page.locator('.times tr:has-text("sort, in NumPy")').click()
+    (box,) = texts(blank_page, "#step-time .node.lit")
+    assert box.startswith("sort %b") and box.endswith("%") and lit_lines(blank_page) == ["8"]
+    assert blank_page.locator("#step-time .picture > svg:visible").count() == 2

@@ -247,10 +247,20 @@ def explain(
         explain_program(call, step, kernels, loops, memory, json)
 
 
-@_command("bench gelu", "bench softmax 'f32[4096,1024]' --device pocl")
+@_command(
+    "bench gelu",
+    "bench softmax 'f32[4096,1024]' --device pocl",
+    "bench transformer_block --kernels -o time.svg",
+)
 def bench(
     program: Program,
     inputs: Inputs = None,
+    kernels: Annotated[
+        bool, typer.Option("--kernels", help="Time each kernel and library call, on the roofline.")
+    ] = False,
+    output: Annotated[
+        Path | None, _output("With --kernels: draw the graph by time, and the roofline beside it.")
+    ] = None,
     region: Region = None,
     script: Script = False,
     device: Device = None,
@@ -268,7 +278,7 @@ def bench(
     from minifuser_tui.programs import loaded
 
     with loaded(locals()) as call:
-        bench_program(call)
+        bench_program(call, kernels, output)
 
 
 @_command(

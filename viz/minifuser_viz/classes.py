@@ -14,6 +14,7 @@ from collections.abc import Hashable, Sequence
 
 from minifuser import Compilation
 from minifuser.display.links import Link, link_of, repeats_by_step
+from minifuser.ir import Node
 from minifuser.ops.table import is_literal
 from minifuser.passes.decisions import Decision
 from minifuser_viz.panel import Panel
@@ -36,8 +37,14 @@ class Classes:
             return self.of(Link((box.name,)))
         arrows = panel.scene.arrows if is_literal(box.node) else ()
         readers = [each.target.node for each in arrows if each.source is box and each.target.node]
-        own = self.of(link_of([box.node], self._repeats[panel.step], readers))
-        return own if box.kernel is None else f"{own} kernel-{box.kernel}"
+        return self._in_kernel(link_of([box.node], self._repeats[panel.step], readers), box.kernel)
+
+    def of_node(self, node: Node, kernel: int | None) -> str:
+        """For a node of the last graph."""
+        return self._in_kernel(link_of([node], self._repeats[self._last]), kernel)
+
+    def _in_kernel(self, link: Link, kernel: int | None) -> str:
+        return self.of(link) + ("" if kernel is None else f" kernel-{kernel}")
 
     def of_refusals(self, refusals: Sequence[Decision]) -> str:
         names = (name for refusal in refusals for name in refusal.nodes)

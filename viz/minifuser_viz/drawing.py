@@ -11,6 +11,7 @@ from minifuser.checks.verification import Verification
 from minifuser.display.accesses import at_work
 from minifuser.display.changes import changes_between
 from minifuser.display.checks import verdict
+from minifuser.display.products import is_placement
 from minifuser.display.text import step_named, totals
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.passes.steps import Step
@@ -74,6 +75,15 @@ def draw_divergence(verification: Verification, step: str | None, dark: bool) ->
     pen = Pen(DARK if dark else LIGHT, alarm=f"✗ {verdict(verification)}", wrong_kernel=kernel)
     step = step or (found.subject if found in verification.steps else None)
     return draw_with(pen, verification.compilation, step, changes=step is not None)
+
+
+def draw_heats(pen: Pen, compilation: Compilation) -> Picture:
+    """Each kernel as one box, with no refusals, whose colour would be taken for time."""
+    last = compilation.steps[-1]
+    panel = Panel(
+        "", scene_of(last.graph, [*filter(is_placement, last.decisions)], collapse=True), step=last
+    )
+    return _compose([panel], f"{compilation.name}: where the time goes", totals(last), pen)
 
 
 def draw_with(
@@ -200,5 +210,5 @@ def _compose(panels: Sequence[Panel], title: str, caption: str, pen: Pen) -> Pic
     dot.attr("edge", fontname=FONT, arrowsize="0.5")
     for number, panel in enumerate(panels):
         write_panel(dot, f"panel{number}", panel, pen)
-    write_legend(dot, panels, theme)
+    write_legend(dot, panels, pen)
     return Picture(dot.source)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from graphviz import Digraph
 
 from minifuser.display.text import counted
+from minifuser.display.times import Heat
 from minifuser.ir.symbol import CONSTANT
 from minifuser.passes.decisions import Decision, Verdict
 from minifuser.passes.steps import Step
@@ -50,6 +51,7 @@ class Pen:
     refusal_classes: Callable[[Sequence[Decision]], str] = lambda refusals: ""
     alarm: str = ""  # A line under the title, for a result that is not NumPy's.
     wrong_kernel: int | None = None
+    heats: Mapping[str, Heat] | None = None  # With these, only time has a colour.
 
 
 def write_panel(dot: Digraph, key: str, panel: Panel, pen: Pen) -> None:
@@ -100,19 +102,27 @@ def _group_label(title: str, boxes: list[Box], colour: str) -> str:
 def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:
     theme = pen.theme
     mark = (panel.marks or {}).get(box.name if box.node else f"{box.role} {box.name}")
-    is_faded = panel.marks is not None and mark is None
+    is_kernel = box.role == "fusion group"
+    heat = (pen.heats or {}).get(f"Kernel {box.kernel}" if is_kernel else f"%{box.name}")
+    heat = heat if box.node else None  # An output has the name of the call that makes it.
+    is_faded = (panel.marks is not None and mark is None) or (pen.heats is not None and not heat)
     ink = theme.faint if is_faded else theme.ink
     kernel = panel.destinations.get(box.name) if box.kernel is None and box.node else box.kernel
     title = bold(f"{MARKS[mark]} {box.title}" if mark else shortened(box.title))
     details = textwrap.wrap(box.detail, 32, max_lines=3, placeholder=" …")
+    lines = (font(escaped(line), 9, ink) for line in details)
     attributes = _look(box.role, theme, is_faded) | {
-        "label": label(font(title, 11, ink), *(font(escaped(line), 9, ink) for line in details)),
+        "label": label(
+            font(title, 11, ink), *lines, font(bold(heat.text if heat else ""), 12, ink)
+        ),
         "tooltip": tooltip(_described(box)),
     }
     if box.node and box.node.is_backward and box.role != "constant":
         attributes |= BACKWARD
     if mark:
         attributes |= _mark_attributes(mark, attributes["style"], theme)
+    elif heat:
+        attributes |= {"fillcolor": theme.heat(heat.strength), "color": theme.ink}
     elif kernel is not None and not is_faded and box.role != "constant":
         attributes |= {"color": theme.kernel(kernel), "penwidth": "1.8"}
     if classes := pen.classes(box, panel):
@@ -172,12 +182,15 @@ def _refusal_attributes(type: str, refusals: Sequence[Decision], pen: Pen) -> di
     } | ({"class": classes} if classes else {})
 
 
-def write_legend(dot: Digraph, panels: Sequence[Panel], theme: Theme) -> None:
+def write_legend(dot: Digraph, panels: Sequence[Panel], pen: Pen) -> None:
     """A column with one sample of each thing that the panels show."""
+    theme, is_timed = pen.theme, pen.heats is not None
     roles = {box.role for panel in panels for box in panel.scene.boxes}
     marks = {mark for panel in panels for mark in (panel.marks or {}).values()}
-    samples = [(role, _look(role, theme)) for role in LOOKS if role in roles]
+    samples = [(role, _look(role, theme, is_timed)) for role in LOOKS if role in roles]
     plain = _look("elementwise", theme)
+    for text, strength in (("quickest", 0), ("slowest", 1)) * is_timed:
+        samples.append((text, plain | {"fillcolor": theme.heat(strength)}))
     if any(box.node and box.node.is_backward for panel in panels for box in panel.scene.boxes):
         samples.append(("backward", plain | BACKWARD))
     samples += [

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -14,6 +15,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from minifuser import Compilation, MinifuserError
+from minifuser.checks.profile import Profile, profile_of
 from minifuser.checks.schedules import check_schedules
 from minifuser.checks.verification import Check, Verification
 from minifuser.codegen.kernel import Kernel
@@ -33,6 +35,15 @@ from minifuser.display.regions import causes, marked_source
 from minifuser.display.schedules import MARKS_NOTE, slides_of
 from minifuser.display.sources import Excerpt, program_source
 from minifuser.display.text import fusion_note, headline, totals
+from minifuser.display.times import (
+    TIME_HEADINGS,
+    TIME_NOTE,
+    heats,
+    name_of,
+    roofline_sentence,
+    slowest_first,
+    time_row,
+)
 from minifuser.ir.printer import format_graph
 from minifuser.passes.decisions import format_bytes
 from minifuser.passes.steps import Step
@@ -40,8 +51,10 @@ from minifuser_viz.classes import Classes
 from minifuser_viz.drawing import TooLargeToDraw, draw_with
 from minifuser_viz.pages import TEMPLATES
 from minifuser_viz.panel import Pen
+from minifuser_viz.picture import Picture
 from minifuser_viz.player import player_markup
 from minifuser_viz.style import LIGHT
+from minifuser_viz.times import draw_hot_graph, draw_roofline
 
 # Each step of a schedule is built, run and listed, so a large program shows only some.
 MOST_SCHEDULES = 8
@@ -64,15 +77,23 @@ class Report:
 
 
 def make_report(
-    verification: Verification, whole: Compilation | None = None, region: int = 0
+    verification: Verification,
+    whole: Compilation | None = None,
+    region: int = 0,
+    timed: bool = False,
 ) -> Report:
-    """If the function is split, `whole` is its compilation, and the rest is about one region."""
+    """If the function is split, `whole` is its compilation, and the rest is about one region.
+
+    `timed` adds where the time goes, if the results are right and there is a device.
+    """
     schedules = check_schedules(verification, _kernels_with_steps(verification))
     inside = [check for own in schedules.values() for check in own]
     text = verdict(verification, schedules=inside)
     passed = all(check.passed for check in in_order(verification, inside))
     split = _split(whole, region) if whole and whole.regions else None
-    return Report(_html(verification, schedules, text, passed, split), text, passed)
+    can_time = passed and verification.can_launch and verification.compilation.kernels
+    profile = profile_of(verification) if timed and can_time else None
+    return Report(_html(verification, schedules, text, passed, split, profile), text, passed)
 
 
 def _kernels_with_steps(verification: Verification) -> list[int]:
@@ -88,6 +109,7 @@ def _html(
     verdict: str,
     passed: bool,
     split: dict[str, Any] | None,
+    profile: Profile | None,
 ) -> str:
     compilation, classes = verification.compilation, Classes(verification.compilation)
     steps = compilation.steps
@@ -100,6 +122,7 @@ def _html(
         verdict=verdict,
         passed=passed,
         overview=overview,
+        times=_times(compilation, profile, classes) if profile else None,
         products=placements(compilation.decisions),
         refusals=not_fused(compilation.decisions),
         fusion_note=fusion_note(compilation),
@@ -148,8 +171,28 @@ def _picture(
     compilation: Compilation, classes: Classes, key: str, step: str | None = None
 ) -> Markup:
     pen = Pen(LIGHT, classes.of_box, classes.of_refusals)
+    return _inline(partial(draw_with, pen, compilation, step, changes=step is not None), key)
+
+
+def _times(compilation: Compilation, profile: Profile, classes: Classes) -> dict[str, Any]:
+    pen, heat_of = Pen(LIGHT, classes.of_box, classes.of_refusals), heats(profile)
+    rows = [
+        (classes.of_node(cost.node, cost.kernel), heat_of[name_of(cost)], time_row(profile, cost))
+        for cost in slowest_first(profile)
+    ]
+    return {
+        "graph": _inline(partial(draw_hot_graph, compilation, profile, pen), "time"),
+        "roofline": _inline(partial(draw_roofline, compilation, profile), "roofline"),
+        "headings": TIME_HEADINGS,
+        "rows": rows,
+        "sentence": roofline_sentence(profile),
+        "note": TIME_NOTE,
+    }
+
+
+def _inline(draw: Callable[[], Picture], key: str) -> Markup:
     try:
-        svg = draw_with(pen, compilation, step, changes=step is not None)._repr_svg_()
+        svg = draw()._repr_svg_()
     except TooLargeToDraw as error:
         return Markup('<p class="note">There is no picture: {}.</p>').format(
             str(error).split(";")[0]

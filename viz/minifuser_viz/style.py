@@ -57,6 +57,10 @@ class Theme:
         pairs = zip(bytes.fromhex(colour[1:]), bytes.fromhex(self.paper[1:]), strict=True)
         return "#" + bytes(round(a * strength + b * (1 - strength)) for a, b in pairs).hex()
 
+    def heat(self, strength: float) -> str:
+        """For a share of the time, from 0 to 1."""
+        return self.tint(VERMILION, 0.06 + 0.74 * strength)
+
     def kernel(self, number: int) -> str:
         return self.kernels[number % len(self.kernels)]
 

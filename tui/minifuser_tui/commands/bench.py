@@ -3,24 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import typer
 from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
-from minifuser import MinifuserError
+from minifuser import Compilation, MinifuserError
+from minifuser.checks.profile import Profile, profile_of
 from minifuser.checks.timing import Timing, time_engines
 from minifuser.display.checks import verdict
+from minifuser.display.times import (
+    TIME_HEADINGS,
+    TIME_NOTE,
+    heats,
+    roofline_sentence,
+    slowest_first,
+    time_row,
+)
+from minifuser.files import check_writable
 from minifuser.passes.decisions import format_bytes
 from minifuser.runtime.opencl.devices import choose_device
 from minifuser_tui.output import MISMATCH, console, print_table, table_of
 from minifuser_tui.programs import Call
 
 BAR_WIDTH = 16
+HEAT_STYLES = ("blue", "cyan", "yellow", "bold red")  # From the quickest to the slowest.
 
 
-def bench_program(call: Call) -> None:
+def bench_program(call: Call, kernels: bool = False, output: Path | None = None) -> None:
+    if output and not kernels:
+        raise MinifuserError("-o draws where the time goes, so it needs --kernels")
+    if output and output.suffix.lower() not in (".svg", ".png", ".pdf"):
+        raise MinifuserError(f"cannot write {output}: end its name with .svg, .png or .pdf")
+    if output:
+        check_writable(output)
     verification, errors = call.verification(), console(stderr=True)
     call = call.graph_call
     if not verification.can_launch:
@@ -34,9 +52,42 @@ def bench_program(call: Call) -> None:
         def advance(done: int, total: int) -> None:
             progress.update(task, description="Timing", completed=done, total=total)
 
-        timings = time_engines(call.jitted, call.args, on_progress=advance)
+        found = (
+            profile_of(verification)
+            if kernels
+            else time_engines(call.jitted, call.args, on_progress=advance)
+        )
     console().print(f"{call.name} on {choose_device(call.jitted._device)}", style="bold")
-    print_table(timing_table(timings))
+    if not isinstance(found, Profile):
+        print_table(timing_table(found))
+        return
+    print_table(profile_table(found))
+    console().print(f"\n{roofline_sentence(found)}\n{TIME_NOTE}")
+    if output:
+        _draw_profile(verification.compilation, found, output)
+
+
+def _draw_profile(compilation: Compilation, profile: Profile, output: Path) -> None:
+    from minifuser_viz.times import draw_hot_graph, draw_roofline  # They are slow to import.
+
+    beside = output.with_stem(f"{output.stem}_roofline")
+    for draw, path in ((draw_roofline, beside), (draw_hot_graph, output)):
+        draw(compilation, profile).save(path)
+        console().print(f"Wrote {path}")
+
+
+def heat_style(strength: float) -> str:
+    return HEAT_STYLES[round(strength * (len(HEAT_STYLES) - 1))]
+
+
+def profile_table(profile: Profile, with_ops: bool = True) -> Table:
+    """The slowest come first."""
+    columns, heat_of = slice(None if with_ops else -1), heats(profile)
+    rows: list[list[str | Text]] = []
+    for cost in slowest_first(profile):
+        name, *cells = time_row(profile, cost)[columns]
+        rows.append([Text(name, heat_style(heat_of[name].strength)), *cells])
+    return table_of(TIME_HEADINGS[columns], rows, align="<>>>>><><"[columns])
 
 
 def timing_table(timings: Sequence[Timing]) -> Table:

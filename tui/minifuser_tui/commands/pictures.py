@@ -40,7 +40,7 @@ def report_program(call: Call, output: Path | None) -> None:
     if output.suffix.lower() not in (".html", ".htm"):
         raise MinifuserError(f"cannot write {output}: end its name with .html")
     check_writable(output)
-    report = make_report(call.verification(), call.compilation(), call.region or 0)
+    report = make_report(call.verification(), call.compilation(), call.region or 0, timed=True)
     write_whole(output, report.html.encode(errors="replace"))
     console().print(f"Wrote {output}")
     if not report.passed:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import partial
 from typing import ClassVar, TypeVar
 
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 from textual.app import ComposeResult
@@ -17,7 +17,8 @@ from textual.widgets import Footer, Input, OptionList, Static
 from textual.widgets.option_list import Option
 
 from minifuser.checks.timing import ENGINES
-from minifuser_tui.commands.bench import timing_table
+from minifuser.display.times import TIME_NOTE, roofline_sentence
+from minifuser_tui.commands.bench import profile_table, timing_table
 from minifuser_tui.examples import example_module, example_names
 from minifuser_tui.explorer.loaded import Loaded, in_thread
 from minifuser_tui.output import describe
@@ -103,20 +104,35 @@ class TimingDialog(Dialog[None]):
         self.loaded = loaded
 
     def contents(self) -> ComposeResult:
-        yield Static("Building and timing…", markup=False)
+        yield Static("Building and timing…", id="timed", markup=False)
+
+    def measure(self) -> RenderableType:
+        return timing_table(self.loaded.time(ENGINES))
 
     def on_mount(self) -> None:
         self.run_worker(self._time())
 
     async def _time(self) -> None:
-        shown = self.query_one(".dialog > Static", Static)
+        shown = self.query_one("#timed", Static)
         if not self.loaded.verification.can_launch:
             shown.update(NO_DEVICE)
             return
         try:
-            shown.update(timing_table(await in_thread(partial(self.loaded.time, ENGINES))))
+            shown.update(await in_thread(self.measure))
         except Exception as error:
             shown.update(describe(error))
+
+
+class ProfileDialog(TimingDialog):
+    TITLE = "Where the time goes"
+
+    def contents(self) -> ComposeResult:
+        yield VerticalScroll(*super().contents())
+
+    def measure(self) -> RenderableType:
+        profile = self.loaded.profile()
+        note = Text(f"\n{roofline_sentence(profile)} {TIME_NOTE}", "dim")
+        return Group(profile_table(profile, with_ops=self.app.size.width >= 110), note)
 
 
 class HelpDialog(Dialog[None]):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import PurePath
@@ -18,11 +18,14 @@ from minifuser.display.links import Link, kernel_links, link_of, nodes_in_line, 
 from minifuser.display.schedules import MarkedLine
 from minifuser.display.sources import Excerpt
 from minifuser.display.stages import Stage
+from minifuser.display.times import Heat
 from minifuser.ir.printer import format_graph
+from minifuser_tui.commands.bench import heat_style
 from minifuser_tui.explorer.rows import Row
 from minifuser_tui.explorer.wires import Gutter, draw_wires
 from minifuser_tui.output import code, coloured_ir
 
+HEAT_WIDTH = 13
 _WIRE_COLOURS = ("cyan", "green", "yellow", "magenta")
 _MARK_STYLES = {
     "+": "bold green",
@@ -44,7 +47,8 @@ class Listing:
     line: Callable[[int], Text] = lambda at: Text()
 
 
-def graph_listing(rows: Sequence[Row]) -> Listing:
+def graph_listing(rows: Sequence[Row], heats: Mapping[str, Heat]) -> Listing:
+    """Once there are `heats`, a margin has each row's time, and its colour."""
     gutters = draw_wires([row.wiring for row in rows])
     gutter_width = 2 * len(gutters[-1].values)
     widths: dict[int, int] = defaultdict(int)  # Of each box, and of all that is in none.
@@ -54,10 +58,20 @@ def graph_listing(rows: Sequence[Row]) -> Listing:
     def line(at: int) -> Text:
         row, wires = rows[at], _coloured_wires(gutters[at], gutter_width)
         mark = (row.mark, _MARK_STYLES[row.mark])
-        return Text.assemble(mark, wires, _boxed(row, widths[id(row.block)] + 2))
+        return Text.assemble(
+            _heat_margin(row, heats), mark, wires, _boxed(row, widths[id(row.block)] + 2)
+        )
 
-    width = gutter_width + max(widths.values()) + 8
+    width = gutter_width + max(widths.values()) + 8 + (HEAT_WIDTH + 2) * bool(heats)
     return Listing([row.key for row in rows], [row.link for row in rows], width, line)
+
+
+def _heat_margin(row: Row, heats: Mapping[str, Heat]) -> Text:
+    heat = heats.get(f"Kernel {row.block.kernel}" if row.block else f"%{row.key}")
+    if heat is None:
+        return Text(" " * (HEAT_WIDTH + 2) * bool(heats))
+    text = "" if row.part in ("side", "bottom") else heat.text
+    return Text.assemble((f"{text:>{HEAT_WIDTH}} █", heat_style(heat.strength)))
 
 
 def _coloured_wires(gutter: Gutter, width: int) -> Text:

@@ -11,6 +11,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from minifuser.checks.profile import Profile, profile_of
 from minifuser.checks.schedules import check_schedules, time_schedule
 from minifuser.checks.timing import Timing, time_engines
 from minifuser.checks.verification import Check
@@ -18,6 +19,7 @@ from minifuser.display.accesses import AtWork, Scene, at_work
 from minifuser.display.schedules import slides_of
 from minifuser.display.sources import program_source
 from minifuser.display.stages import stages_of
+from minifuser.display.times import Heat, heats
 from minifuser.errors import MinifuserError
 from minifuser.passes.steps import Step
 from minifuser_tui.explorer.listings import kernel_listing, loops_listing, source_listing
@@ -78,6 +80,7 @@ class Loaded:
         self.checks: dict[str, Check] = {}
         self.samples: dict[Step, dict[str, str]] = {}
         self.seconds: float | None = None
+        self.heats: dict[str, Heat] = {}
         self._schedules: dict[int, LoadedSchedule] = {}
         # A function may change its arguments, which each of these puts back before it returns.
         self.lock = threading.Lock()
@@ -106,6 +109,12 @@ class Loaded:
             timings = time_engines(call.jitted, call.args, engines)
         self.seconds = timings[-1].seconds
         return timings
+
+    def profile(self) -> Profile:
+        with self.lock:
+            profile = profile_of(self.verification)
+        self.heats = heats(profile)
+        return profile
 
 
 class LoadedSchedule:

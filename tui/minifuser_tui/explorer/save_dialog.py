@@ -97,7 +97,8 @@ class SaveDialog(ListDialog[None]):
         elif suffix == ".html":
             with self.loaded.lock:
                 write_whole(
-                    path, make_report(self.loaded.verification).html.encode(errors="replace")
+                    path,
+                    make_report(self.loaded.verification, timed=True).html.encode(errors="replace"),
                 )
         else:
             raise MinifuserError(f"end the name with one of {', '.join(CHOICES)}")

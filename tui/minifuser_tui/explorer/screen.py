@@ -13,7 +13,7 @@ from minifuser.display.text import fusion_note
 from minifuser.passes.decisions import Verdict
 from minifuser_tui.explorer.checks_dialog import ChecksDialog
 from minifuser_tui.explorer.details import chosen_kernel
-from minifuser_tui.explorer.dialogs import TimingDialog
+from minifuser_tui.explorer.dialogs import ProfileDialog, TimingDialog
 from minifuser_tui.explorer.regions_dialog import RegionsDialog
 from minifuser_tui.explorer.save_dialog import SaveDialog
 from minifuser_tui.explorer.schedule_screen import ScheduleScreen
@@ -38,6 +38,7 @@ KEYS = [
     _key("d", "divergence", "divergence", "Go to the first step or kernel that differs from NumPy"),
     _key("b", "wrong_pass", "wrong pass", "Switch a deliberately wrong pass on or off"),
     _key("t", "time", "time", "Time the program, or each step of a schedule", show=True),
+    _key("p", "profile", "profile", "Time each kernel and library call, and colour the graph"),
     _key("o", "what_if", "what if", "Change passes, schedule, products, device, inputs", show=True),
     _key("f", "forbid", "forbid", "Forbid this merge, or this node's fusion with its operand"),
     _key("s", "save", "save", "Save something, or see the command for this view", show=True),
@@ -47,7 +48,7 @@ KEYS = [
     _key("z", "zoom", "zoom", "Give the whole screen to this pane, or give it back"),
     _key("escape", "clear", "choose nothing", "Choose nothing, and see the step's changes again"),
 ]
-ONLY_FOR_A_GRAPH = ("why_not", "forbid", "as_text", "as_opencl", "all_boxes")
+ONLY_FOR_A_GRAPH = ("why_not", "forbid", "as_text", "as_opencl", "all_boxes", "profile")
 
 
 class ExplorerScreen(ScheduleScreen):
@@ -183,6 +184,12 @@ class ExplorerScreen(ScheduleScreen):
             self.time_schedule()
         else:
             self.app.push_screen(TimingDialog(self._loaded))
+
+    def action_profile(self) -> None:
+        def show_kernels(_: None) -> None:
+            self.viewer.go_to(len(self._loaded.stages) - 1)
+
+        self.app.push_screen(ProfileDialog(self._loaded), show_kernels)
 
     def action_save(self) -> None:
         dialog = SaveDialog(self._loaded, self.viewer.stage, self.place, self._chosen_opencl())

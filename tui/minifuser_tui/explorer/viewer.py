@@ -136,7 +136,10 @@ class Viewer(Widget):
             for number in range(len(self.loaded.compilation.kernels))
         }
         self.rows = graph_rows(self.stage, self.closed, verdicts)
-        self.graph.show(text_listing(self.stage) if self.as_text else graph_listing(self.rows))
+        heats = self.loaded.heats if self.stage.name == KERNELS else {}
+        self.graph.show(
+            text_listing(self.stage) if self.as_text else graph_listing(self.rows, heats)
+        )
         self.graph.subject = "graph, as text" if self.as_text else "graph"
         self._follow(self.leader)
 
