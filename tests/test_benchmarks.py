@@ -9,6 +9,7 @@ import pytest
 
 SCRIPTS = sorted(path.stem for path in Path(__file__).parents[1].glob("benchmarks/*.py"))
 EXTRAS = {"with_dask": "distributed", "hand_written": "numba"}
+EXTRAS |= dict.fromkeys(["pytorch_models", "with_pytorch"], "torch")
 
 
 @pytest.mark.parametrize("name", SCRIPTS)

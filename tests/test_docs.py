@@ -92,6 +92,8 @@ def test_quoted_ir_and_opencl_are_what_the_compiler_writes(monkeypatch):
 def test_code_examples_run_on_a_device(page, tmp_path, monkeypatch):
     if page.name == "dask.md":
         pytest.importorskip("dask.array")
+    if page.name == "torch_compile.md":
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     with counting() as grown:

@@ -13,8 +13,6 @@ from pytorch.oracle import torch
 
 nn, F = torch.nn, torch.nn.functional
 pytorch_models = pytest.importorskip("pytorch_models")
-# PyTorch warns of its own deprecated parts as Dynamo loads them.
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,6 @@ from typer.testing import CliRunner
 from minifuser_tui.cli import app
 
 pytest.importorskip("torch")
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
 MODEL = """\
 import numpy as np
