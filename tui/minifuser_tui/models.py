@@ -5,11 +5,14 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
+from timeit import Timer
 from typing import Any
 
 import numpy as np
 
 from minifuser import MinifuserError
+from minifuser.checks.timing import medians_in_turns
 from minifuser.frontend.operands import map_leaves
 from minifuser.pytorch.recognising import has_tensors, is_module
 from minifuser.runtime.jitted import Jitted
@@ -54,18 +57,21 @@ def as_tensors(args: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def compiled_model(jitted: Jitted) -> Callable[..., Any]:
     options = {"device": jitted._device, "options": jitted._options}
-    torch = sys.modules["torch"]
-    return as_it_is_shown(
-        jitted, torch.compile(jitted.__wrapped__, backend="minifuser", options=options)
+    compiled = sys.modules["torch"].compile(
+        jitted.__wrapped__, backend="minifuser", options=options
     )
+    return partial(_call, compiled, is_module(jitted.__wrapped__))
 
 
-def as_it_is_shown(jitted: Jitted, function: Callable[..., Any]) -> Callable[..., Any]:
-    """`explain` shows a module in inference, and a function as it is."""
-    needs_gradients = not is_module(jitted.__wrapped__)
+def time_model(jitted: Jitted, args: tuple[Any, ...]) -> dict[str, float]:
+    model = jitted.__wrapped__
+    calls = {"eager PyTorch": partial(_call, model, is_module(model))}
+    engines = calls | {"minifuser": compiled_model(jitted)}
+    timers = {name: Timer(partial(call, *args)) for name, call in engines.items()}
+    return medians_in_turns({name: partial(each.timeit, 1) for name, each in timers.items()})
 
-    def call(*args: Any) -> Any:
-        with sys.modules["torch"].set_grad_enabled(needs_gradients):
-            return function(*args)
 
-    return call
+def _call(function: Callable[..., Any], is_inference: bool, *args: Any) -> Any:
+    """As `explain` shows them: a module without gradients, and a function as it is."""
+    with sys.modules["torch"].set_grad_enabled(not is_inference):
+        return function(*args)

@@ -99,10 +99,10 @@ def promoted(*operands: Any, to_float: bool = False) -> list[Any]:
 
 
 def converted(operand: Any, dtype: DType) -> Any:
+    if type(operand) is complex or (is_tensor(operand) and operand.dtype.kind == "c"):
+        raise TypeError("complex numbers are not supported")
     if is_tensor(operand):
         return operand if operand.dtype == dtype else operand.astype(dtype)
-    if type(operand) is complex:
-        raise TypeError("complex numbers are not supported")
     if dtype.kind in "iu" and dtype != LONG:  # PyTorch wraps around where NumPy would raise.
         return as_tensor(operand, LONG).astype(dtype)
     return as_tensor(operand, dtype)

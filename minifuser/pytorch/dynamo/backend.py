@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import keyword
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
-from keyword import iskeyword
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from minifuser.ops.emitter import Names
 from minifuser.passes.options import Options
 from minifuser.pytorch.dynamo.graphs import AtenGraph, name_in_table
 from minifuser.pytorch.dynamo.limits import obstacle_in
-from minifuser.pytorch.dynamo.sources import input_names
+from minifuser.pytorch.dynamo.sources import input_names, labels_in
 from minifuser.pytorch.dynamo.tensors import as_array, as_tensor
 from minifuser.pytorch.dynamo.views import ending_of
 from minifuser.runtime.counters import count
@@ -72,31 +72,48 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     }
 
 
+class InputNames:
+    """AOTAutograd calls its inputs `primals_1` and so on. These are the user's names for them."""
+
+    def __init__(self, captured: fx.Graph) -> None:
+        self._given = input_names(captured)
+        self._known: dict[str, str] = {}
+
+    def of(self, graph: fx.Graph) -> list[str]:
+        """The forward graph comes first. What it saves keeps its node's name in the backward one."""
+        inputs = [node.name for node in graph.find_nodes(op="placeholder")]
+        if not self._known and len(inputs) == len(self._given):  # Or else some were merged.
+            self._known = {node.name: label for node, label in labels_in(graph).items()}
+            self._known |= zip(inputs, self._given, strict=True)
+        unique = Names(keyword.kwlist)
+        return [unique.fresh(self._known.get(each, each)).replace(".", "_") for each in inputs]
+
+
 @dataclass
 class Backend:
     device: DeviceChoice = None
     strict: bool = False
     options: Options | None = None
-    _warned: set[str] = field(default_factory=set)
+    _has_warned: bool = False
 
     def __call__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
-        if obstacle := obstacle_in(module.graph):
+        if obstacle := obstacle_in(module.graph, is_dynamos=True):
             return self.left_to_pytorch(module, obstacle)
-        names = input_names(module.graph)
+        names = InputNames(module.graph)
         compiler = aot_autograd(
             inference_compiler=partial(self._compile, "graph", names),
             fw_compiler=partial(self._compile, "forward", names),
-            bw_compiler=partial(self._compile, "backward", []),
+            bw_compiler=partial(self._compile, "backward", names),
             decompositions=decompositions(),
             partition_fn=min_cut_rematerialization_partition,
         )
         return compiler(module, inputs)
 
-    def _compile(self, name: str, names: list[str], module: fx.GraphModule, inputs: Any) -> Any:
+    def _compile(self, name: str, names: InputNames, module: fx.GraphModule, inputs: Any) -> Any:
         if obstacle := obstacle_in(module.graph):
             run = self.left_to_pytorch(module, obstacle)
         else:
-            run = self.compiled(CompiledGraph(name, module, names, self))
+            run = self.compiled(CompiledGraph(name, module, names.of(module.graph), self))
 
         def boxed(args: list[Any]) -> Any:
             return run(*args)
@@ -119,8 +136,8 @@ class Backend:
         if self.strict:
             raise FallbackError(f"a graph cannot be compiled: {why}")
         count("fallbacks")
-        if why.cause not in self._warned:  # The backward graph most likely has the same.
-            self._warned.add(why.cause)
+        if not self._has_warned:  # Once for a forward graph and its backward.
+            self._has_warned = True
             message = f"a graph runs in PyTorch: {why.origin}: {why._sentences}"
             warnings.warn_explicit(message, FallbackWarning, why.origin.file, why.origin.line)
 
@@ -136,10 +153,6 @@ class CompiledGraph:
         self._given = {node: at for at, node in enumerate(inputs)}
         computed = [node for node in self.ending.bases if node not in self._given]
         self._strides = [_fixed_strides(node.meta.get("val")) for node in computed]
-        # AOTAutograd may have merged inputs or added some.
-        names = names if len(names) == len(inputs) else [node.name for node in inputs]
-        unique = Names()
-        names = [unique.fresh(f"{x}_" if iskeyword(x) else x).replace(".", "_") for x in names]
         self.program = AtenGraph(name, module, names, computed)
         self.jitted = Jitted(self.program, backend.device, options=backend.options)
         self.jitted._mode = Mode.STRICT if backend.strict else Mode.GRAPH

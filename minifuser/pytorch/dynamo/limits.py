@@ -22,11 +22,11 @@ def first_line(graph: fx.Graph) -> Origin:
     return next(filter(None, map(origin_of, graph.nodes)), Origin("<torch.compile>", 1))
 
 
-def obstacle_in(graph: fx.Graph) -> Fallback | None:
-    """Both Dynamo's graphs and AOTAutograd's are asked, and each has its own word for a result."""
+def obstacle_in(graph: fx.Graph, is_dynamos: bool = False) -> Fallback | None:
+    """In Dynamo's own graph only the types count, since AOTAutograd will rewrite the calls."""
     for node in graph.nodes:
-        results = tree_leaves(node.meta.get("val", node.meta.get("example_value")))
-        causes = (*map(_wrong_with_result, results), "val" in node.meta and _wrong_with_call(node))
+        results = tree_leaves(node.meta.get("example_value" if is_dynamos else "val"))
+        causes = (*map(_wrong_with_result, results), not is_dynamos and _wrong_with_call(node))
         if cause := next(filter(None, causes), None):
             return Fallback(origin_of(node) or first_line(graph), cause)
     return None
@@ -48,7 +48,7 @@ def _wrong_with_result(result: Any) -> str | None:
 def _wrong_with_call(node: fx.Node) -> str | None:
     target = operator_of(node)
     if isinstance(target, HigherOrderOperator):
-        return f"{target} holds graphs of its own"
+        return f"{target} takes a graph or an operator as its operand"
     if isinstance(target, OpOverload) and target._schema.is_mutable:
         return f"{target} writes to an operand"
     if isinstance(target, OpOverload) and "as_strided" in str(target):

@@ -25,6 +25,7 @@ from minifuser.display.times import (
 from minifuser.files import check_writable
 from minifuser.passes.decisions import format_bytes
 from minifuser.runtime.opencl.devices import choose_device
+from minifuser_tui.models import time_model
 from minifuser_tui.output import MISMATCH, console, print_table, table_of
 from minifuser_tui.programs import Call
 
@@ -40,7 +41,7 @@ def bench_program(call: Call, kernels: bool = False, output: Path | None = None)
     if output:
         check_writable(output)
     verification, errors = call.verification(), console(stderr=True)
-    call = call.graph_call
+    whole, call = call, call.graph_call
     if not verification.can_launch:
         raise MinifuserError("there is no working OpenCL device; run `minifuser doctor`")
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
@@ -60,6 +61,9 @@ def bench_program(call: Call, kernels: bool = False, output: Path | None = None)
     console().print(f"{call.name} on {choose_device(call.jitted._device)}", style="bold")
     if not isinstance(found, Profile):
         print_table(timing_table(found))
+        if whole.is_model:
+            console().print("\nThe whole model, as PyTorch calls it", style="bold")
+            print_table(model_table(time_model(whole.jitted, whole.args)))
         return
     print_table(profile_table(found))
     console().print(f"\n{roofline_sentence(found)}\n{TIME_NOTE}")
@@ -88,6 +92,14 @@ def profile_table(profile: Profile, with_ops: bool = True) -> Table:
         name, *cells = time_row(profile, cost)[columns]
         rows.append([Text(name, heat_style(heat_of[name].strength)), *cells])
     return table_of(TIME_HEADINGS[columns], rows, align="<>>>>><><"[columns])
+
+
+def model_table(seconds: dict[str, float]) -> Table:
+    baseline = next(iter(seconds.values()))
+    rows = [
+        (name, f"{baseline / each:.2f}x", f"{each * 1000:.3f}") for name, each in seconds.items()
+    ]
+    return table_of(("", "speed", "ms"), rows, align="<>>")
 
 
 def timing_table(timings: Sequence[Timing]) -> Table:
