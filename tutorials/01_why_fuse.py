@@ -3,8 +3,13 @@
 #
 # **If NumPy's loops are already compiled C, what is left for a compiler to gain?**
 #
-# This is the cell of an LSTM, a kind of neural network. It will be with us in every lesson. All
-# that matters here is that it is a few elementwise operations on arrays of one shape.
+# Each loop is about as fast as it can be. The loss is *between* the loops: one writes a whole array
+# to memory, and the next reads it back. In this lesson you count that traffic by hand, remove it,
+# and then measure the two limits that decide the speed of any array program on your machine.
+#
+# This is the cell of an LSTM, a kind of neural network. It will be with us in most lessons. All
+# that matters here is that it is a few *elementwise* operations on arrays of one shape: each
+# element of a result needs only the elements at the same place in the operands.
 
 # %%
 import numpy as np
@@ -27,9 +32,27 @@ print(f"NumPy takes {median_seconds(lstm_cell, *gates) * 1000:.1f} ms.")
 # %% [markdown]
 # ## Arithmetic is cheap, and memory is not
 #
-# NumPy finishes each operation before it starts the next. So each reads whole arrays from memory,
-# and writes a whole array back. Which part takes the time? Do the same additions twice: on arrays
-# too large for the processor's caches, and again and again on a piece that fits.
+# A processor computes only on numbers that are in its *registers*. Large arrays live in main
+# memory, which is far away. Between the two are *caches*, which keep a copy of what was used
+# recently. The nearer a level is, the smaller and the faster it is. These sizes are typical of a
+# laptop:
+#
+# ```text
+#  registers     about 1 kB    fastest
+#     |
+#  L1 cache      32 kB
+#     |
+#  L2, L3 cache  1 to 30 MB
+#     |
+#  main memory   16 GB         slowest
+# ```
+#
+# NumPy finishes each operation before it starts the next. If the arrays are larger than the caches,
+# the start of a result has left the cache by the time its end is written. So each operation reads
+# whole arrays from memory, and writes a whole array back.
+#
+# Which part takes the time, the arithmetic or the traffic? Do the same additions twice: on arrays
+# too large for the caches, and again and again on a piece that fits.
 
 # %%
 large, large_result = np.ones((2, 1 << 25), np.float32)
@@ -46,11 +69,35 @@ ratio = median_seconds(np.add, large, large, large_result) / median_seconds(in_c
 print(f"The same {large.size:,} additions take {ratio:.1f} times as long from memory.")
 
 # %% [markdown]
-# ## Fusion
+# ## Fusion, by hand
 #
 # A *kernel* is one loop over the elements. To *fuse* operations is to put them in one kernel, which
-# takes an element through all of them while it is in a register. The arrays in between then never
-# exist. `mf.jit` does that, and `mf.explain` counts the bytes.
+# takes an element through all of them while it is in a register. NumPy runs `a * b + c` as two
+# loops:
+#
+# ```python
+# for k in range(n):
+#     t[k] = a[k] * b[k]  # Read a, b. Write t.
+# for k in range(n):
+#     y[k] = t[k] + c[k]  # Read t, c. Write y.
+# ```
+#
+# Fused, it is one loop, and the array `t` never exists:
+#
+# ```python
+# for k in range(n):
+#     y[k] = a[k] * b[k] + c[k]
+# ```
+#
+# With a million `float32` elements, an array is 4 MB. The two loops move six arrays, or 24 MB. The
+# fused loop moves four, or 16 MB. The arithmetic is the same.
+#
+# Now count the LSTM cell. It has five operations with one operand: three `sigmoid` and two `tanh`.
+# Each moves two arrays. It has four with two operands, and each of those moves three. That is
+# `5 * 2 + 4 * 3 = 22` arrays. Fused, it reads five inputs and writes two results, which is 7. Each
+# array here is 8.4 MB, so we expect 185 MB and 59 MB.
+#
+# `mf.jit` fuses a function, and `mf.explain` counts the bytes.
 
 # %%
 fused = mf.jit(lstm_cell)
@@ -61,8 +108,9 @@ print(f"After: {after.kernel_count} kernel moves {after.bytes_moved / 1e6:.0f} M
 show(draw(compilation), "01_fusion")
 
 # %% [markdown]
-# In the picture, a thick arrow is a trip through memory. Does the time follow the bytes? To be
-# fair, also time our own kernels with fusion turned off.
+# In the picture, a thick arrow is a trip through memory. Does the time follow the bytes? NumPy uses
+# one core and our kernels use them all, so to be fair, also time our own kernels with fusion turned
+# off.
 
 # %%
 unfused = mf.jit(lstm_cell, options=mf.Options(skip=["fuse"]))
@@ -72,9 +120,24 @@ for name, function in [("NumPy", lstm_cell), ("a kernel an op", unfused), ("fuse
 # %% [markdown]
 # ## The roofline of your machine
 #
-# A kernel's *intensity* is its arithmetic for each byte that it moves. At a low intensity it waits
-# for memory, so more arithmetic is free. At some point the processor becomes the limit. Measure
-# both limits, with polynomials of rising degree: each moves the same bytes.
+# A kernel's *arithmetic intensity* is the number of operations that it does for each byte that it
+# moves. One `float32` addition reads 8 bytes and writes 4, so its intensity is 1/12.
+#
+# Two things limit a kernel. Memory delivers at most so many bytes a second, its *bandwidth*. And
+# the processor does at most so many operations a second, its *peak*. So:
+#
+# ```text
+# speed <= min(peak, intensity * bandwidth)
+# ```
+#
+# Take a machine with a bandwidth of 24 GB/s and a peak of 96 billion operations a second. Additions
+# run at 24 / 12 = 2 billion a second, and the processor waits for 98% of the time. Such a kernel is
+# *memory-bound*: more arithmetic on the same bytes would be free. The two limits meet at 96 / 24 =
+# 4 operations a byte. Beyond that, a kernel is *compute-bound*. Drawn against the intensity, the
+# limit looks like a roof, and is called the *roofline*.
+#
+# Measure both limits, with polynomials of rising degree. Each moves the same bytes, and does two
+# more operations for each degree.
 
 
 # %%
@@ -107,13 +170,54 @@ axes.legend()
 show(figure, "01_roofline")
 
 # %% [markdown]
-# Every NumPy operation sits at the far left, under the slope. Fusion moves a program to the right.
+# An elementwise NumPy addition sits at the far left, under the slope. Fusion keeps the arithmetic
+# and removes bytes, so it moves a program to the right, and up. Once a kernel is under the flat
+# part, removing bytes gains little more.
+#
+# ## Predict, then run
+#
+# For each function, how many arrays move before fusion, and how many after?
+#
+# 1. `np.tanh(a * 2 + 1)`
+# 2. `a + b`
+# 3. `t = a * b`, and then both `t` and `t + c` are returned.
+
+
+# %%
+def both(a, b, c):
+    t = a * b
+    return t, t + c
+
+
+a, b, c = gates[:3]
+for function, args in [
+    (lambda a: np.tanh(a * 2 + 1), [a]),
+    (lambda a, b: a + b, [a, b]),
+    (both, [a, b, c]),
+]:
+    steps = mf.explain(function, *args).steps
+    print(steps[0].bytes_moved // a.nbytes, "arrays before,", steps[-1].bytes_moved // a.nbytes)
+
+# %% [markdown]
+# ### Answers
+#
+# 1. Six, and then two. Each of the three operations reads one array and writes one. The numbers 2
+#    and 1 are not arrays. A chain of any length fuses to one read and one write.
+# 2. Three both times. There is no intermediate array to remove, so fusion gains nothing.
+# 3. Six, and then five. The caller wants `t`, so it must be written. Only reading it back is saved.
+#
+# ## Read next
+#
+# - Williams, Waterman and Patterson, *Roofline: An Insightful Visual Performance Model for
+#   Multicore Architectures* (2009). It is short, and adds lower "ceilings" under the roof.
+# - Wulf and McKee, *Hitting the Memory Wall: Implications of the Obvious* (1995). Why the gap
+#   between processors and memory was bound to grow.
 #
 # ## Explore
 #
 #     minifuser explore lstm_cell
 #
-# Press `→` to go through the steps, and `?` for the other keys.
+# Press the right arrow key to go through the steps, and `?` for the other keys.
 #
 # ## To try
 #

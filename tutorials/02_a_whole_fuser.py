@@ -6,11 +6,34 @@
 # Four things: record the operations, tidy the record, write a loop, and run it. This lesson does
 # them all, with no help from minifuser's compiler. Each later lesson takes one of them further.
 #
+# ```text
+# Python function
+#    | record       lessons 3 and 4
+# graph of nodes
+#    | tidy         lessons 5 and 6
+# list of nodes
+#    | write        lessons 7 to 9
+# OpenCL text
+#    | build, run   lessons 10 and 11
+# arrays
+# ```
+#
 # ## Record
 #
-# Call the function, not on arrays, but on objects that note what is done to them. NumPy hands a
-# call such as `np.tanh(x)` to any object that has `__array_ufunc__`, and its mixin turns `+` and
-# `*` into such calls.
+# Call the function, not on arrays, but on objects that note what is done to them. This is called
+# *tracing*. NumPy hands a call such as `np.tanh(x)` to any object that has `__array_ufunc__`, and
+# its mixin turns `+` and `*` into such calls.
+#
+# Follow `np.tanh(x) * x + 1` by hand. Python evaluates it in the usual order, but each step returns
+# a new node and computes nothing:
+#
+# | Python runs | and gets a node with the op | whose inputs are |
+# |---|---|---|
+# | `np.tanh(x)` | `tanh` | `x` |
+# | that `* x` | `multiply` | the `tanh`, and `x` |
+# | that `+ 1` | `add` | the `multiply`, and a new `constant` |
+#
+# The function returns only the last node. That is enough, since each node points at its inputs.
 
 # %%
 import warnings
@@ -59,7 +82,13 @@ print("The first result is a", results[0].op, "of", [node.op for node in results
 # ## Tidy
 #
 # The nodes form a graph. List them so that each comes after its inputs, and once only, however many
-# read it. Starting from the results, we never meet a node that nothing needs.
+# read it. That is a *topological order*. Starting from the results, we never meet a node that
+# nothing needs.
+#
+# In the small example, the visit to `add` must first visit `multiply`, which must first visit
+# `tanh`, which must first visit `x`. That has no inputs, so it is listed first, as `v0`. Then
+# `tanh` is `v1`. Next, `multiply` asks for `x` again, finds it listed, and becomes `v2`. The
+# constant is `v3`, and `add` is `v4`.
 
 
 # %%
@@ -92,7 +121,21 @@ show(Picture(dot.source), "02_graph")
 # only a loop's body, the *kernel*. The driver runs it once for each *work item*, on all cores, and
 # `get_global_id(0)` tells an item which it is. `__global` marks a pointer to an array in memory.
 #
-# Each node becomes one statement. Only inputs and results touch an array: that is the fusion.
+# Each node becomes one statement. For the small example:
+#
+# ```c
+# size_t i = get_global_id(0);
+# float v0 = in_0[i];
+# float v1 = tanh(v0);
+# float v2 = v1 * v0;
+# float v3 = 1.0f;
+# float v4 = v2 + v3;
+# out_0[i] = v4;
+# ```
+#
+# Only inputs and results touch an array: that is the fusion. The variables `v0` to `v4` each hold
+# one number, so the driver's compiler can keep them in registers. No work item reads what another
+# writes, so they may run in any order, or all at once.
 
 # %%
 OPENCL = {
@@ -131,7 +174,12 @@ print(write_kernel(results, 5))
 # ## Run it
 #
 # A *queue* takes commands for a device. A *buffer* is memory that the device can see; on a CPU,
-# `USE_HOST_PTR` lets that be the array's own. Building is slow, so do it once.
+# `USE_HOST_PTR` lets that be the array's own. Building is slow, so do it once. Compiling while the
+# program runs, and keeping the result for later calls, is called *just-in-time* compilation, or
+# JIT.
+#
+# Note which lines run when. The tracing and the building happen once, in `jit`. Each call runs only
+# `run`, and never enters `lstm_cell` again.
 
 # %%
 queue = opencl_queue()
@@ -173,8 +221,67 @@ print(
 )
 
 # %% [markdown]
+# A transpose moves no numbers. It is the same memory, with a note that says to read it down the
+# columns. Our kernel never sees that note. It reads position `i` of each array, and so it pairs the
+# wrong elements:
+#
+# ```text
+# in memory          1 2 3 4
+#
+# x is      1 2      x.T is    1 3
+#           3 4                2 4
+#
+# x + x.T   2 5      but the   2 4
+# is        5 8      kernel    6 8
+#                    gives
+# ```
+#
 # It knows nothing of strides, shapes or dtypes, and it has no answer to a sum or a matrix product.
 # It does not even say so. The rest of the course is about those things.
+#
+# ## Predict, then run
+#
+# How many nodes does `in_order` list for each function? Count the input too.
+#
+# 1. `shared`, which computes `np.exp(x)` once and uses it twice.
+# 2. `repeated`, which writes `np.exp(x)` twice.
+# 3. `wasteful`, which computes something that it never uses.
+
+
+# %%
+def shared(x):
+    e = np.exp(x)
+    return [e * e]
+
+
+def repeated(x):
+    return [np.exp(x) * np.exp(x)]
+
+
+def wasteful(x):
+    np.tanh(x)
+    return [-x]
+
+
+for function in (shared, repeated, wasteful):
+    print(function.__name__, [node.op for node in in_order(trace(function, 1))])
+
+# %% [markdown]
+# ### Answers
+#
+# 1. Three. Both operands of the product are the same object, which is listed once.
+# 2. Four. Each call makes a new node, and nothing notices that the two are equal. A real compiler
+#    has a pass for that, *common subexpression elimination*.
+# 3. Two. The `tanh` node is made, but no result leads to it. So this fuser gets *dead code
+#    elimination* for free. You will write both passes in lesson 5.
+#
+# ## Read next
+#
+# - Klöckner and others, *PyCUDA and PyOpenCL: A Scripting-Based Approach to GPU Run-Time Code
+#   Generation* (2012). The library used here, and the case for writing kernels while a program
+#   runs.
+# - Frostig, Johnson and Leary, *Compiling Machine Learning Programs via High-Level Tracing* (2018).
+#   A short paper on JAX, which starts from the same idea as this file.
 #
 # ## Explore
 #

@@ -3,7 +3,12 @@
 #
 # **In what form should a compiler hold a program, so that it can check it and change it?**
 #
-# That form is its *intermediate representation*, or IR. Here is the LSTM cell in minifuser's.
+# Python's source is a poor form for that. One line holds many operations, a name can mean different
+# arrays at different times, and nothing says what shape they have. So a compiler translates the
+# program into a simpler language of its own, the *intermediate representation*, or IR. Every later
+# stage reads the IR and writes it.
+#
+# Here is the LSTM cell in minifuser's.
 
 # %%
 import numpy as np
@@ -28,9 +33,29 @@ show(draw(graph), "03_graph")
 # %% [markdown]
 # ## Values and nodes
 #
-# Each line is a *node*, and each `%name` a *value*, with a type. A value is defined once and never
-# changes. This is called static single assignment, and it makes two questions easy: where does this
-# come from, and who needs it?
+# Each line is a *node*: one operation, or *op*. Each `%name` is a *value*, with a type.
+#
+# ```text
+# %cy : f32[3,7] = add(%mul, %mul.1)
+#  |     |   |      |   |
+#  |     |   shape  |   inputs
+#  |     dtype      kind
+#  output
+# ```
+#
+# A value is defined once and never changes. This is called *static single assignment*, or SSA. To
+# put a program in that form by hand, give each operation a line, and each result a new name:
+#
+# | Python | SSA |
+# |---|---|
+# | `x = x * y` | `%a = mul(%x, %y)` |
+# | `x = x + y` | `%b = add(%a, %y)` |
+# | `return np.tanh(x) * x` | `%c = tanh(%b)`, then `%d = mul(%c, %b)` |
+#
+# In Python, `x` meant three different arrays, and you had to read from the top to know which. In
+# SSA, two questions are easy. Where does `%b` come from? From the one node that defines it, its
+# *producer*. Who needs it? The nodes that name it, its *users*: here the `tanh` and the last `mul`.
+# Those links are the edges of the graph in the picture.
 
 # %%
 cy = graph.outputs[1]
@@ -39,23 +64,19 @@ print("cy is read by: ", graph.users[cy])
 print("its type has:  ", cy.type.dtype, cy.type.shape, "and the strides", cy.type.strides)
 
 # %% [markdown]
-# ## Symbols and attributes
+# The *strides* say how the elements lie in memory, which is the subject of lesson 8.
 #
-# A node's kind is a *symbol*: a string that is stored once, and has a small number of its own. What
-# is known when compiling, such as an axis, is no input of the node but an *attribute*.
-
-# %%
-kind = graph.nodes[0].kind
-print(kind, "has the id", kind.id, "and is always one object:", kind is Symbol("sigmoid"))
-
-attributes = Attributes().set("axes", [1]).set("dtype", "f32")
-print(attributes, "holds a", attributes.kind_of("axes").value)
-
-# %% [markdown]
+# What is known when compiling, such as the axis of a sum, is no input of the node but an
+# *attribute*. It is printed in square brackets, as in `sum[axes=[1]](%x)`.
+#
 # ## Building a graph
 #
-# A builder gives you `Var`s, whose operators and methods append nodes. A graph means whatever the
-# *interpreter* computes, which simply calls NumPy for each node.
+# A builder gives you `Var`s, whose operators and methods append nodes. The inputs below have no
+# shape yet, so their type is only `Tensor`.
+#
+# What does a graph mean? Whatever the *interpreter* computes, which simply calls NumPy for each
+# node in turn. It is slow, but so simple that we can trust it. So we can test every clever stage of
+# the compiler against it.
 
 # %%
 builder = GraphBuilder()
@@ -69,8 +90,12 @@ print("compiled:   ", mf.jit(built)(*gates[:2]).ravel())
 # %% [markdown]
 # ## Lint
 #
-# A compiler's mistakes are hard to find, since they show far from their cause. So `lint` checks
-# every rule of the IR. Graphs never change; to break one, we make another, with its nodes reversed.
+# A compiler's mistakes are hard to find, since they show far from their cause. A pass puts two
+# nodes in the wrong order, and much later a kernel gives a strange number. So `lint` checks the
+# rules of the IR: for example, that each value is defined once, and before it is used. Other
+# compilers call this a *verifier*.
+#
+# Graphs never change; to break one, we make another, with its nodes reversed.
 
 # %%
 try:
@@ -90,10 +115,10 @@ print(
 # %% [markdown]
 # ## An op is one record
 #
-# All that the compiler knows of an elementwise op is its name, its meaning in NumPy, and its
+# All that the compiler needs to run an elementwise op is its name, its meaning in NumPy, and its
 # OpenCL. The tracer, the interpreter and the code generator read the same record. In the OpenCL,
-# `$a` is the operand, and `$T` its type. Here we swap in our own record for `neg`, and find it in
-# the kernel.
+# `$a` is the first operand, `$b` the second, and `$T` their type. Here we swap in our own record
+# for `neg`, and find it in the kernel.
 
 
 # %%
@@ -108,8 +133,78 @@ print(gates[0][0, :3], "becomes", jitted(gates[0])[0, :3])
 
 # %% [markdown]
 # Every exercise works in that way: your function takes the place of one part of the real compiler.
-# `float16` there is a vector of floats, which the processor works on at once. It is not NumPy's
-# dtype.
+#
+# On a CPU, `$T` became `float16`. That is a *vector* of 16 floats, which the processor works on at
+# once. It is not NumPy's dtype. The same text must serve for a float and for a vector, which gives
+# two rules. Write a number as `($T)0`, so that it has the right type. And choose with
+# `condition ? x : y`, which chooses in each of the vector's places separately.
+#
+# Work one out: `np.maximum(a, 0)`. Here are two attempts:
+#
+# | `a` | NumPy | `$a > ($T)0 ? $a : ($T)0` | `$a < ($T)0 ? ($T)0 : $a` |
+# |---|---|---|---|
+# | 2 | 2 | 2 | 2 |
+# | -2 | 0 | 0 | 0 |
+# | NaN | NaN | 0, which is wrong | NaN |
+#
+# With a NaN ("not a number"), `<`, `>` and `==` are all false. So a NaN always takes the last
+# branch, and that is the branch in which to handle it.
+#
+# ## Predict, then run
+#
+# 1. How many nodes does the graph of `twice` have? What happens to the name `x`?
+# 2. How many nodes use the input `x` in that graph?
+# 3. The text below defines `%y` twice. Python would allow that. Does `parse`?
+
+
+# %%
+def twice(x):
+    y = x * x
+    x = y + x
+    return x * y
+
+
+small = mf.explain(twice, gates[0]).steps[0].graph
+print(small)
+print("The input is used by", {node.name for node in small.users[small.inputs[0]]})
+try:
+    mf.parse("""graph(%x : f32[3]):
+      %y : f32[3] = exp(%x)
+      %y : f32[3] = neg(%y)
+      return (%y)""")
+except mf.MinifuserError as error:
+    print(error)
+
+# %% [markdown]
+# ### Answers
+#
+# 1. Three, one for each operation. An assignment makes no node. The second `x` is a new value, with
+#    a name of its own.
+# 2. Two: the first product and the sum. The last line of Python reads the new `x`.
+# 3. No. With two definitions, "the producer of `%y`" would have no meaning.
+#
+# ## Optional reading: symbol interning
+#
+# No later lesson depends on this. A node's kind is a *symbol*: a string that is stored once, and
+# has a small number of its own. Making the same symbol again gives the same object, which is called
+# *interning*. Two kinds can then be compared without looking at their letters. Attributes are kept
+# in a small table, in which each entry knows what kind of thing it holds.
+
+# %%
+kind = graph.nodes[0].kind
+print(kind, "has the id", kind.id, "and is always one object:", kind is Symbol("sigmoid"))
+
+attributes = Attributes().set("axes", [1]).set("dtype", "f32")
+print(attributes, "holds a", attributes.kind_of("axes").value)
+
+# %% [markdown]
+# ## Read next
+#
+# - Cytron and others, *Efficiently Computing Static Single Assignment Form and the Control
+#   Dependence Graph* (1991). SSA for programs with branches and loops, which our graphs do not
+#   have.
+# - Lattner and others, *MLIR: Scaling Compiler Infrastructure for Domain Specific Computation*
+#   (2021). You will recognise its values, attributes, verifiers and printed form.
 #
 # ## Explore
 #
@@ -117,5 +212,5 @@ print(gates[0][0, :3], "becomes", jitted(gates[0])[0, :3])
 #
 # ## Exercise `new_op`
 #
-# Write the record for `np.heaviside`, in exercises/new_op.py. Then: `minifuser course check .
-# new_op`
+# Write the record for `np.heaviside`, in exercises/new_op.py. Make a table like the one above
+# first, with a row for NaN. Then: `minifuser course check . new_op`
