@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 
+import matplotlib
 import pytest
 
 needs_posix = pytest.mark.skipif(os.name != "posix", reason="it needs POSIX signals, or fork")
@@ -22,6 +23,8 @@ os.environ.update(OCL_ICD_VENDORS="/nonexistent", OCL_ICD_FILENAMES="", MINIFUSE
 
 def run_python(*parts, **environment):
     """Its `stderr` is without the warning of an inexact device, which is its `device_warnings`."""
+    # Matplotlib complains if the home folder cannot be written.
+    environment.setdefault("MPLCONFIGDIR", matplotlib.get_cachedir())
     process = subprocess.run(
         [sys.executable, "-c", "\n".join(map(textwrap.dedent, parts))],
         capture_output=True,

@@ -44,7 +44,7 @@ def test_it_survives_a_driver_that_crashes_and_names_it(tmp_path):
 
 
 def test_it_says_that_an_administrators_terminal_hides_intels_runtime(monkeypatch):
-    monkeypatch.setattr(doctor, "intel_library", lambda: Path("intelocl64.dll"))
+    monkeypatch.setattr(doctor, "intel_library", lambda: Path("/intelocl64.dll"))
     assert doctor._obstacle_to_intels_runtime() is None or doctor._is_administrator()
     monkeypatch.setattr(doctor, "_is_administrator", lambda: True)
     assert "ignores OCL_ICD_FILENAMES" in doctor._obstacle_to_intels_runtime()

@@ -80,7 +80,7 @@ class InputNames:
         self._known: dict[str, str] = {}
 
     def of(self, graph: fx.Graph) -> list[str]:
-        """The forward graph comes first. What it saves keeps its node's name in the backward one."""
+        """The forward graph comes first. What it saves has the same name in the backward one."""
         inputs = [node.name for node in graph.find_nodes(op="placeholder")]
         if not self._known and len(inputs) == len(self._given):  # Or else some were merged.
             self._known = {node.name: label for node, label in labels_in(graph).items()}
