@@ -12,7 +12,7 @@ import pytest
 from compare import counting, fallbacks_allowed
 from course.answers import MISTAKES, reference_answer, wrong_answers
 from minifuser_course.exercises import IDS, exercise_named
-from minifuser_course.isolation import Status
+from minifuser_course.outcome import Cause, Status
 from minifuser_course.solutions import load_solution
 from minifuser_course.stubs import is_untouched, stub_of
 from minifuser_course.worker import judge
@@ -74,4 +74,4 @@ def test_calling_the_reference_earns_nothing(exercise, judged):
         f"import {module} as m\ndef {name}(*args):\n    return getattr(m, {name!r})(*args)",
     ):
         outcome = judged(text)
-        assert not outcome.credit and "which is the answer" in outcome.details
+        assert not outcome.credit and outcome.cause is Cause.CALLS_REFERENCE

@@ -68,8 +68,14 @@ def autograder(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE")] = Path(
         "autograder.zip"
     ),
+    megabytes: Annotated[
+        int, typer.Option(metavar="N", min=768, help="The memory of the assignment's container.")
+    ] = 768,
+    minutes: Annotated[
+        int, typer.Option(metavar="N", min=1, help="The assignment's timeout.")
+    ] = 10,
 ) -> None:
     """For instructors: build a zip to upload to Gradescope."""
     from minifuser_tui.commands.course import build_autograder
 
-    build_autograder(plan, output)
+    build_autograder(plan, output, megabytes, minutes)

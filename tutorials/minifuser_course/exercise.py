@@ -21,9 +21,17 @@ class Wrong(Exception):
 
 
 @dataclass(frozen=True)
+class Score:
+    """What a case's check returns, if the answer is right and may still earn only a share."""
+
+    credit: float
+    details: str
+
+
+@dataclass(frozen=True)
 class Case:
     shown: str  # The input, as a student would write it.
-    check: Callable[[Solution], object]  # Raises `Wrong`.
+    check: Callable[[Solution], object]  # Raises `Wrong`. It may return a `Score`.
     is_whole_program: bool = False  # These are harder to learn from, so they are tried last.
 
 

@@ -14,7 +14,9 @@ from minifuser import MinifuserError, Options
 from minifuser.files import FilePath, write_whole
 from minifuser_course.exercise import Solution
 from minifuser_course.exercises import exercise_named
-from minifuser_course.isolation import Outcome, Status, run_isolated
+from minifuser_course.isolation import run_isolated
+from minifuser_course.limits import Limits, this_machine
+from minifuser_course.outcome import Cause, Outcome, Status, failure
 from minifuser_course.plan import FILE_NAME, Plan, lesson_files, read_plan
 from minifuser_course.rendering import rendered
 from minifuser_course.solutions import load_solution
@@ -24,14 +26,15 @@ from minifuser_course.stubs import is_untouched, stub_of
 def start(folder: Path, plan: Plan) -> list[Path]:
     """Write whichever files are missing, and return those. None that exists is touched."""
     exercises = [exercise_named(id) for id in plan.points]
+    first = min(exercises, key=lambda exercise: exercise.lesson)  # The example in each command.
     lessons = [
         (lesson, [f"`{e.id}` ({plan.points[e.id]:g})" for e in exercises if e.lesson == number])
         for number, lesson in enumerate(lesson_files(), 1)
     ]
     texts = {
-        "README.md": rendered("README.md", lessons=lessons),
+        "README.md": rendered("README.md", lessons=lessons, first=first),
         FILE_NAME: str(replace(plan, seed=0)),
-        "test_course.py": rendered("test_course.py"),
+        "test_course.py": rendered("test_course.py", first=first),
         **{f"lessons/{lesson.name}": _lesson_for(plan, lesson) for lesson in lesson_files()},
         **{f"exercises/{exercise.id}.py": stub_of(exercise) for exercise in exercises},
     }
@@ -73,22 +76,27 @@ def check(folder: FilePath, id: str) -> Outcome:
 
 
 def outcomes(folder: Path, plan: Plan, ids: Sequence[str]) -> Iterator[Outcome]:
-    def outcome(id: str) -> Outcome:
-        try:
-            if not (file := _file_for(folder, id)):
-                advice = "`minifuser course start` puts it back"
-                return Outcome(id, Status.MISSING, f"There is no exercises/{id}.py. {advice}.")
-            if _is_stub(file, id):
-                return Outcome(id, Status.NOT_STARTED, f"Write your answer in {file}.")
-        except MinifuserError as problem:
-            return Outcome(id, Status.FAILED, str(problem))
-        return run_isolated(id, file, plan.seed, plan.seconds)
-
     for id in ids:
         if exercise_named(id).id not in plan.points:
             raise MinifuserError(f"{id} is not part of this course")
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
-        yield from threads.map(outcome, ids)
+    machine = this_machine()
+    limits = Limits(plan.seconds, machine.exercise_bytes)
+    with ThreadPoolExecutor(machine.at_once) as threads:
+        yield from threads.map(lambda id: outcome_of(folder, id, plan.seed, limits), ids)
+
+
+def outcome_of(folder: Path, id: str, seed: int, limits: Limits) -> Outcome:
+    match _files_for(folder, id):
+        case []:
+            advice = "`minifuser course start` puts it back"
+            return Outcome(id, Status.MISSING, f"There is no exercises/{id}.py. {advice}.")
+        case [file] if _is_stub(file, id):
+            return Outcome(id, Status.NOT_STARTED, f"Write your answer in {file}.")
+        case [file]:
+            return run_isolated(id, file, seed, limits)
+        case files:
+            details = f"There are two answers, {files[0]} and {files[1]}. Keep one."
+            return failure(id, Cause.TWO_FILES, details)
 
 
 @dataclass
@@ -133,15 +141,10 @@ def use_of(options: Options) -> str:
     return f"Your answers that ran: {ran or 'none'}." + f" Not needed here: {idle}." * bool(idle)
 
 
-def _file_for(folder: Path, id: str) -> Path | None:
+def _files_for(folder: Path, id: str) -> list[Path]:
     """A submission may hold the files alone, or the whole folder inside another."""
-    for pattern in (f"exercises/{id}.py", f"{id}.py", f"*/exercises/{id}.py", f"*/{id}.py"):
-        found = sorted(folder.glob(pattern))
-        if len(found) > 1:
-            raise MinifuserError(f"There are two answers, {found[0]} and {found[1]}. Keep one.")
-        if found:
-            return found[0]
-    return None
+    patterns = (f"exercises/{id}.py", f"{id}.py", f"*/exercises/{id}.py", f"*/{id}.py")
+    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in patterns)), [])
 
 
 def _is_stub(file: Path, id: str) -> bool:

@@ -6,25 +6,32 @@ import io
 import json
 import sys
 import zipfile
+from dataclasses import replace
 from importlib import metadata
 from importlib.resources import files
 from pathlib import Path
+from time import monotonic
 
 from minifuser.files import write_whole
-from minifuser_course.folder import outcomes
+from minifuser_course.folder import outcome_of
 from minifuser_course.grading import points_for
+from minifuser_course.limits import Limits, Machine, this_machine
+from minifuser_course.outcome import Cause, Outcome
 from minifuser_course.plan import FILE_NAME, Plan, lesson_files, read_plan
 from minifuser_course.rendering import rendered
 
 _PACKAGES = ("minifuser", "minifuser_viz", "minifuser_tui", "minifuser_course")
 
+CORES = 0.5  # What Gradescope's default container has.
+SPARE_SECONDS = 30  # To start Python, and to write the results.
 
-def autograder(plan: Plan) -> bytes:
+
+def autograder(plan: Plan, megabytes: int, minutes: int) -> bytes:
     """The zip holds this very minifuser, so grades cannot change with a later release."""
     requirements = [line for line in metadata.requires("minifuser") or () if "extra ==" not in line]
     members = {
         "setup.sh": rendered("setup.sh").encode(),
-        "run_autograder": rendered("run_autograder").encode(),
+        "run_autograder": rendered("run_autograder", megabytes=megabytes, minutes=minutes).encode(),
         "requirements.txt": "\n".join(requirements).encode(),
         FILE_NAME: str(plan).encode(),
         # `doctor`, which setup.sh runs, reads the version from here.
@@ -49,8 +56,29 @@ def autograder(plan: Plan) -> bytes:
     return stream.getvalue()
 
 
-def main(submission: str, plan_file: str, results_file: str) -> None:
+def outcomes_within(
+    submission: Path, plan: Plan, machine: Machine, seconds: float
+) -> list[Outcome]:
+    """Check one exercise at a time. After its timeout, Gradescope would give no grade at all.
+
+    A few endless loops must not use up the time of the right answers after them. So each exercise
+    first gets an equal share of half the time. Those that need more then start again.
+    """
+    full = Limits(plan.seconds, machine.exercise_bytes, monotonic() + seconds)
+    each = seconds / 2 * machine.cores / len(plan.points)
+    share = replace(full, cpu_seconds=min(plan.seconds, each))
+    results = {id: outcome_of(submission, id, plan.seed, share) for id in plan.points}
+    for id, outcome in results.items():
+        if share != full and outcome.cause in (Cause.CPU_TIME, Cause.IDLE, Cause.GRADER):
+            results[id] = outcome_of(submission, id, plan.seed, full)
+    return list(results.values())
+
+
+def main(submission: str, plan_file: str, results_file: str, megabytes: str, minutes: str) -> None:
     plan = read_plan(Path(plan_file))
+    # A container need not show its limits, so take the smaller of its own and the given one.
+    machine = Machine(CORES, min(this_machine().memory_bytes, int(megabytes) << 20))
+    seconds = 60 * int(minutes) - SPARE_SECONDS
     tests = [
         {
             "name": outcome.id,
@@ -60,7 +88,7 @@ def main(submission: str, plan_file: str, results_file: str) -> None:
             "output": outcome.report,
             "output_format": "text",
         }
-        for outcome in outcomes(Path(submission), plan, list(plan.points))
+        for outcome in outcomes_within(Path(submission), plan, machine, seconds)
     ]
     write_whole(results_file, json.dumps({"tests": tests}, indent=1).encode())
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from minifuser import MinifuserError
 from minifuser_course.folder import outcomes
-from minifuser_course.isolation import Outcome
+from minifuser_course.outcome import Outcome
 from minifuser_course.plan import Plan
 
 Row = list[str]
@@ -34,16 +34,17 @@ def points_for(outcome: Outcome, plan: Plan) -> float:
 def graded(submission: Path, plan: Plan) -> Row:
     name = _as_text(submission.name)
     if not submission.is_dir():
-        return [name, *[""] * (1 + len(plan.points)), "Not graded: unpack it first."]
+        return [name, *[""] * (1 + len(plan.points)), "Not graded: unpack it first.", "packed"]
     results = list(outcomes(submission, plan, list(plan.points)))
     points = [points_for(outcome, plan) for outcome in results]
     notes = "; ".join(f"{each.id}: {each.status}" for each in results if not each.passed)
-    return [name, *(f"{number:g}" for number in (sum(points), *points)), notes]
+    causes = "; ".join(f"{each.id}: {each.reason}" for each in results if not each.passed)
+    return [name, *(f"{number:g}" for number in (sum(points), *points)), notes, causes]
 
 
 def as_csv(rows: Sequence[Row], plan: Plan) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([["name", "total", *plan.points, "notes"], *rows])
+    csv.writer(text).writerows([["name", "total", *plan.points, "notes", "causes"], *rows])
     return text.getvalue().encode("utf-8-sig", "replace")  # Without the mark, Excel guesses wrong.
 
 

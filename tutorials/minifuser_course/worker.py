@@ -9,7 +9,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from pathlib import Path
 from random import Random
 from types import FrameType
@@ -17,9 +17,9 @@ from typing import Any
 
 import minifuser as mf
 from minifuser.runtime.opencl.devices import choose_device
-from minifuser_course.exercise import Exercise, Solution, Wrong
+from minifuser_course.exercise import Case, Exercise, Score, Solution, Wrong
 from minifuser_course.exercises import exercise_named
-from minifuser_course.isolation import Outcome, Status, section
+from minifuser_course.outcome import Cause, Outcome, Status, failure, section
 from minifuser_course.solutions import load_solution
 
 
@@ -49,7 +49,6 @@ class _Watch:
 
 
 def judge(exercise: Exercise, file: Path, seed: int, on_case: Callable[[str], None]) -> Outcome:
-    failed = partial(Outcome, exercise.id, Status.FAILED)
     if exercise.needs_device:
         try:
             choose_device()
@@ -57,28 +56,52 @@ def judge(exercise: Exercise, file: Path, seed: int, on_case: Callable[[str], No
             details = f"This exercise runs kernels, but {problem}. `minifuser doctor` can help."
             return Outcome(exercise.id, Status.NO_DEVICE, details)
 
-    watch, shown = _Watch(exercise), ""
-    cases = {case.shown: case for case in exercise.cases(Random(seed))}.values()
-    credit, details = 1.0, ""
+    watch, shown, score = _Watch(exercise), "", Score(1, "")
+    cases = _cases_in_order(exercise, seed)
     try:
+        on_case("the top level of your file")
         solution = watch(watch(load_solution)(file, exercise))
-        for case in sorted(cases, key=lambda case: (case.is_whole_program, len(case.shown))):
+        for case in cases:
             on_case(shown := case.shown)
-            case.check(solution)
+            if isinstance(result := case.check(solution), Score):
+                score = result
             if watch.borrowed:
-                return failed(f"It calls {watch.borrowed}, which is the answer. Write your own.")
-        if exercise.score:
-            on_case(shown := "the programs that are scored")
-            credit, details = exercise.score(solution)
-    except Wrong as wrong:
-        parts = [section("Expected", wrong.expected), section("Got", wrong.got)]
+                break
     except BaseException as error:  # `exit()` too.
-        parts = [section("It raised", _traceback(error, file))]
+        parts = [section("The smallest input that fails", shown), *_explained(error, file)]
+        outcome = failure(exercise.id, _cause_of(error, is_loaded=bool(shown)), "\n".join(parts))
     else:
-        return Outcome(
-            exercise.id, Status.PASSED if credit == 1 else Status.FAILED, details, credit
-        )
-    return failed("\n".join([section("The smallest input that fails", shown), *parts]))
+        outcome = Outcome(exercise.id, Status.PASSED, score.details, 1)
+        if score.credit < 1:
+            outcome = failure(exercise.id, Cause.PARTIAL, score.details, score.credit)
+    if watch.borrowed:
+        details = f"It calls {watch.borrowed}, which is the answer. Write your own."
+        return failure(exercise.id, Cause.CALLS_REFERENCE, details)
+    return outcome
+
+
+def _cases_in_order(exercise: Exercise, seed: int) -> list[Case]:
+    distinct = {case.shown: case for case in exercise.cases(Random(seed))}.values()
+    cases = sorted(distinct, key=lambda case: (case.is_whole_program, len(case.shown)))
+    if score := exercise.score:
+        cases.append(Case("the programs that are scored", lambda answer: Score(*score(answer))))
+    return cases
+
+
+def _cause_of(error: BaseException, is_loaded: bool) -> Cause:
+    if isinstance(error, MemoryError):
+        return Cause.MEMORY
+    if not is_loaded:
+        return Cause.SYNTAX if isinstance(error, SyntaxError) else Cause.NOT_LOADED
+    if "clBuildProgram failed" in str(error):
+        return Cause.NOT_BUILT
+    return Cause.WRONG if isinstance(error, Wrong) else Cause.RAISED
+
+
+def _explained(error: BaseException, file: Path) -> list[str]:
+    if isinstance(error, Wrong):
+        return [section("Expected", error.expected), section("Got", error.got)]
+    return [section("It raised", _traceback(error, file))]
 
 
 def _traceback(error: BaseException, file: Path) -> str:
@@ -103,7 +126,7 @@ def main(id: str, file: str, seed: str, journal_file: str) -> None:
             sys.stdout.truncate()
 
         outcome = judge(exercise_named(id), Path(file), int(seed), start_case)
-        note(status=outcome.status, details=outcome.details, credit=outcome.credit)
+        note(**vars(outcome))
 
 
 if __name__ == "__main__":

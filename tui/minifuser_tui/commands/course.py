@@ -16,7 +16,7 @@ from minifuser_course import folder as course_folder
 from minifuser_course.exercises import exercise_named
 from minifuser_course.gradescope import autograder
 from minifuser_course.grading import as_csv, graded, points_for, submissions_in
-from minifuser_course.isolation import Status
+from minifuser_course.outcome import Status
 from minifuser_course.plan import Plan, read_plan, whole_course
 from minifuser_tui.output import MISMATCH, console, reporting_errors
 
@@ -48,7 +48,7 @@ def check_course(folder: Path, chosen: str | None) -> None:
         results.append(outcome)
         exercise = exercise_named(outcome.id)
         row = f" {outcome.id:<23}lesson {exercise.lesson:<4}{exercise.difficulty:<10}"
-        out.print(Text.assemble(_MARKS.get(outcome.status, "·"), row, outcome.status))
+        out.print(Text.assemble(_MARKS.get(outcome.status, "·"), row, outcome.verdict))
     left = [outcome for outcome in results if not outcome.passed]
     points = sum(points_for(outcome, plan) for outcome in results)
     passed = f"{len(results) - len(left)} of {len(results)} passed"
@@ -85,6 +85,6 @@ def grade_course(folder: Path, plan_file: Path | None, output: Path) -> None:
 
 
 @reporting_errors()
-def build_autograder(plan_file: Path | None, output: Path) -> None:
-    write_whole(output, autograder(_plan(plan_file)))
+def build_autograder(plan_file: Path | None, output: Path, megabytes: int, minutes: int) -> None:
+    write_whole(output, autograder(_plan(plan_file), megabytes, minutes))
     console().print(f"Wrote {output}. Upload it under Configure Autograder.")
