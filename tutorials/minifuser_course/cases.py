@@ -95,7 +95,7 @@ def gradient_case(
         inputs = [cotangent, *arrays.values()]
         results = run_graph(mf.explain(jitted, *inputs).steps[-1].graph, inputs)
         for name, got, wanted in zip(arrays, results, expected, strict=True):
-            if not np.allclose(got, wanted, rtol=1e-4, atol=1e-5):
+            if got.shape != np.shape(wanted) or not np.allclose(got, wanted, rtol=1e-4, atol=1e-5):
                 given = "".join(f", {key} = {array}" for key, array in arrays.items())
                 raise Wrong(f"for g = {cotangent}{given}, the gradient of {name} is {wanted}", got)
 

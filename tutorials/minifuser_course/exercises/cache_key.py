@@ -22,7 +22,7 @@ from random import Random
 import numpy as np
 
 import minifuser as mf
-from minifuser.ir.types import Array
+from minifuser.ir.types import Array, TensorType
 from minifuser.runtime.specs import CompleteArgumentSpec, cache_key
 from minifuser_course.cases import (
     function_of,
@@ -33,7 +33,7 @@ from minifuser_course.exercise import Case, Exercise, Solution, Wrong
 _ARRAYS = [
     *("x", "x + 1", "x.T", "x.T.copy()", "x[:2]", "x[1:]", "x[:, :2]", "x[:, :2].copy()"),
     *("x[::-1]", "x.view('i4')", "x.astype('f2')", "x[0]", "x[:, 0]", "x[0, 0, ...]"),
-    *("x[0, ::2]", "x[::2, 0]"),
+    *("x[0, ::2]", "x[::2, 0]", "x.view('f2')[:, ::2]"),
 ]
 
 
@@ -61,12 +61,13 @@ def _check_in_use(x: Array, solution: Solution) -> None:
 
 
 def cases(random: Random) -> Iterator[Case]:
-    x = numbers(random, (3, 3))
+    x, size = numbers(random, (3, 3)), random.randint(10, 500)
     pairs = [(f"[{a}]", f"[{b}]") for a, b in product(_ARRAYS, repeat=2)]
     pairs += [("[x, x[0]]", other) for other in ("[x[0], x]", "[x, x[:, 0]]", "[x]", "[-x, -x[1]]")]
-    for one, other in pairs:
-        shown = f"cache_key({one}) and cache_key({other}), with x: f32[3,3]"
-        yield Case(shown, partial(_check_pair, one, other, x))
+    for array in (x, np.zeros((size, size), np.float32)):
+        for one, other in pairs if array is x else random.sample(pairs, 40):
+            shown = f"cache_key({one}) and cache_key({other}), with x: {TensorType.of(array)}"
+            yield Case(shown, partial(_check_pair, one, other, array), array is not x)
     yield Case("an array that is then deleted", _check_lets_go, is_whole_program=True)
     shown = "a jitted function, called with x, x + 1, x.T, x[:2] and x.T + 1"
     yield Case(shown, partial(_check_in_use, x), is_whole_program=True)

@@ -20,12 +20,16 @@ import numpy as np
 from minifuser.autodiff.derivatives import divide_rule
 from minifuser_course.cases import gradient_case, numbers
 from minifuser_course.exercise import Case, Exercise
+from minifuser_course.random_programs import random_shape
 
 
 def cases(random: Random) -> Iterator[Case]:
-    for left, right in [((), ()), ((3,), (3,)), ((3, 5), (5,))]:
+    rows, columns = random_shape(random, 2)
+    for left, right in [((), ()), ((3,), (3,)), ((rows, columns), (columns,))]:
         a, g = numbers(random, left), numbers(random, left)
         b = np.asarray(numbers(random, right) + np.float32(5))
+        if left:  # With a = 0, `y * y / a` is no way to write `y / b`. And b may be negative.
+            a.flat[0], b[1] = 0, -b[1]
         d_b = (-g * a / b**2).sum(tuple(range(len(left) - len(right))))
         yield gradient_case("derivative_rule", "a / b", g, (g / b, d_b), a=a, b=b)
 

@@ -30,6 +30,7 @@ from minifuser_course.cases import (
     program_case,
 )
 from minifuser_course.exercise import Case, Exercise
+from minifuser_course.random_programs import broadcast_from, random_expression, random_shape
 from minifuser_course.tools import (
     expression,
     position,
@@ -62,6 +63,11 @@ def cases(random: Random) -> Iterator[Case]:
     yield run("np.tanh(x.T[::-1]) / y", x=(3, 7), y=(7, 1))
     cell = "(lambda c: (np.tanh(c) * mf.sigmoid(o), c))(c * mf.sigmoid(f) + np.tanh(g))"
     yield run(cell, c=(7, 3, 19), f=(7, 3, 19), g=(3, 19), o=(7, 1, 19))
+    for rank in (1, 2, 3):
+        shape = random_shape(random, rank)
+        results = random_expression(random, "x.T", "yz"), random_expression(random, "x.T", "z")
+        y, z = broadcast_from(random, shape), random.choice([shape, shape[-1:]])
+        yield run(f"({', '.join(results)})", x=shape[::-1], y=y, z=z)
 
 
 EXERCISE = Exercise(

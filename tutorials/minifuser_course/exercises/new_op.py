@@ -48,9 +48,14 @@ def _check_record(solution: Solution) -> None:
 def cases(random: Random) -> Iterator[Case]:
     yield Case("heaviside_op()", _check_record)
     run = partial(program_case, "heaviside", random, then=kernels(1))
-    for a in (2.5, -2.5, 0.0, -0.0, 1e-30, np.inf, -np.inf, np.nan):
+    for a in (2.5, -2.5, 0.0, -0.0, 1e-30, -1e-30, np.inf, -np.inf, np.nan):
         case = run("np.heaviside(a, b)", a=np.full(1, a, np.float32), b=(1,))
         yield replace(case, shown=f"np.heaviside(a, b), with a = {a}")
+    for b in (np.inf, np.nan):  # `(a > 0) + (a == 0) * b` is NaN for these, whatever a is.
+        case = run(
+            "np.heaviside(a, b)", a=np.array([-1, 0, 1], np.float32), b=np.full(3, b, np.float32)
+        )
+        yield replace(case, shown=f"np.heaviside(a, b), with a = [-1, 0, 1] and b = {b}")
     yield run("np.heaviside(np.rint(x), y) * x + y", x=(7, 19), y=(19,))
 
 

@@ -1,6 +1,7 @@
 """Write the body of a kernel that reduces along rows, such as the whole of softmax.
 
-As in elementwise_kernel, return OpenCL statements for the work item `task`, which now owns one row.
+Return OpenCL statements, as one string, for the work item `task`, which owns one row. Every value
+is a `float`. The arrays are `in_0`, ... for `group.inputs`, and `out_0`, ... for `group.outputs`.
 `is_reduction(node)` finds the nodes of kind sum, prod, max and min. There may be several, and one
 may need another's result. They all reduce the last axis of one shape: that of their operand.
 
@@ -23,9 +24,12 @@ from collections.abc import Iterator
 from functools import partial
 from random import Random
 
+import numpy as np
+
 from minifuser.ir import Graph
-from minifuser_course.cases import kernels, program_case
+from minifuser_course.cases import kernels, numbers, program_case
 from minifuser_course.exercise import Case, Exercise
+from minifuser_course.random_programs import broadcast_from, random_expression, random_shape
 from minifuser_course.tools import expression, is_reduction, position
 
 _REDUCTIONS = {
@@ -73,9 +77,20 @@ def cases(random: Random) -> Iterator[Case]:
     yield run("(y * x).prod(1)", x=(3, 5), y=(5,))
     yield run("(np.log(x * 0).max(1), (1 / abs(x * 0)).min(1))  # Infinities.", x=(3, 5))
     yield run("((x - 9).max(1), (x + 9).min(1))", x=(3, 5))
-    yield run("np.sqrt(x + 0.8).max(-1)  # It has NaNs.", x=(2, 7, 5))
+    # `a < b ? a : b` keeps a NaN only if it comes last, and `fmin` never does.
+    with_nans = np.where(np.eye(4, 3), np.nan, numbers(random, (4, 3))).astype(np.float32)
+    for kind in ("max", "min"):
+        yield run(f"x.{kind}(1)  # A NaN is first, second or last in a row.", x=with_nans)
     softmax = "(lambda e: e / e.sum(1, keepdims=True))(np.exp(x.T - x.T.max(1, keepdims=True)))"
     yield run(softmax, x=(37, 7))
+    for rank, kind in zip((2, 3, 3), random.sample(["sum", "max", "min"], 3), strict=True):
+        shape = random_shape(random, rank)
+        # Softmax is the same whatever is taken for its maximum. Here each reduction shows.
+        first = f"{random_expression(random, 'x.T', 'y')}.{kind}(-1, keepdims=True)"
+        elements = random_expression(random, "x.T", ["np.tanh(r)"])
+        second = f"(e * z).{random.choice(['sum', 'max', 'min'])}(-1)"
+        text = f"(r := {first}, e := {elements}, {second})"
+        yield run(text, x=shape[::-1], y=broadcast_from(random, shape), z=(*shape[:-1], 1))
 
 
 EXERCISE = Exercise(

@@ -76,7 +76,8 @@ EXERCISE = Exercise(
     (
         "Try each on np.float32([0.0, -0.0, np.inf]). Four of the eleven fail.",
         "0.0 == -0.0 is true in Python. `np.signbit` tells them apart.",
-        "Walk as in common_subexpressions. For -(-x), look at the new node behind the operand.",
+        "Walk from first to last, with a dict from old values to their stand-ins. For -(-x), look "
+        "at the new node behind the operand.",
     ),
     simplified,
     cases,
