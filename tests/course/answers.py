@@ -48,9 +48,16 @@ def without_dead_code(graph):
     return Graph(graph.inputs, tuple(live), graph.outputs)
 """
 
+# A fusion policy that goes part of the way.
+HORIZONTAL_FIRST = "def better_order(pairs): return [[p for p in pairs if p.are_siblings], pairs]"
+
 # Each mistake is one change to the right answer.
 MISTAKES = {
-    "new_op": [("? $b : $a", "? $b : ($T)0"), ("? $b :", "? ($T)0.5f :")],
+    "new_op": [
+        ("? $b : $a", "? $b : ($T)0"),
+        ("? $b :", "? ($T)0.5f :"),
+        ("? ($T)1 :", "? ($T)1 + ($T)0 * $b :"),
+    ],
     "broadcasting": [
         ("enumerate(shape, rank - len(shape))", "enumerate(shape)"),
         ("result[axis] = size", "result[axis] = max(size, 1)"),
@@ -113,6 +120,11 @@ MISTAKES = {
     "reduction_kernel": [
         ("'-INFINITY'", "'0'"),
         ("maximum_float(", "fmax("),
+        ("minimum_float(", "fmin("),
+        ("minimum_float({}, {})", "{0} < {1} ? {0} : {1}"),
+        ("maximum_float({}, {})", "{1} > {0} ? {1} : {0}"),
+        ("'INFINITY'", "'FLT_MAX'"),
+        ("{shape[-1]}", "{shape[1]}"),
         ("-INFINITY", "-FLT_MAX"),
         ("next(filter(is_reduction, group.nodes)).inputs", "group.inputs"),
         ("('1', ", "('0', "),
@@ -120,6 +132,7 @@ MISTAKES = {
     "cache_key": [
         (", x.strides", ""),
         ("x.dtype, ", ""),
+        ("x.dtype, ", "x.dtype.kind, "),
         ("x.strides", "x.strides, x.tobytes()"),
         ("x.strides", "x.flags.c_contiguous, x.flags.f_contiguous"),
     ],
@@ -139,7 +152,12 @@ MISTAKES = {
         ("    group_of = {", "    return [pairs[::-1]]\n    group_of = {"),
         ("best = max(", "best = min("),
     ],
-    "derivative_rule": [("-per_unit", "per_unit"), ("g / b", "1 / b"), ("* y", "* a")],
+    "derivative_rule": [
+        ("-per_unit", "per_unit"),
+        ("g / b", "1 / b"),
+        ("* y", "* a"),
+        ("-per_unit * y", "-g * y * y / a"),
+    ],
     "undo_broadcast": [
         ("if size != own[axis]", "if axis < extra"),
         ("(1,) * extra + shape", "shape + (1,) * extra"),
