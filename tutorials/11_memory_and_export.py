@@ -3,8 +3,13 @@
 #
 # **Fusion removes most intermediate arrays. Where should the rest live?**
 #
-# From one kernel to the next, values have to be in memory. Here is an LSTM over several steps. Each
-# step's product needs all of the `h` before it, so each step is a kernel of its own.
+# From one kernel to the next, values have to be in memory. The simple way is to allocate each array
+# when it is made, and free it after its last use, as NumPy does. But allocating takes time on every
+# call, and fresh memory is not in the cache. A compiler sees the whole graph, with every size. So
+# it can decide all the places beforehand, which is called *memory planning*.
+#
+# Here is an LSTM over several steps. Each step's product needs all of the `h` before it, so each
+# step is a kernel of its own.
 
 # %%
 import tempfile
@@ -38,9 +43,51 @@ print(len(compilation.kernels), "kernels")
 # %% [markdown]
 # ## Liveness
 #
-# An array is *live* from the step that makes it to the last that reads it. The whole graph is
-# known, so these lifetimes are too. Two arrays that are never live together can have the same
-# place. A planner gives each an offset in one block, which is allocated once.
+# Number the kernels in the order that they run, and call each a *step*. An array is *live* from the
+# step that makes it to the last that reads it. Both ends count: a kernel reads its inputs while it
+# writes its results, so they must not overlap. Two arrays that are never live together can have the
+# same place.
+#
+# A planner gives each array an *offset* in one block of working memory, which is allocated once.
+# Plan these four by hand:
+#
+# | buffer | first step | last step | bytes |
+# |---|--:|--:|--:|
+# | a | 0 | 1 | 256 |
+# | b | 1 | 2 | 128 |
+# | c | 2 | 3 | 192 |
+# | d | 3 | 4 | 64 |
+#
+# Each buffer is a rectangle, as wide as its life and as high as its size. It may slide up and down,
+# but not sideways. Take the largest first, since small ones can fill the gaps later, and put each
+# as low as it fits:
+#
+# 1. `a` goes at 0.
+# 2. `c` is never live with `a`, so it goes at 0 too.
+# 3. `b` is live with `a` in step 1 and with `c` in step 2. It must clear both, so it goes at 256.
+# 4. `d` is live only with `c`, so it goes at 192.
+#
+# ```text
+# offset
+#    320 |     bbbbbbb
+#    256 |     bbbbbbb
+#    192 | aaaaaaa     ddddddd
+#    128 | aaaaaaa ccccccc
+#     64 | aaaaaaa ccccccc
+#      0 | aaaaaaa ccccccc
+#        +--------------------
+#    step   0   1   2   3   4
+# ```
+#
+# That is 384 bytes, where separate arrays would need 640. No plan can be smaller than the busiest
+# step, and step 1 needs `256 + 128 = 384`. So this plan is the best. In general the best is NP-hard
+# to find, and this *greedy* rule only comes close.
+#
+# Every offset is a multiple of 64 bytes, the size of a cache line, so that no array starts in the
+# middle of one. That is its *alignment*. After a buffer of 100 bytes at 0, the next free place is
+# 128.
+#
+# Here is the plan for the LSTM.
 
 # %%
 report = str(compilation)
@@ -48,27 +95,61 @@ print(report[report.index("Working memory") :])
 show(draw(compilation, memory=True), "11_lifetimes")
 
 # %% [markdown]
-# `c` is not in the table. A kernel may write a result *over* an array that dies there, so each `c`
-# takes the place of the one before, and the last `h` takes that. They all live in the result's
-# memory.
+# `c` is not in the table. A kernel may write a result *in place*, over an array that dies there, if
+# it has no more need of each element that it overwrites. So each `c` takes the place of the one
+# before, and the last `h` takes that. They all live in the result's memory.
 #
-# What if the planner is wrong? This one puts everything at offset 0. Nothing crashes.
+# Results themselves are never planned. The caller keeps them, and the next call must not write over
+# them.
+#
+# ## When the plan is wrong
+#
+# This planner puts everything at offset 0. The function below keeps the first step's `h` until the
+# end, so the later steps write over it. Nothing crashes, and nothing warns.
+
 
 # %%
-careless = mf.jit(
-    lstm, options=mf.Options(replace={"memory_planner": lambda lives: [0] * len(lives)})
-)
-for name, program in [("the real planner", lstm), ("the careless one", careless)]:
-    runtime = mf.StaticRuntime(mf.StaticModule(program, [h, c, inputs]))
-    print(f"With {name}, the error is {abs(runtime(h, c, inputs) - lstm(h, c, inputs)).max():.1e}")
+def with_a_skip(h, c, inputs):
+    first = lstm(h, c, inputs[:1])
+    return np.concatenate([lstm(first, c, inputs[1:]) @ w_h, first], axis=1)
+
+
+careless = mf.Options(replace={"memory_planner": lambda lives: [0] * len(lives)})
+for name, options in [("the real planner", mf.Options()), ("the careless one", careless)]:
+    jitted = mf.jit(with_a_skip, options=options)
+    runtime = mf.StaticRuntime(mf.StaticModule(jitted, [h, c, inputs]))
+    error = abs(runtime(h, c, inputs) - with_a_skip(h, c, inputs)).max()
+    print(f"With {name}, the error is {error:.1e}")
 
 # %% [markdown]
-# Results are never planned. The caller keeps them, and the next call must not write over them.
+# ## Predict, then run
 #
-# ## Ahead of time
+# With 4 steps, the LSTM has three intermediate arrays of 32.8 kB, in a block of 65.5 kB.
 #
+# 1. How large is the block with 6 steps?
+# 2. And with 2 steps?
+
+# %%
+for steps in (6, 2):
+    longer = np.zeros((steps, 64, 128), np.float32)
+    report = str(mf.explain(mf.StaticModule(lstm, [h, c, longer]), h, c, longer))
+    print(steps, "steps.", report[report.index("Working memory") :].splitlines()[0])
+
+# %% [markdown]
+# ### Answers
+#
+# 1. The same. Each step reads one `h` and writes the next, so at most two are live. They take turns
+#    in two places, however long the sequence is. This is known as *double buffering*.
+# 2. 32.8 kB. There is only one intermediate `h`, since the second is the result.
+#
+# ## Optional reading: ahead of time, and `.mfz` files
+#
+# No exercise and no later lesson depends on this section.
+#
+# To compile *ahead of time* is to do so before the program is used, and perhaps on another machine.
 # With its shapes fixed, a program no longer needs Python's source. `export` keeps the graph, and
-# the arrays that the function captured, which become its *parameters*.
+# the arrays that the function captured, which become its *parameters*. A `.mfz` file is a zip
+# archive of those.
 
 # %%
 function = mf.export(lstm, h, c, inputs)
@@ -95,6 +176,13 @@ except mf.MinifuserError as error:
     print(error)
 
 # %% [markdown]
+# ## Read next
+#
+# - Pisarchyk and Lee, *Efficient Memory Management for Deep Neural Net Inference* (2020). It
+#   compares several planners, among them the one above, as "greedy by size".
+# - Chen and others, *Training Deep Nets with Sublinear Memory Cost* (2016). It starts from sharing
+#   and writing in place, and goes on to computing values again so that their lives are shorter.
+#
 # ## Explore
 #
 #     minifuser explore transformer_block --step kernels
@@ -103,4 +191,5 @@ except mf.MinifuserError as error:
 #
 # ## Exercise `memory_planner`
 #
-# Pack the buffers.
+# Pack the buffers. Return the offsets in the order that the buffers were given, whatever order you
+# place them in.

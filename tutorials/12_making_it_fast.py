@@ -3,8 +3,9 @@
 #
 # **The arithmetic is fixed. What else is there to choose?**
 #
-# The *schedule*: which work item does which elements, and in what order. The same statements can
-# go inside very different loops.
+# The *schedule*: which work item does which elements, and in what order. The same statements can go
+# inside very different loops. This lesson is a tour of the choices, and later lessons take them one
+# at a time.
 
 # %%
 import numpy as np
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 import minifuser as mf
 from minifuser.loops import bind, reorder, split, vectorise
 from minifuser_course import median_seconds, show
+from minifuser_viz import draw
 
 
 def lstm_cell(cx, i, f, g, o):
@@ -36,12 +38,21 @@ for schedule in ("gpu", "cpu"):
 # addresses, which the hardware *coalesces* into one access. So each work item takes one element.
 #
 # A CPU has a few fast cores, with *vector* instructions that work on many *lanes* at once. Starting
-# a work item is expensive, so each takes a long run of memory, a vector at a time.
+# a work item is expensive, so each takes a long run of memory, a vector at a time. Here is who
+# reads each of 16 elements, with four threads or two cores:
+#
+# ```text
+# GPU   0 1 2 3 0 1 2 3 0 1 2 3 0 1 2 3
+#       '-----' one access, by four threads
+#
+# CPU   0 0 0 0 0 0 0 0 1 1 1 1 1 1 1 1
+#       '-----' one vector, on one core
+# ```
 #
 # ## Variants
 #
 # Those plain loops suit contiguous arrays. For large arrays in other layouts, the compiler writes a
-# variant, and says why.
+# *variant*, and says why.
 
 # %%
 large = list(random.standard_normal((5, 2048, 2048), np.float32))
@@ -58,27 +69,58 @@ for name, (function, args) in programs.items():
     print(f"{name}:\n    {' '.join(reason.split())}")
 
 # %% [markdown]
-# In `a + b.T`, walking one array in order means leaping through the other. Memory comes in *cache
-# lines*, so each leap fetches many numbers to use one. A *tile* is a square small enough that its
-# lines are still in the cache when the next row wants them.
-#
 # Rows of three, and columns, get *outer-loop vectorisation*: each lane takes a sum of its own,
 # where in lesson 9 the lanes shared one. The long columns are also a *split reduction*: several
 # cores each add up a part.
 #
+# ## Cache lines and tiles, by hand
+#
+# Memory comes in *cache lines* of 64 bytes, which is 16 floats. Ask for one float, and its whole
+# line is fetched. In `a + b.T`, walking along a row of `a` means walking down a column of `b`, and
+# each step is in another line:
+#
+# ```text
+# a, along a row     b, down a column
+# [####][####]       [#...][....]
+# [....][....]       [#...][....]
+# [....][....]       [#...][....]
+# [....][....]       [#...][....]
+#
+# [    ] a cache line   # a float that is used
+# ```
+#
+# Count the fetches for arrays of 32 by 32, and a small cache that holds the 24 lines used last.
+# Each array is 64 lines. `a` and the result are walked in order, so they cost 64 fetches each. A
+# column of `b` touches 32 lines. The next column wants the same ones, but by then each has been
+# pushed out. So all 1,024 loads fetch a line, and the total is 1,152.
+#
+# Now work in *tiles* of 16 by 16, and finish one before starting the next. A tile of `b` is 16
+# lines, which stay in the cache for all its 16 columns. Each line is fetched once, and the total
+# is 192. The arithmetic is the same, and the traffic is a sixth.
+#
 # ## A schedule, step by step
 #
 # Every kernel starts as the plainest *loop nest* that gives the answer. Each step transforms it,
-# and says why. The cores share out `tasks`, and one vector instruction does all the `lanes`.
+# and says why. The cores share out `tasks`, and one vector instruction does all the `lanes`. The
+# picture runs each step on a small copy, so look there for the numbers that we counted. In a
+# notebook, it plays.
+
 
 # %%
-add, matrices = programs["a + b.T"]
-for step in mf.explain(add, *matrices).kernels[0].steps:
+def add_transposed(a, b):
+    return a + b.T
+
+
+matrices = large[:2]
+compilation = mf.explain(scheduled(add_transposed, "cpu"), *matrices)
+for step in compilation.kernels[0].steps:
     print(f"--- {step.name}: {step.sentence}", step.loops, sep="\n")
+show(draw(compilation, kernel=0), "12_tiles")
 
 # %% [markdown]
 # You can write the steps yourself. `split` cuts a loop into blocks, and puts a new loop, `i1` or
-# `j1`, around it. `bind` says who runs a loop. A step that could change the answer is an error.
+# `j1`, around it. `reorder` moves the loops over blocks to the outside, which makes the tiles.
+# `bind` says who runs a loop. A step that could change the answer is an error.
 
 
 # %%
@@ -88,18 +130,20 @@ def my_tiles(nest):
     return vectorise(bind(nest, "i1", "task"), "j")
 
 
-mine = mf.jit(add, options=mf.Options(replace={"schedule": my_tiles}))
+mine = mf.jit(add_transposed, options=mf.Options(replace={"schedule": my_tiles}))
 print(mf.explain(mine, *matrices).kernels[0].steps[-1].loops)
-print("It is right:", np.array_equal(mine(*matrices), add(*matrices)))
-print(f"{median_seconds(add, *matrices) / median_seconds(mine, *matrices):.1f}x as fast as NumPy")
+print("It is right:", np.array_equal(mine(*matrices), add_transposed(*matrices)))
+baselines = {name: median_seconds(function, *args) for name, (function, args) in programs.items()}
+print(f"{baselines['a + b.T'] / median_seconds(mine, *matrices):.1f}x as fast as NumPy")
 
 # %% [markdown]
 # ## Products
 #
 # So far memory was the limit. A matrix product uses each element hundreds of times, so its schedule
-# is about using a number again while it is near. A *register tile* keeps a block of sums in
-# registers, so that one load serves several multiplications. A *panel* is a copy of some columns
-# that stays in the cache. BLAS does the same.
+# is about using a number again while it is near. One sum at a time takes two loads for each
+# multiplication. A *register tile* keeps a block of sums in registers: with 6 by 4 of them, 10
+# loads serve 24 multiplications. A *panel* is a copy of some columns that stays in the cache. BLAS
+# does the same.
 
 
 # %%
@@ -128,16 +172,21 @@ def attention(q, k, v):
 show_steps(attention, *random.standard_normal((3, 512, 64), np.float32))
 
 # %% [markdown]
-# ## Measure
+# ## Predict, then run
 #
-# No reasoning about speed is to be trusted until it is timed, on your machine.
+# No reasoning about speed is to be trusted until it is timed, on your machine. We time the four
+# programs under the plain schedule, and as the compiler tunes them.
+#
+# 1. Which should gain least from tuning?
+# 2. Under the plain schedule, a CPU's 16 lanes share one row. How many are busy for rows of three?
+# 3. Is a fused kernel always faster than NumPy?
 
 # %%
 speed_ups = {"plain": [], "tuned": []}
 for name, (function, args) in programs.items():
-    baseline = median_seconds(function, *args)
     for label, schedule in [("plain", "plain"), ("tuned", None)]:
-        speed_ups[label].append(baseline / median_seconds(scheduled(function, schedule), *args))
+        seconds = median_seconds(scheduled(function, schedule), *args)
+        speed_ups[label].append(baselines[name] / seconds)
     print(
         f"{name:<14}", *(f"{label} {each[-1]:5.1f}x" for label, each in speed_ups.items()), sep="  "
     )
@@ -153,15 +202,34 @@ axes.legend()
 show(figure, "12_schedules")
 
 # %% [markdown]
+# ### Answers
+#
+# 1. The LSTM cell. Its arrays are contiguous, so the plain loops already use all of each cache
+#    line.
+# 2. Three of 16, and each row then pays for a horizontal reduction too.
+# 3. No. On a CPU, the plain column sums are usually slower. Each work item walks down a column, and
+#    uses one float of each line. Fusion decides which bytes a kernel needs, and the schedule
+#    decides how many it really fetches.
+#
+# ## What a schedule may change
+#
 # A schedule never changes an elementwise result. It may change the order of a sum or of a product's
 # terms, or move a scale across them, and so their last bits.
+#
+# ## Read next
+#
+# - Ragan-Kelley and others, *Halide: A Language and Compiler for Optimizing Parallelism, Locality,
+#   and Recomputation in Image Processing Pipelines* (2013). It keeps what is computed apart from
+#   the schedule.
+# - Goto and van de Geijn, *Anatomy of High-Performance Matrix Multiplication* (2008). Register
+#   tiles and panels.
 #
 # ## Explore
 #
 #     minifuser explore softmax --step kernels
 #
-# Press `→` to go on through the steps of the schedule, and `t` to time each. Press `o` to choose
-# another schedule.
+# Press the right arrow key to go on through the steps of the schedule, and `t` to time each. Press
+# `o` to choose another schedule.
 #
 # ## To try
 #
