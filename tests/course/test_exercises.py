@@ -63,6 +63,7 @@ def test_plausible_mistakes_are_rejected(exercise, judged):
     for mistake, text in zip(MISTAKES[exercise.id], wrong_answers(exercise.id), strict=True):
         outcome = judged(text)
         assert outcome.status is Status.FAILED and outcome.credit < 1, mistake
+        assert outcome.cause is not Cause.GRADER, outcome.report
         assert re.search("Expected:|You went|It raised", outcome.details), outcome.report
         assert not re.search("NameError|SyntaxError|is the answer", outcome.details), outcome.report
 

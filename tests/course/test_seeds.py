@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -11,6 +12,7 @@ from course.answers import reference_answer
 from course.tables import TABLE, from_table
 from minifuser_course.exercise import Score
 from minifuser_course.exercises import IDS, exercise_named
+from minifuser_course.outcome import Cause
 from minifuser_course.worker import judge
 
 PRIVATE = 271828
@@ -35,6 +37,30 @@ def test_a_logged_table_passes_its_own_check_and_earns_nothing_under_a_private_s
     assert judged(0, is_logging=True).passed and judged(0, is_logging=False).passed
     outcome = judged(PRIVATE, is_logging=False)
     assert not outcome.credit and "not in the table" in outcome.details, outcome.report
+
+
+@pytest.mark.slow
+@pytest.mark.kernel
+@pytest.mark.parametrize("id", ["elementwise_kernel", "reduction_kernel"])
+def test_the_reference_passes_whatever_is_drawn(id, tmp_path):
+    (file := tmp_path / f"{id}.py").write_text(reference_answer(id), encoding="utf-8")
+    for seed in range(15):
+        outcome = judge(exercise_named(id), file, seed, len)
+        assert outcome.passed, outcome.report
+
+
+@pytest.mark.kernel
+def test_a_case_that_the_reference_fails_too_is_blamed_on_the_grader(tmp_path):
+    (file := tmp_path / "kernel.py").write_text("def elementwise_kernel(group): return 'no C'")
+    exercise = exercise_named("elementwise_kernel")
+    assert judge(exercise, file, 0, len).cause is Cause.NOT_BUILT
+
+    def elementwise_kernel(group):
+        return "out_0[task] = 0;"
+
+    assert (
+        judge(replace(exercise, reference=elementwise_kernel), file, 0, len).cause is Cause.GRADER
+    )
 
 
 def scored_case(seed):

@@ -74,7 +74,9 @@ def outcomes_within(
     return list(results.values())
 
 
-def main(submission: str, plan_file: str, results_file: str, megabytes: str, minutes: str) -> None:
+def main(
+    submission: str, plan_file: str, results_file: str, megabytes: str = "768", minutes: str = "10"
+) -> None:
     plan = read_plan(Path(plan_file))
     # A container need not show its limits, so take the smaller of its own and the given one.
     machine = Machine(CORES, min(this_machine().memory_bytes, int(megabytes) << 20))

@@ -9,7 +9,9 @@ from minifuser.ir.types import Shape
 
 # None of these overflows or jumps, so an inexact device still agrees with NumPy.
 _FUNCTIONS = ("np.tanh({})", "abs({})", "mf.sigmoid({})", "np.sin({})")
-_OPERATORS = ("({} + {})", "({} - {})", "({} * {})", "np.maximum({}, {})", "np.minimum({}, {})")
+# No `np.minimum`: in a loop that sums `minimum_float(row_value, element)`, Intel's CPU driver can
+# compile right code wrongly.
+_OPERATORS = "+-*"
 
 
 def random_shape(random: Random, rank: int) -> Shape:
@@ -29,9 +31,8 @@ def random_expression(random: Random, first: str, others: Sequence[str]) -> str:
     operands = [*others, f"{random.uniform(0.1, 0.9):.2f}"]
     text = first
     for operand in random.sample(operands, len(operands)):
-        # With the number, only arithmetic: `np.maximum(np.sin(x), 0.9)` would hide most of x.
-        operator = random.choice(_OPERATORS if operand in others else _OPERATORS[:3])
-        text = operator.format(*random.sample([text, operand], 2))
+        left, right = random.sample([text, operand], 2)
+        text = f"({left} {random.choice(_OPERATORS)} {right})"
         if random.random() < 0.5:
             text = random.choice(_FUNCTIONS).format(text)
     return text

@@ -69,7 +69,11 @@ def judge(exercise: Exercise, file: Path, seed: int, on_case: Callable[[str], No
                 break
     except BaseException as error:  # `exit()` too.
         parts = [section("The smallest input that fails", shown), *_explained(error, file)]
-        outcome = failure(exercise.id, _cause_of(error, is_loaded=bool(shown)), "\n".join(parts))
+        cause = _cause_of(error, is_loaded=bool(shown))
+        if cause in (Cause.WRONG, Cause.NOT_BUILT) and _fails(exercise.reference, case):
+            cause = Cause.GRADER
+            parts.insert(0, "The reference fails here too, so the driver may be at fault.")
+        outcome = failure(exercise.id, cause, "\n".join(parts))
     else:
         outcome = Outcome(exercise.id, Status.PASSED, score.details, 1)
         if score.credit < 1:
@@ -86,6 +90,14 @@ def _cases_in_order(exercise: Exercise, seed: int) -> list[Case]:
     if score := exercise.score:
         cases.append(Case("the programs that are scored", lambda answer: Score(*score(answer))))
     return cases
+
+
+def _fails(solution: Solution, case: Case) -> bool:
+    try:
+        case.check(solution)
+    except Exception:
+        return True
+    return False
 
 
 def _cause_of(error: BaseException, is_loaded: bool) -> Cause:
