@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -126,6 +126,7 @@ def _program(sandbox: Sandbox, result: Any, argument_count: int) -> Program:
     inputs = [v for at, v in enumerate(trace.inputs) if at < argument_count or v in used]
     graph = renamed(trace.graph(inputs, collector.outputs), trace.debug_names)
     slots = tuple(sandbox.input_slots[value] for value in inputs)
+    graph = _with_updates_noted(graph, {at: slots.index(slot) for slot, at in updates.items()})
     writes = frozenset(at for at, node in enumerate(trace.nodes) if node in trace.bookkeeping)
     return Program(graph, slots, updates, recipe, writes, trace.bytes_written)
 
@@ -136,6 +137,18 @@ def _innermost(function: Any) -> Any:
     if isinstance(function, Interpreted):
         return function
     return function if hasattr(function, "__code__") else type(function).__call__
+
+
+def _with_updates_noted(graph: Graph, inputs: dict[int, int]) -> Graph:
+    """So a picture can say `new weights`. `inputs` has the one that each such output replaces."""
+    names = {graph.outputs[new]: graph.inputs[old].name for new, old in inputs.items()}
+    nodes = (
+        replace(node, origin=replace(node.origin, _updates=names[node.outputs[0]]))
+        if node.origin and node.outputs[0] in names
+        else node
+        for node in graph.nodes
+    )
+    return replace(graph, nodes=tuple(nodes)) if names else graph
 
 
 def definition_of(function: Any) -> Origin:

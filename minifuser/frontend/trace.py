@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import math
 import sys
 import traceback
@@ -10,9 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import pairwise, takewhile
-from types import CodeType, FrameType
+from itertools import takewhile
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,8 +18,9 @@ import numpy as np
 from minifuser.frontend.fallbacks import Fallback, Place, Why, places_of
 from minifuser.ir import Attributes, Graph, Node, Origin, TensorType, Value
 from minifuser.ir.dataflow import backward_slice
+from minifuser.ir.graph import Frame
 from minifuser.ir.memory import is_array, is_device_array
-from minifuser.ops.callers import origin_of, user_frame
+from minifuser.ops.callers import origin_of, stack_of, user_frame
 from minifuser.ops.emitter import Emitter
 from minifuser.ops.interpreter import run_graph
 
@@ -131,10 +130,10 @@ class Trace(Emitter):
         finally:
             self._fixed_origin = before
 
-    def here(self, frame: FrameType | None = None) -> Origin:
+    def here(self, frame: FrameType | None = None, stack: tuple[Frame, ...] = ()) -> Origin:
         """The line that is running, or the function's first if none of its own is."""
         frame = frame or user_frame()
-        own = origin_of(frame) if id(frame) != self._caller else self.definition
+        own = origin_of(frame, stack) if id(frame) != self._caller else self.definition
         return self._fixed_origin or own
 
     def stack(self) -> tuple[Place, ...]:
@@ -190,9 +189,9 @@ class Trace(Emitter):
             )
         self.spend(1)
         frame = user_frame()
-        self.origin = self.here(frame)
-        variable = _assignments(frame.f_code).get(frame.f_lasti)
-        if variable and id(frame) != self._caller:
+        stack = stack_of(frame, outside=self._caller)
+        self.origin = self.here(frame, stack)
+        if variable := stack[-1].variable if stack else "":
             # One Python operation may make several nodes. The last is what the variable holds.
             site = (id(frame), frame.f_lasti)
             if self._last_named and self._last_named[0] == site:
@@ -294,16 +293,3 @@ class Trace(Emitter):
             elif self.producers[value] not in nodes:
                 stack += [(value, True), *((each, False) for each in self.producers[value].inputs)]
         return tuple(leaves), tuple(nodes)
-
-
-@lru_cache(maxsize=256)
-def _assignments(code: CodeType) -> dict[int, str]:
-    """For each place in the bytecode whose result goes straight into a variable, its name."""
-    names = {}
-    for before, after in pairwise(dis.get_instructions(code)):
-        is_stored = after.opname.startswith(("STORE_FAST", "STORE_DEREF"))
-        if is_stored and not before.opname.startswith("UNPACK"):  # That makes several values.
-            # During a call, the frame may point at any word of the instruction.
-            name = after.argval if isinstance(after.argval, str) else after.argval[0]
-            names.update(dict.fromkeys(range(before.offset, after.offset), name))
-    return names

@@ -9,9 +9,10 @@ from __future__ import annotations
 import linecache
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
+from typing import NamedTuple
 
 from minifuser.errors import MinifuserError
 from minifuser.ir.attributes import AttributeKind, Attributes
@@ -32,6 +33,15 @@ def printable(line: str) -> str:
     return "".join(each if is_printable(each) else "?" for each in line.expandtabs(4))
 
 
+class Frame(NamedTuple):
+    """One of the user's functions, or PyTorch modules, that was running when a node was made."""
+
+    function: str
+    place: int = 0  # Where in the function. It tells apart two calls on one line.
+    variable: str = ""  # The one that takes the result of that place, if any does.
+    returns: bool = False  # Whether the function returns that result.
+
+
 @dataclass(frozen=True)
 class Origin:
     """The line of source that a node came from. A line of IR text has no file."""
@@ -40,6 +50,10 @@ class Origin:
     line: int
     # A copy of `Node.is_backward`, for users. The compiler reads the node's own.
     is_backward: bool = field(default=False, compare=False)
+    # These two are only for labels, so IR text and files leave them out. The stack goes from the
+    # traced function inwards. The other names the argument whose new value the node is, if any.
+    _stack: tuple[Frame, ...] = field(default=(), compare=False, repr=False)
+    _updates: str = field(default="", compare=False, repr=False)
 
     @property
     def text(self) -> str:
@@ -84,7 +98,7 @@ class Node:
         object.__setattr__(self, "attributes", self.attributes.frozen())
         if self.origin and self.origin.is_backward != self.is_backward:  # Either one may say so.
             object.__setattr__(self, "is_backward", True)
-            object.__setattr__(self, "origin", Origin(self.origin.file, self.origin.line, True))
+            object.__setattr__(self, "origin", replace(self.origin, is_backward=True))
 
     @property
     def output(self) -> Value:
