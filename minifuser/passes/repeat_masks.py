@@ -29,13 +29,15 @@ def repeat_masks(graph: Graph) -> PassResult:
         if taken.isdisjoint(recipes[value]):
             taken.update(recipes[value])
             return rewriter.new[value]
-        copies = dict[Value, Value]()
+        copies, readers_origin = dict[Value, Value](), rewriter.origin
         for node in recipes[value]:
+            rewriter.origin = node.origin  # A copy comes from the same line as the first.
             inputs = (copies.get(each) or rewriter.new[each] for each in node.inputs)
             attributes, type = node.attributes.as_dict(), node.output.type
             copies[node.output] = rewriter.emit(
                 node.kind, *inputs, name=node.name, type=type, **attributes
             )
+        rewriter.origin = readers_origin
         sentence = f"{value} follows from indices alone, so it is computed again and not stored."
         rewriter.report(graph.producers[value], "repeated", sentence)
         return copies[value]
