@@ -29,6 +29,12 @@ class Link(NamedTuple):
         return any(origin in other.origins for origin in self.origins)
 
 
+def nodes_by_name(compilation: Compilation) -> dict[str, Node]:
+    """By the name of a result: the node as it is in the last step that has it."""
+    nodes = (node for step in compilation.steps for node in step.graph.flat_nodes())
+    return {value.name: node for node in nodes for value in node.outputs}
+
+
 def repeats_by_step(compilation: Compilation) -> dict[Step, Repeats]:
     """Those that have been merged once each step is done."""
     steps = compilation.steps

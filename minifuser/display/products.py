@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from minifuser.display.folding import times
 from minifuser.passes.decisions import Decision
 
 
@@ -24,13 +25,16 @@ def is_placement(decision: Decision) -> bool:
     return decision.reason in ("product", "blas") and len(decision.nodes) == 1
 
 
-def placements(decisions: Iterable[Decision]) -> list[Placement]:
-    """Products that are in the same place for the same reason go together."""
+def placements(folds: Iterable[Sequence[Decision]]) -> list[Placement]:
+    """Products that are in the same place for the same reason go together.
+
+    `folds` are as `folded_decisions` gives them, so each layer's product is not listed again.
+    """
     alike: dict[tuple[str, str], list[str]] = {}
-    for decision in filter(is_placement, decisions):
+    for decision, *repeats in (fold for fold in folds if is_placement(fold[0])):
         why = decision.sentence.partition(". ")[2]  # After "BLAS computes %y. "
         engine = "BLAS" if decision.is_refusal else "a kernel"
-        alike.setdefault((engine, why), []).extend(decision.nodes)
+        alike.setdefault((engine, why), []).append(decision.nodes[0] + times(1 + len(repeats)))
     return [Placement((*names,), *key) for key, names in alike.items()]
 
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from minifuser.codegen.kernel import Kernel
 from minifuser.compile import Compilation
+from minifuser.display.folding import folded_decisions, folded_kernels, folded_nodes, listed, times
+from minifuser.display.labels import library_of
 from minifuser.display.memory import format_memory
+from minifuser.display.names import kernel_title, region_title, value_labels
 from minifuser.display.products import in_blas, is_placement, not_fused, placements
 from minifuser.display.regions import causes, marked_source
 from minifuser.display.schedules import MARKS_NOTE, Slide, slides_of
@@ -26,7 +29,7 @@ MOST_LISTED = 24  # A report on a large program should still fit a few screens.
 
 def format_report(compilation: Compilation) -> str:
     if compilation.regions:
-        reports = [f"Region {at}: {each}" for at, each in enumerate(compilation.regions)]
+        reports = [f"{region_title(at, x)}: {x}" for at, x in enumerate(compilation.regions)]
         more = _and_more(len(reports), "regions")
         return "\n\n".join([format_regions(compilation), *reports[:MOST_LISTED], *more])
     if fallback := compilation.fallback:
@@ -166,10 +169,15 @@ def _for_backward(compilation: Compilation) -> Iterator[str]:
 
 
 def _kernels(compilation: Compilation) -> Iterator[str]:
-    for number, kernel in enumerate(compilation.kernels[:MOST_LISTED]):
+    folds, labels = folded_kernels(compilation), value_labels(compilation)
+    for number, *repeats in folds[:MOST_LISTED]:
+        kernel = compilation.kernels[number]
         group = kernel.group
         ops = [node for node in group.subgraph.nodes if node.kind is not CONSTANT]
-        yield f"Kernel {number}: {counted(len(ops), 'op')}, {compilation.schedule} schedule"
+        title = kernel_title(number, ops) + times(1 + len(repeats))
+        yield f"{title}: {counted(len(ops), 'op')}, {compilation.schedule} schedule"
+        if repeats:
+            yield _labelled("again as", [f"kernel{'s' * (len(repeats) > 1)} {listed(repeats)}"])
         yield _labelled("work", [kernel.summary])
         yield _labelled("steps", [slide.name for slide in slides_of(kernel)])
         yield from (_labelled("variant", [str(variant)]) for variant in kernel.variants)
@@ -177,8 +185,8 @@ def _kernels(compilation: Compilation) -> Iterator[str]:
         yield _labelled("computes", [node.kind for node in ops if not node.is_backward])
         if backward := [str(node.kind) for node in ops if node.is_backward]:
             yield _labelled("backward", backward)
-        yield _labelled("writes", [_written(value, kernel) for value in group.outputs])
-    yield from _and_more(len(compilation.kernels), "kernels")
+        yield _labelled("writes", [_written(value, kernel, labels) for value in group.outputs])
+    yield from _and_more(len(folds), "kernels")
 
 
 def _slide(kernel: int, slide: Slide) -> Iterator[str]:
@@ -191,15 +199,17 @@ def _slide(kernel: int, slide: Slide) -> Iterator[str]:
 
 
 def _library_calls(compilation: Compilation) -> Iterator[str]:
-    if compilation.library_calls:
-        yield "Library calls, which NumPy runs between kernels"
-    for node in compilation.library_calls[:MOST_LISTED]:
-        yield f"  {node!r}{', backward' * node.is_backward}{_place(node)}"
-    yield from _and_more(len(compilation.library_calls), "library_calls")
+    if libraries := dict.fromkeys(map(library_of, compilation.library_calls)):
+        who = f"{' and '.join(libraries)} run{'s' * (len(libraries) == 1)}"
+        yield f"Library calls, which {who} between kernels"
+    folds = folded_nodes(compilation.library_calls)
+    for node, *repeats in folds[:MOST_LISTED]:
+        yield f"  {node!r}{', backward' * node.is_backward}{times(1 + len(repeats))}{_place(node)}"
+    yield from _and_more(len(folds), "library_calls")
 
 
 def _products(compilation: Compilation) -> Iterator[str]:
-    if found := placements(compilation.decisions):
+    if found := placements(folded_decisions(compilation, compilation.decisions)):
         yield "Products"
     for each in found[:MOST_LISTED]:
         yield _indented(each._replace(names=each.names[:MOST_LISTED]).heading, 2)
@@ -209,10 +219,10 @@ def _products(compilation: Compilation) -> Iterator[str]:
 
 
 def _refusals(compilation: Compilation) -> Iterator[str]:
-    refusals = not_fused(compilation.decisions)
+    refusals = folded_decisions(compilation, not_fused(compilation.decisions))
     yield from filter(None, [fusion_note(compilation), "Not fused" * bool(refusals)])
-    for decision in refusals[:MOST_LISTED]:
-        names = " and ".join(f"%{name}" for name in decision.nodes)
+    for decision, *repeats in refusals[:MOST_LISTED]:
+        names = " and ".join(f"%{name}" for name in decision.nodes) + times(1 + len(repeats))
         yield f"  {names}: {decision.reason} ({decision.verdict}, {format_bytes(decision.bytes)})"
         yield _indented(decision.sentence, 4)
         yield from map(_quoted, origins_of(compilation, decision))
@@ -235,9 +245,10 @@ def _declared(value: Value) -> str:
     return f"{value}:{value.type.brief()}"
 
 
-def _written(value: Value, kernel: Kernel) -> str:
-    old = kernel.overwrites.get(value)
-    return _declared(value) + (f" (over {old})" if old else "")
+def _written(value: Value, kernel: Kernel, labels: Mapping[str, str]) -> str:
+    old, label = kernel.overwrites.get(value), labels.get(value.name, "")
+    is_news = label not in ("", "result", value.name.partition(".")[0])
+    return _declared(value) + (f" (over {old})" if old else f" ({label})" * is_news)
 
 
 def _place(node: Node) -> str:

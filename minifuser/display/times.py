@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from minifuser.checks.profile import Cost, Profile
+from minifuser.display.folding import folded, likeness
+from minifuser.display.labels import library_of
+from minifuser.display.names import functions_of
 from minifuser.ops.table import is_literal
 from minifuser.passes.decisions import format_bytes
 
@@ -46,12 +50,20 @@ def slowest_first(profile: Profile) -> list[Cost]:
 
 def heats(profile: Profile) -> dict[str, Heat]:
     """By `name_of`."""
-    longest, total = max((cost.seconds for cost in profile.costs), default=0), profile.seconds
+    return _heats({name_of(cost): cost.seconds for cost in profile.costs})
+
+
+def folded_heats(profile: Profile) -> dict[str, Heat]:
+    """The first of the kernels that are alike has the time of them all."""
+    folds = folded(profile.costs, lambda cost: likeness([cost.node]))
+    return _heats({name_of(fold[0]): sum(cost.seconds for cost in fold) for fold in folds})
+
+
+def _heats(seconds: Mapping[str, float]) -> dict[str, Heat]:
+    longest, total = max(seconds.values(), default=0), sum(seconds.values())
     return {
-        name_of(cost): Heat(
-            f"{format_seconds(cost.seconds)}, {cost.seconds / total:.0%}", cost.seconds / longest
-        )
-        for cost in profile.costs
+        name: Heat(f"{format_seconds(own)}, {own / total:.0%}", own / longest)
+        for name, own in seconds.items()
     }
 
 
@@ -73,6 +85,8 @@ def time_row(profile: Profile, cost: Cost) -> list[str]:
 
 def _ops(cost: Cost) -> str:
     if cost.kernel is None:
-        return f"{cost.node.kind.unqualified}, in NumPy"
+        return f"{cost.node.kind.unqualified}, in {library_of(cost.node)}"
+    if functions := functions_of(cost.node.subgraph.nodes):
+        return functions
     kinds = [*dict.fromkeys(node.kind for node in cost.node.subgraph.nodes if not is_literal(node))]
     return ", ".join(kinds[:4]) + ", …" * (len(kinds) > 4)

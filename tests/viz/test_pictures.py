@@ -8,6 +8,7 @@ import pytest
 
 import minifuser as mf
 from compare import noise
+from minifuser.display.folding import folded_kernels
 from minifuser.display.products import not_fused
 from minifuser.ops import GraphBuilder
 from minifuser.ops.record import Role
@@ -50,7 +51,7 @@ def test_every_example_draws_with_its_totals_and_every_reason(name):
     compilation = explained(name)
     shown = texts(draw(compilation))
     numbers = {int(found[1]) for text in shown if (found := re.match(r"Kernel (\d+)", text))}
-    assert numbers == set(range(len(compilation.kernels)))
+    assert numbers == {first for first, *_ in folded_kernels(compilation)}
     assert sum("moved" in text for text in shown) == 2
     for each in not_fused(compilation.decisions):  # The legend lists the reasons by verdict.
         if each.reason == "cycle" and "both read" in each.sentence:
@@ -89,10 +90,11 @@ def test_a_node_has_the_same_colours_before_and_after():
     assert before == after and len(set(before)) > 10
 
 
-def test_edges_show_their_types_and_memory_is_heavier_than_registers():
+def test_boxes_show_their_types_and_memory_is_heavier_than_registers():
     picture = draw(explained("lstm_cell"))
     before, after = (parts(picture, panel)[1] for panel in (0, 1))
-    assert all("f32[512,1024]" in edge["label"] for edge in before + after)
+    assert all("f32[512,1024]" in node["label"] for at in (0, 1) for node in parts(picture, at)[0])
+    assert "f32" not in " ".join(texts(draw(explained("lstm_cell"), types=False)))
     heavy = [sum(float(edge["penwidth"]) > 2 for edge in each) for each in (before, after)]
     assert heavy == [len(before), 5 + 2]
 
@@ -134,7 +136,8 @@ def test_any_step_and_any_graph_can_be_drawn():
 
 def test_a_large_program_is_collapsed_unless_asked_not_to_be():
     block = explained("transformer_block")
-    assert "Kernel 0: 11 ops" in texts(draw(block))
+    assert {"layer_norm", "attention + softmax", "gelu"} <= set(texts(draw(block)))
+    assert "After fusion" not in texts(draw(block))
     assert "After fusion" in texts(draw(block, collapse=False))
     assert "Kernel 0: 9 ops" in texts(draw(explained("lstm_cell"), collapse=True))
 

@@ -220,17 +220,18 @@ def test_spaces_and_joiners_stay_but_a_change_of_direction_does_not(page):
     assert f"{COMMENT} ? and" in page.locator("#source").text_content()
 
 
-@pytest.mark.parametrize("target", ["li.{}", ".edge.{} text:has-text('blas')"])
+@pytest.mark.parametrize("target", ["li.{}", ".words.{} text:has-text('blas')"])
 def test_a_refusal_its_edge_and_its_lines_light_each_other(page, target):
     for end, lines in ((0, ["5", "6"]), (-1, ["6", "7"])):
         name = page.locator("#step-overview li[role=button]").nth(end).get_attribute("class")
         page.locator(f"#step-overview {target.format(name.split()[0])}").click()
         assert lit_lines(page) == lines
-        (edge,), (refusal,) = (texts(page, f"#step-overview {x}.lit") for x in (".edge", "li"))
+        (edge,), (refusal,) = (texts(page, f"#step-overview {x}.lit") for x in (".words", "li"))
         assert "blas" in edge and ("%b and %c" if end else "%a and %b") in refusal
     page.locator('#source .row:has-text("a = x")').click(position={"x": 60, "y": 5})
     (refusal,) = texts(page, "#step-overview li.lit")
-    assert "%a and %b" in refusal and page.locator("#step-overview .edge.lit").count() == 1
+    assert "%a and %b" in refusal and page.locator("#step-overview .words.lit").count() == 1
+    assert page.locator("#step-overview .edge.lit").count() == 2  # To the words, and from them.
 
 
 def test_a_row_of_the_times_lights_its_box_and_its_lines(blank_page, tmp_path):
@@ -241,3 +242,6 @@ def test_a_row_of_the_times_lights_its_box_and_its_lines(blank_page, tmp_path):
     (box,) = texts(blank_page, "#step-time .node.lit")
     assert box.startswith("sort %b") and box.endswith("%") and lit_lines(blank_page) == ["8"]
     assert blank_page.locator("#step-time .picture > svg:visible").count() == 2
+    for frame in blank_page.locator("#step-time .frame").all():
+        buttons, picture = (frame.locator(x).bounding_box() for x in (".tools", ".picture"))
+        assert buttons["y"] + buttons["height"] <= picture["y"]

@@ -306,6 +306,8 @@ def draw(
         typer.Option(metavar="N", min=0, help="This kernel's schedule at work, on a small shape."),
     ] = None,
     dark: Annotated[bool, typer.Option("--dark", help="Light on dark.")] = False,
+    slide: Annotated[bool, typer.Option("--slide", help="Fill a slide of 1920x1080.")] = False,
+    types: Annotated[bool, typer.Option(help="Give the type of each result.")] = True,
     region: Region = None,
     script: Script = False,
     device: Device = None,
@@ -324,7 +326,9 @@ def draw(
 
     with loaded(locals()) as call:
         options = {"step": step, "changes": changes, "collapse": collapse, "dark": dark}
-        draw_program(call, output, **options, memory=memory, kernel=kernel)
+        draw_program(
+            call, output, **options, memory=memory, kernel=kernel, slide=slide, types=types
+        )
 
 
 @_command("report softmax", "report model.py:forward 'f32[64,128]' -o forward.html")

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 
 from minifuser import Compilation
-from minifuser.display.links import Link, link_of, repeats_by_step
+from minifuser.display.links import Link, link_of, nodes_by_name, repeats_by_step
 from minifuser.ir import Node
 from minifuser.ops.table import is_literal
 from minifuser.passes.decisions import Decision
@@ -26,8 +26,7 @@ class Classes:
         self._numbers: dict[Hashable, int] = {}
         self._repeats = repeats_by_step(compilation)
         self._last = compilation.steps[-1]
-        nodes = (node for step in compilation.steps for node in step.graph.flat_nodes())
-        self._nodes = {value.name: node for node in nodes for value in node.outputs}
+        self._nodes = nodes_by_name(compilation)
 
     def of(self, link: Link) -> str:
         return " ".join([*self._named("root", link.roots), *self._named("line", link.origins)])
@@ -37,14 +36,16 @@ class Classes:
             return self.of(Link((box.name,)))
         arrows = panel.scene.arrows if is_literal(box.node) else ()
         readers = [each.target.node for each in arrows if each.source is box and each.target.node]
-        return self._in_kernel(link_of([box.node], self._repeats[panel.step], readers), box.kernel)
+        boxes = (box, *box.repeats)
+        link = link_of((x.node for x in boxes if x.node), self._repeats[panel.step], readers)
+        return self._in_kernels(link, [each.kernel for each in boxes])
 
     def of_node(self, node: Node, kernel: int | None) -> str:
         """For a node of the last graph."""
-        return self._in_kernel(link_of([node], self._repeats[self._last]), kernel)
+        return self._in_kernels(link_of([node], self._repeats[self._last]), [kernel])
 
-    def _in_kernel(self, link: Link, kernel: int | None) -> str:
-        return self.of(link) + ("" if kernel is None else f" kernel-{kernel}")
+    def _in_kernels(self, link: Link, kernels: Sequence[int | None]) -> str:
+        return self.of(link) + "".join(f" kernel-{each}" for each in kernels if each is not None)
 
     def of_refusals(self, refusals: Sequence[Decision]) -> str:
         names = (name for refusal in refusals for name in refusal.nodes)

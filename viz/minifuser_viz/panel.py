@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from graphviz import Digraph
 
+from minifuser.display.folding import listed, times
+from minifuser.display.names import functions_of
 from minifuser.display.text import counted
 from minifuser.display.times import Heat
 from minifuser.ir.symbol import CONSTANT
@@ -28,6 +30,8 @@ from minifuser_viz.style import (
 
 MARKS = {"added": "+", "removed": "\N{MINUS SIGN}", "rewritten": "~"}
 HEAVY, THIN = "2.6", "0.8"
+KEY_WIDTH = 110  # In points. The parts of a key are equally wide, so their left sides line up.
+MOST_SENTENCES = 6  # In the tooltip of an edge that stands for many.
 BACKWARD = {"peripheries": "2"}  # A double outline, for a node that is part of a gradient.
 
 
@@ -52,6 +56,8 @@ class Pen:
     alarm: str = ""  # A line under the title, for a result that is not NumPy's.
     wrong_kernel: int | None = None
     heats: Mapping[str, Heat] | None = None  # With these, only time has a colour.
+    types: bool = True
+    slide: bool = False
 
 
 def write_panel(dot: Digraph, key: str, panel: Panel, pen: Pen) -> None:
@@ -84,19 +90,54 @@ def write_panel(dot: Digraph, key: str, panel: Panel, pen: Pen) -> None:
             group.node(ids[box], id=ids[box], **_box_attributes(box, panel, pen))
         cluster.subgraph(group)
 
-    for arrow in scene.arrows:
-        cluster.edge(ids[arrow.source], ids[arrow.target], **_arrow_attributes(arrow, pen))
-    for one, other, decision in scene.apart:
-        attributes = _refusal_attributes("", [decision], pen) | {"penwidth": "1.4"}
-        cluster.edge(
-            ids[one], ids[other], style="dotted", dir="none", constraint="false", **attributes
+    for number, arrow in enumerate(scene.arrows):
+        ends, look = (ids[arrow.source], ids[arrow.target]), _arrow_attributes(arrow, theme)
+        if arrow.leads_back:  # Graphviz is given it the other way round, so it goes up.
+            ends, look = (ends[1], ends[0]), look | {"dir": "back"}
+        if scene.is_overview and arrow.source.node is None:
+            look["minlen"] = "0"  # Inputs go beside their kernel, and need no row of their own.
+        note = "next repeat" * arrow.leads_back
+        _write_edge(cluster, f"{key}_words_{number}", ends, look, arrow.refusals, note, pen)
+    for number, (one, other, decision) in enumerate(scene.apart):
+        look = {"style": "dotted", "dir": "none", "penwidth": "1.4"}
+        _write_edge(
+            cluster, f"{key}_apart_{number}", (ids[one], ids[other]), look, [decision], "", pen
         )
     dot.subgraph(cluster)
 
 
+def _write_edge(
+    cluster: Digraph,
+    name: str,
+    ends: tuple[str, str],
+    look: dict[str, str],
+    refusals: Sequence[Decision],
+    note: str,
+    pen: Pen,
+) -> None:
+    """Graphviz lets edges run through a label, but goes around a node. So the words are a node."""
+    if not refusals and not note:
+        cluster.edge(*ends, **look)
+        return
+    theme, shared = pen.theme, {"tooltip": look.get("tooltip", " ")}
+    if refusals:
+        sentences = " ".join(map(str, refusals[:MOST_SENTENCES]))
+        shared = {"color": theme.alarm, "tooltip": tooltip(sentences)}
+        if classes := pen.refusal_classes(refusals):
+            shared["class"] = classes
+    reasons = ": ".join(dict.fromkeys(each.reason for each in refusals))
+    words = label(font(bold(note), 10, theme.ink), font(bold(reasons), 10, theme.alarm))
+    own = shared | {"class": f"words {shared.get('class', '')}".rstrip()}
+    cluster.node(name, words, shape="none", margin="0.02", width="0", height="0", **own)
+    cluster.edge(ends[0], name, **look | shared | {"arrowhead": "none"})
+    cluster.edge(name, ends[1], **look | shared | {"arrowtail": "none"})
+
+
 def _group_label(title: str, boxes: list[Box], colour: str) -> str:
     ops = sum(box.node is not None and box.node.kind is not CONSTANT for box in boxes)
-    return label(font(bold(title), 12, colour), font(counted(ops, "op"), 10, colour))
+    functions = textwrap.wrap(functions_of(box.node for box in boxes if box.node), 20, max_lines=3)
+    lines = (font(escaped(line), 10, colour) for line in [*functions, counted(ops, "op")])
+    return label(font(bold(title), 12, colour), *lines)
 
 
 def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:
@@ -108,12 +149,9 @@ def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:
     is_faded = (panel.marks is not None and mark is None) or (pen.heats is not None and not heat)
     ink = theme.faint if is_faded else theme.ink
     kernel = panel.destinations.get(box.name) if box.kernel is None and box.node else box.kernel
-    title = bold(f"{MARKS[mark]} {box.title}" if mark else shortened(box.title))
-    details = textwrap.wrap(box.detail, 32, max_lines=3, placeholder=" …")
-    lines = (font(escaped(line), 9, ink) for line in details)
     attributes = _look(box.role, theme, is_faded) | {
         "label": label(
-            font(title, 11, ink), *lines, font(bold(heat.text if heat else ""), 12, ink)
+            *_box_lines(box, mark, ink, pen), font(bold(heat.text if heat else ""), 12, ink)
         ),
         "tooltip": tooltip(_described(box)),
     }
@@ -128,6 +166,24 @@ def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:
     if classes := pen.classes(box, panel):
         attributes["class"] = classes
     return attributes
+
+
+def _box_lines(box: Box, mark: str | None, ink: str, pen: Pen) -> Iterator[str]:
+    """The user's own name for it comes first, if there is one."""
+    title = f"{MARKS[mark]} {box.title}" if mark else shortened(box.title)
+    count = times(1 + len(box.repeats))
+    if box.functions:
+        yield font(bold(shortened(box.functions, 60) + count), 13, ink)
+        kinds = textwrap.shorten(box.detail, 24, placeholder=" …")
+        yield font(escaped(f"{title}  ({kinds})"), 10, ink)
+    else:
+        yield font(bold(title + count), 11, ink)
+        is_wide = pen.slide and box.role == "inputs"  # A slide has more room across than down.
+        width, most = (40, 2) if is_wide else (32, 3)
+        details = textwrap.wrap(box.detail, width, max_lines=most, placeholder=" …")
+        yield from (font(escaped(line), 9, ink) for line in details)
+    if pen.types:
+        yield font(escaped(shortened(box.type, 48)), 8, ink)
 
 
 def _look(role: str, theme: Theme, is_faded: bool = False) -> dict[str, str]:
@@ -148,38 +204,22 @@ def _mark_attributes(mark: str, style: str, theme: Theme) -> dict[str, str]:
 
 
 def _described(box: Box) -> str:
-    if box.node is None or box.role == "fusion group":
-        return box.title
+    if box.role == "fusion group":
+        again = listed([each.kernel or 0 for each in box.repeats])
+        return f"{box.title}: {box.detail}" + f". Again as kernel {again}" * bool(again)
+    if box.node is None:
+        return box.note or f"%{box.name}"
     origin = box.node.origin
     place = f"    {origin}: {origin.text}".rstrip(": ") if origin else ""
     return shortened(repr(box.node), 200) + shortened(place, 200) + f"    {box.note}".rstrip()
 
 
-def _arrow_attributes(arrow: Arrow, pen: Pen) -> dict[str, str]:
-    theme, known = pen.theme, arrow.value.known_type
-    type = known.brief() if known else ""
-    if arrow.refusals:
-        return _refusal_attributes(type, arrow.refusals, pen)
+def _arrow_attributes(arrow: Arrow, theme: Theme) -> dict[str, str]:
     return {
-        "label": label(font(f"  {escaped(type)} ", 8, theme.faint)),
         "color": theme.ink if arrow.through_memory else theme.faint,
         "penwidth": HEAVY if arrow.through_memory else THIN,
-        "tooltip": tooltip(f"{arrow.value} : {known or 'Tensor'}"),
+        "tooltip": tooltip(f"{arrow.value} : {arrow.value.known_type or 'Tensor'}"),
     }
-
-
-def _refusal_attributes(type: str, refusals: Sequence[Decision], pen: Pen) -> dict[str, str]:
-    theme, classes = pen.theme, pen.refusal_classes(refusals)
-    reasons = ": ".join(dict.fromkeys(each.reason for each in refusals))
-    sentences = tooltip(" ".join(map(str, refusals)))
-    lines = font(f"  {escaped(type)} ", 8, theme.faint), font(f"  {bold(reasons)} ", 9, theme.alarm)
-    return {
-        "label": label(*lines),
-        "color": theme.alarm,
-        "penwidth": HEAVY,
-        "tooltip": sentences,
-        "labeltooltip": sentences,
-    } | ({"class": classes} if classes else {})
 
 
 def write_legend(dot: Digraph, panels: Sequence[Panel], pen: Pen) -> None:
@@ -187,7 +227,8 @@ def write_legend(dot: Digraph, panels: Sequence[Panel], pen: Pen) -> None:
     theme, is_timed = pen.theme, pen.heats is not None
     roles = {box.role for panel in panels for box in panel.scene.boxes}
     marks = {mark for panel in panels for mark in (panel.marks or {}).values()}
-    samples = [(role, _look(role, theme, is_timed)) for role in LOOKS if role in roles]
+    # On a slide there is room only for what the boxes do not say themselves.
+    samples = [(x, _look(x, theme, is_timed)) for x in LOOKS if x in roles and not pen.slide]
     plain = _look("elementwise", theme)
     for text, strength in (("quickest", 0), ("slowest", 1)) * is_timed:
         samples.append((text, plain | {"fillcolor": theme.heat(strength)}))
@@ -216,8 +257,12 @@ def write_legend(dot: Digraph, panels: Sequence[Panel], pen: Pen) -> None:
     legend.attr(label="", color=theme.tint(theme.faint, 0.4), style="rounded", tooltip="Legend")
     for number, (text, attributes) in enumerate(samples):
         legend.node(f"legend_{number}", label(font(text, 9, theme.ink)), height="0.2", **attributes)
-    legend.node(f"legend_{len(samples)}", label("".join(key) or " "), shape="plain")
-    for number in range(len(samples)):
+    # One tall node would make a whole row of the picture tall, which a slide has no room for.
+    parts = [key[at : at + 2] for at in range(0, len(key), 2)] if pen.slide and key else [key]
+    for number, part in enumerate(parts, len(samples)):
+        text = label("".join(part) or " ", least_width=KEY_WIDTH)
+        legend.node(f"legend_{number}", text, shape="plain")
+    for number in range(len(samples) + len(parts) - 1):
         legend.edge(f"legend_{number}", f"legend_{number + 1}", style="invis")
     dot.subgraph(legend)
 

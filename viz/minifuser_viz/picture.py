@@ -7,6 +7,7 @@ import threading
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pygraphviz
 
@@ -16,6 +17,8 @@ from minifuser.files import FilePath, write_whole
 FORMATS = ("svg", "png", "pdf", "dot")
 PNG_DPI = 144  # Sharp on a projector.
 MOST_PNG_PIXELS = 8000  # Along either side. Beyond that, a picture is scaled down.
+SLIDE_WIDTH, SLIDE_HEIGHT = 960, 540  # In points, so a slide's PNG is 1920 by 1080.
+MOST_ZOOM = 2  # A picture of three boxes should not be all letters.
 
 _graphviz_lock = threading.Lock()  # Graphviz keeps its state in globals.
 
@@ -47,6 +50,25 @@ class Picture:
 
     def __repr__(self) -> str:
         return "<Picture: .save('name.svg') writes it, and .source is its DOT>"
+
+
+@dataclass(frozen=True, repr=False)
+class Slide(Picture):
+    zoom: float  # How much it was enlarged, to fit.
+
+
+def on_slide(*layouts: Picture) -> Slide:
+    """Whichever layout of one picture can be shown largest, in the middle of a slide."""
+    zooms = {picture: _zoom_to_fit(picture) for picture in layouts}
+    best = max(zooms, key=zooms.__getitem__)
+    viewport = f'\tviewport="{SLIDE_WIDTH},{SLIDE_HEIGHT},{zooms[best]:.3f}"\n'
+    return Slide(best.source.removesuffix("}\n") + viewport + "}\n", zooms[best])
+
+
+def _zoom_to_fit(picture: Picture) -> float:
+    svg = ElementTree.fromstring(picture._repr_svg_())
+    width, height = (float(svg.attrib[side].removesuffix("pt")) for side in ("width", "height"))
+    return min(SLIDE_WIDTH / width, SLIDE_HEIGHT / height, MOST_ZOOM)
 
 
 def format_of(path: FilePath) -> str:

@@ -29,7 +29,9 @@ from minifuser.display.checks import (
     outcome,
     verdict,
 )
+from minifuser.display.folding import folded_decisions, folded_kernels, times
 from minifuser.display.links import Link, kernel_links
+from minifuser.display.names import kernel_title
 from minifuser.display.products import is_placement, not_fused, placements
 from minifuser.display.regions import causes, marked_source
 from minifuser.display.schedules import MARKS_NOTE, slides_of
@@ -97,9 +99,10 @@ def make_report(
 
 
 def _kernels_with_steps(verification: Verification) -> list[int]:
-    """The numbers of those whose schedules are shown: the wrong ones, and then the first."""
+    """The numbers of those whose schedules are shown: the wrong ones, then those of one layer."""
     wrong = [at for at, check in enumerate(verification.kernels) if not check.passed]
-    numbers = [*dict.fromkeys([*wrong, *range(len(verification.compilation.kernels))])]
+    firsts = [first for first, *_ in folded_kernels(verification.compilation)]
+    numbers = [*dict.fromkeys([*wrong, *firsts])]
     return sorted(numbers[:MOST_SCHEDULES])
 
 
@@ -123,8 +126,12 @@ def _html(
         passed=passed,
         overview=overview,
         times=_times(compilation, profile, classes) if profile else None,
-        products=placements(compilation.decisions),
-        refusals=not_fused(compilation.decisions),
+        products=placements(folded_decisions(compilation, compilation.decisions)),
+        refusals=folded_decisions(compilation, not_fused(compilation.decisions)),
+        times_mark=times,
+        titles=[
+            kernel_title(at, x.group.subgraph.nodes) for at, x in enumerate(compilation.kernels)
+        ],
         fusion_note=fusion_note(compilation),
         classes=classes,
         outcome=outcome,
@@ -211,8 +218,10 @@ def _step(
         "step": step,
         "totals": totals(step),
         "changes": changes,
-        "decisions": [each for each in step.decisions if not is_placement(each)],
-        "products": placements(step.decisions),
+        "decisions": folded_decisions(
+            compilation, (x for x in step.decisions if not is_placement(x))
+        ),
+        "products": placements(folded_decisions(compilation, step.decisions)),
         "is_idle": is_idle,
         "picture": None if is_idle else _picture(compilation, classes, step.name, step.name),
         "text": format_graph(step.graph, brief=True),

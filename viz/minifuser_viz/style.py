@@ -29,6 +29,7 @@ class Look:
 # By a node's role, in the order of the legend.
 LOOKS = {
     "input": Look("invhouse", GREY, margin="0.01"),
+    "inputs": Look("folder", GREY, margin="0.06,0.03"),
     "constant": Look("note", "#d0d0d0"),
     "host scalar": Look("box", "#d0d0d0", "filled,diagonals"),
     "view": Look("cds", YELLOW, margin="0.16,0.14"),
@@ -84,9 +85,12 @@ def shortened(text: str, most: int = 40) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def label(*lines: str) -> str:
+def label(*lines: str, least_width: int = 0) -> str:
     """An HTML-like label from lines of markup. Empty ones are dropped."""
-    return "<" + "<br/>".join(filter(None, lines)) + ">"
+    # With `<br/>`, Graphviz sets the lines so close that an underscore touches the next one.
+    cell = f'<td width="{least_width}" align="text">' if least_width else "<td>"
+    rows = "".join(f"<tr>{cell}{line}</td></tr>" for line in [*filter(None, lines)] or [" "])
+    return f'<<table border="0" cellspacing="0" cellpadding="0">{rows}</table>>'
 
 
 def heading(title: str, size: int, caption: str, theme: Theme, alarm: str = "") -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from minifuser import Compilation
 from minifuser.checks.profile import Profile
-from minifuser.display.times import heats, name_of, slowest_first
+from minifuser.display.times import folded_heats, heats, name_of, slowest_first
 from minifuser_viz.chart import Chart
 from minifuser_viz.drawing import draw_heats
 from minifuser_viz.panel import Pen
@@ -26,7 +26,7 @@ NAME_WIDTH, NAME_HEIGHT = 170, 16  # In points.
 
 
 def draw_hot_graph(compilation: Compilation, profile: Profile, pen: Pen | None = None) -> Picture:
-    pen = replace(pen or Pen(LIGHT), heats=heats(profile))
+    pen = replace(pen or Pen(LIGHT), heats=folded_heats(profile))
     return draw_heats(pen, compilation)
 
 

@@ -22,7 +22,9 @@ def draw_program(call: Call, output: Path | None, **options: Any) -> None:
         call.jitted._options.replace and not options["memory"] and options["kernel"] is None
     )
     if is_in_doubt and (verification := call.verification()).first_divergence:
-        picture = draw_divergence(verification, options["step"], options["dark"])
+        picture = draw_divergence(
+            verification, *(options[x] for x in ("step", "dark", "slide", "types"))
+        )
         console(stderr=True).print(verdict(verification), style="bold red")
     else:
         picture = draw(call.graph_call.compilation(), **options)

@@ -9,11 +9,13 @@ from rich.text import Text
 
 from minifuser.checks.verification import Check
 from minifuser.display.checks import first_mismatch, nan_warning, outcome
+from minifuser.display.folding import folded, times
+from minifuser.display.names import variable_of
 from minifuser.display.products import is_placement, placements
 from minifuser.display.schedules import SCHEDULE
 from minifuser.display.stages import KERNELS, Stage
 from minifuser.display.text import causes_of, counted, origins_of
-from minifuser.passes.decisions import Decision, format_bytes
+from minifuser.passes.decisions import Decision, Verdict, format_bytes
 from minifuser_tui.explorer.loaded import Loaded
 from minifuser_tui.explorer.rows import Row
 from minifuser_tui.output import coloured_ir
@@ -113,14 +115,13 @@ def details(loaded: Loaded, stage: Stage, row: Row | None) -> Text:
     if check and not check.passed:
         lines.insert(0, Text(f"✗ {first_mismatch(check)} Press c for more.", "bold red"))
     if row is None and stage.decided is None:
-        lines += _changes(stage)
+        lines += _changes(loaded, stage)
     if check and row is None:
         lines.append(errors(check))
     if stage.name == KERNELS and loaded.compilation.kernels:
         lines.append(_way_to_schedule(loaded, row))
-    return Text("\n").join(
-        lines or [Text("Press → for the next decision, or ] to skip them.", "dim")]
-    )
+    onwards = "step" if stage.decided is None else "decision, or ] to skip them"
+    return Text("\n").join(lines or [Text(f"Press → for the next {onwards}.", "dim")])
 
 
 def chosen_kernel(row: Row | None) -> int:
@@ -135,14 +136,17 @@ def _way_to_schedule(loaded: Loaded, row: Row | None) -> Text:
 
 def _decision(loaded: Loaded, decision: Decision) -> Iterator[Text]:
     names = " and ".join(f"%{name}" for name in decision.nodes)
+    count = times(len(loaded.alike.get(decision, ())))
     size = format_bytes(decision.bytes)
     if is_placement(decision):
-        yield from _products([decision])
+        yield from _products(loaded, [decision])
         return
     if not decision.is_refusal:
-        yield Text.assemble((f"Merged, saving {size}: ", "bold"), coloured_ir(decision.sentence))
+        is_merge = decision.verdict is Verdict.MERGED
+        heading = f"Merged{count}, saving {size}: " if is_merge else f"Rewritten{count}: "
+        yield Text.assemble((heading, "bold"), coloured_ir(decision.sentence))
         return
-    heading = f"Not fused, {names}: {decision.reason} ({decision.verdict}), costing {size}."
+    heading = f"Not fused{count}, {names}: {decision.reason} ({decision.verdict}), costing {size}."
     yield Text(heading, "bold yellow")
     yield coloured_ir(decision.sentence)
     for origin in origins_of(loaded.compilation, decision):
@@ -151,8 +155,8 @@ def _decision(loaded: Loaded, decision: Decision) -> Iterator[Text]:
         yield Text.assemble((f"{cause.reason} ({cause.verdict}): ", "bold"), cause.sentence)
 
 
-def _products(decisions: Iterable[Decision]) -> Iterator[Text]:
-    for each in placements(decisions):
+def _products(loaded: Loaded, decisions: Iterable[Decision]) -> Iterator[Text]:
+    for each in placements(folded(decisions, lambda each: loaded.alike[each][0])):
         yield Text.assemble((f"{each.heading}. ", "bold"), each.why)
 
 
@@ -160,10 +164,16 @@ def _value(loaded: Loaded, stage: Stage, row: Row) -> Iterator[Text]:
     assert row.value is not None
     type, origin = row.value.type, row.node.origin if row.node else None
     is_backward = row.node is not None and row.node.is_backward
+    variable = variable_of(row.node) if row.node else ""
+    known_as = f" ({variable})" * (variable not in ("", row.key.partition(".")[0]))
     strides = f", strides {list(type.strides)}" if type.rank else ""
     source = f"the gradient of {origin}" if origin and is_backward else origin
-    yield coloured_ir(f"{row.value} : {type.brief()}{strides}, from {source or 'the caller'}")
-    yield from _products(d for d in stage.taken if d.nodes == (row.key,) and d != stage.decision)
+    yield coloured_ir(
+        f"{row.value}{known_as} : {type.brief()}{strides}, from {source or 'the caller'}"
+    )
+    yield from _products(
+        loaded, (d for d in stage.taken if d.nodes == (row.key,) and d != stage.decision)
+    )
     yield Text(f"values: {loaded.samples.get(stage.step, {}).get(row.key, '…')}")
     if row.node and len(row.node.attributes):
         yield coloured_ir(repr(row.node))
@@ -175,6 +185,8 @@ def _value(loaded: Loaded, stage: Stage, row: Row) -> Iterator[Text]:
 
 
 def _box(loaded: Loaded, row: Row) -> Iterator[Text]:
+    if row.part == "fold":
+        yield Text("These repeat the rows above. Enter unfolds them, and x folds them again.")
     if row.block is None:
         return
     if row.block.kernel is not None:
@@ -186,7 +198,7 @@ def _box(loaded: Loaded, row: Row) -> Iterator[Text]:
     yield Text(f"Enter {'opens' if row.part == 'closed' else 'closes'} this box.", "dim")
 
 
-def _changes(stage: Stage) -> list[Text]:
+def _changes(loaded: Loaded, stage: Stage) -> list[Text]:
     changes = stage.changes
     listed = [("-", "red", node) for node in changes.removed]
     listed += [("~", "yellow", node) for _, node in changes.rewritten]
@@ -200,7 +212,7 @@ def _changes(stage: Stage) -> list[Text]:
     lines += map(coloured_ir, changes.result_sentences[:MOST_LISTED])
     decisions = stage.step.decisions[:MOST_LISTED] if stage.name != KERNELS else ()
     lines += [coloured_ir(decision.sentence) for decision in decisions]
-    lines += _products(stage.taken)
+    lines += _products(loaded, stage.taken)
     if count := len(stage.refusals):
         lines.append(Text(f"! marks what was not fused: {count} in all. Press w to ask why."))
     onwards = "← to go back" if stage.name == KERNELS else "→ for the next step"

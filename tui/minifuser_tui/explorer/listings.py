@@ -15,6 +15,7 @@ from rich.text import Text
 
 from minifuser import Compilation
 from minifuser.display.links import Link, kernel_links, link_of, nodes_in_line, repeats_by_step
+from minifuser.display.names import kernel_title
 from minifuser.display.schedules import MarkedLine
 from minifuser.display.sources import Excerpt
 from minifuser.display.stages import Stage
@@ -96,6 +97,8 @@ def _boxed(row: Row, width: int) -> Text:
             reasons = ", ".join(dict.fromkeys(decision.reason for decision in row.refusals))
             refused = f"! an edge into it is not fused: {reasons}" * bool(reasons)
             return Text.assemble((f"[ ▸ {row.text} ] ", frame), (refused, "yellow"))
+        case "fold":
+            return Text(f"[ ⋮ {row.text} ]", "bold magenta")
         case "side":
             return Text.assemble(("║ ", frame), body, ("║".rjust(width - body.cell_len + 2), frame))
     return body
@@ -135,7 +138,12 @@ def kernel_listing(compilation: Compilation) -> Listing:
     for number, own_links in enumerate(kernel_links(compilation)):
         kernel = compilation.kernels[number]
         source, entry = kernel.source.splitlines(), kernel.entry_line
-        lines += [f"// Kernel {number}", *source[entry:], "", "// Above it in the real source:"]
+        lines += [
+            f"// {kernel_title(number, kernel.group.subgraph.nodes)}",
+            *source[entry:],
+            "",
+            "// Above it in the real source:",
+        ]
         lines += source[:entry]
         links += [Link(), *own_links[entry:], *[Link()] * (2 + entry)]
     if not lines:
@@ -149,7 +157,8 @@ def loops_listing(compilation: Compilation) -> Listing:
     repeats = repeats_by_step(compilation)[compilation.steps[-1]]
     for number, kernel in enumerate(compilation.kernels):
         legend, *loops = kernel.steps[0].loops.splitlines()
-        lines += [f"# Kernel {number}: {legend.removeprefix('# ')}", *loops]
+        title = kernel_title(number, kernel.group.subgraph.nodes)
+        lines += [f"# {title}: {legend.removeprefix('# ')}", *loops]
         links += [Link(), *(link_of(nodes_in_line(kernel, line), repeats) for line in loops)]
     if not lines:
         lines, links = ["# This program needs no kernel."], [Link()]

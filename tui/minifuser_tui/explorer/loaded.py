@@ -16,6 +16,7 @@ from minifuser.checks.schedules import check_schedules, time_schedule
 from minifuser.checks.timing import Timing, time_engines
 from minifuser.checks.verification import Check
 from minifuser.display.accesses import AtWork, Scene, at_work
+from minifuser.display.folding import folded_decisions
 from minifuser.display.schedules import slides_of
 from minifuser.display.sources import program_source
 from minifuser.display.stages import stages_of
@@ -69,6 +70,11 @@ class Loaded:
             self.verification = self.call.verification()
         self.compilation = self.verification.compilation
         self.stages = stages_of(self.compilation)
+        decisions = self.compilation.steps[-1].decisions
+        # For each of the fuser's decisions: all that are alike, from the first layer's on.
+        self.alike = {
+            x: fold for fold in folded_decisions(self.compilation, decisions) for x in fold
+        }
         excerpts = program_source(self.verification)
         self.source = source_listing(excerpts)
         self.loops, self.opencl = loops_listing(self.compilation), kernel_listing(self.compilation)

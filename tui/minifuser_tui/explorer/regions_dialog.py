@@ -8,6 +8,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import OptionList, Static
 
 from minifuser import Compilation
+from minifuser.display.names import region_title
 from minifuser.display.text import format_regions, headline
 from minifuser_tui.explorer.dialogs import Dialog
 
@@ -26,7 +27,8 @@ class RegionsDialog(Dialog[int]):
         text.highlight_regex(r"(?m)^\S.*", "bold")
         yield VerticalScroll(Static(text))
         regions = enumerate(self.whole.regions)
-        yield OptionList(*(Text(f"{at}: {headline(each)}") for at, each in regions), compact=True)
+        titles = (Text(f"{region_title(at, each)}: {headline(each)}") for at, each in regions)
+        yield OptionList(*titles, compact=True)
 
     def on_mount(self) -> None:
         self.query_one(OptionList).highlighted = self.current

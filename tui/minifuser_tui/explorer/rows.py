@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from minifuser.display.folding import times
 from minifuser.display.labels import arguments_of, settings_of
 from minifuser.display.links import Link, link_of
+from minifuser.display.names import functions_of, kernel_title
 from minifuser.display.products import in_blas
 from minifuser.display.stages import Block, Stage
 from minifuser.display.text import counted
@@ -19,6 +21,7 @@ from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ops.record import Role
 from minifuser.ops.table import is_literal, role_of
 from minifuser.passes.decisions import Decision
+from minifuser_tui.explorer.folds import Fold, fold_blocks
 from minifuser_tui.explorer.wires import Wiring
 
 
@@ -31,6 +34,7 @@ class Row(NamedTuple):
     node: Node | None = None
     block: Block | None = None  # The group whose box it is part of.
     part: str = ""  # Of that box: "top", "side", "bottom", or "closed" for all of it.
+    # A row that stands for the layers that are folded away has no box, and its part is "fold".
     mark: str = " "  # "+" added, "~" rewritten, "*" in the current decision, "!" a refusal.
     refusals: tuple[Decision, ...] = ()
 
@@ -43,9 +47,19 @@ def box_key(block: Block) -> str:
     return f"box {block.nodes[0].name}"
 
 
-def graph_rows(stage: Stage, closed: Container[str], verdicts: Mapping[int, str]) -> list[Row]:
-    """`closed` has the keys of collapsed boxes, and `verdicts` a mark for each kernel."""
-    return list(_RowMaker(stage, closed, verdicts).rows())
+def graph_rows(
+    stage: Stage,
+    closed: Container[str],
+    verdicts: Mapping[int, str],
+    is_folded: bool = False,
+    wanted: str | None = None,
+) -> list[Row]:
+    """`closed` has the keys of collapsed boxes, and `verdicts` a mark for each kernel.
+
+    If layers that repeat are folded, the row whose key is `wanted` is shown all the same.
+    """
+    maker = _RowMaker(stage, closed, verdicts)
+    return list(maker.rows(maker.folded(wanted) if is_folded else stage.blocks()))
 
 
 class _RowMaker:
@@ -68,19 +82,37 @@ class _RowMaker:
             if node.kind is not FUSION_GROUP
             for value in node.outputs
         }
+        self.counts: Mapping[Node, int] = {}  # By a block's first node: how many it stands for.
         self.refused: dict[str, list[Decision]] = {}
         for decision in stage.refusals:
             self.refused.setdefault(decision.nodes[-1], []).append(decision)
 
-    def rows(self) -> Iterator[Row]:
+    def folded(self, wanted: str | None) -> Sequence[Block | Fold]:
+        def news(block: Block) -> Hashable:
+            marks = frozenset(self.marks.get(node.name) for node in block.nodes)
+            is_wrong = block.kernel is not None and self.verdicts.get(block.kernel) == "✗"
+            return block if is_wrong else marks - {"*", None}
+
+        def is_wanted(block: Block) -> bool:
+            names = [node.name for node in block.nodes]
+            return wanted in (box_key(block), *names) or "*" in map(self.marks.get, names)
+
+        parts, self.counts = fold_blocks(self.stage.blocks(), news, is_wanted)
+        return parts
+
+    def rows(self, parts: Sequence[Block | Fold]) -> Iterator[Row]:
         # An input comes just before its first reader, so that its wire is short.
         waiting = {value.name: value for value in self.graph.inputs}
-        for block in self.stage.blocks():
-            for value in (value for node in block.nodes for value in node.inputs):
-                if given := waiting.pop(value.name, None):
-                    yield self.input(given)
-            yield from self.block(block)
-        yield from map(self.input, waiting.values())
+        folded_away: set[str] = set()
+        for part in parts:
+            operands = [value.name for node in part.nodes for value in node.inputs]
+            if isinstance(part, Fold):
+                folded_away.update(operands)
+                yield self.fold(part)
+            else:
+                yield from (self.input(waiting.pop(name)) for name in operands if name in waiting)
+                yield from self.block(part)
+        yield from (self.input(x) for name, x in waiting.items() if name not in folded_away)
         names = [value.name for value in self.graph.outputs]
         yield Row(
             "return", f"return {', '.join(self.operands(self.graph.outputs))}", wiring=Wiring(names)
@@ -89,6 +121,11 @@ class _RowMaker:
     def input(self, value: Value) -> Row:
         text = f"{value} = input  {value.type.brief()}"
         return Row(value.name, text, Link((value.name,)), Wiring((), [value.name]), value)
+
+    def fold(self, fold: Fold) -> Row:
+        wiring = self.outer_wiring([self.node(node) for node in fold.nodes if not is_literal(node)])
+        link = link_of(fold.nodes, self.stage.repeats)
+        return Row(f"fold {fold.nodes[0].name}", fold.text, link, wiring, part="fold")
 
     def block(self, block: Block) -> Iterator[Row]:
         first = block.nodes[0]
@@ -99,7 +136,11 @@ class _RowMaker:
                 yield from self.with_refusals(self.node(first))
             return
         inside = [self.node(node, block) for node in block.nodes]
-        name = "group" if block.kernel is None else f"Kernel {block.kernel}"
+        if block.kernel is None:
+            name = functions_of(block.nodes) or "group"
+        else:
+            name = kernel_title(block.kernel, block.nodes)
+        name += times(self.counts.get(first, 1))
         verdict = "" if block.kernel is None else self.verdicts.get(block.kernel, "")
         title = f"{name}: {counted(len(inside), 'op')} {verdict}".rstrip()
         top = Row(
@@ -138,6 +179,8 @@ class _RowMaker:
             self.known[node] = self.described(node)
         text, link, wiring = self.known[node]
         text += "  (BLAS)" * (node.name in self.in_blas)
+        if node.name in self.in_blas or (not block and role_of(node) is Role.LIBRARY):
+            text += times(self.counts.get(node, 1))
         mark, refusals = self.marks.get(node.name, " "), tuple(self.refused.get(node.name, ()))
         part = "side" if block else ""
         return Row(

@@ -8,6 +8,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from minifuser.checks.verification import Check
+from minifuser.display.folding import folded_kernels
 from minifuser.display.stages import KERNELS
 from minifuser.display.text import fusion_note
 from minifuser.passes.decisions import Verdict
@@ -45,10 +46,11 @@ KEYS = [
     _key("i", "as_text", "IR text", "Switch between the drawn graph and the IR's text"),
     _key("v", "as_opencl", "OpenCL", "Switch between the kernels' naive loops and their OpenCL"),
     _key("a", "all_boxes", "all boxes", "Close or open every group's box"),
+    _key("x", "fold", "fold layers", "Show the layers that repeat once, or all of them"),
     _key("z", "zoom", "zoom", "Give the whole screen to this pane, or give it back"),
     _key("escape", "clear", "choose nothing", "Choose nothing, and see the step's changes again"),
 ]
-ONLY_FOR_A_GRAPH = ("why_not", "forbid", "as_text", "as_opencl", "all_boxes", "profile")
+ONLY_FOR_A_GRAPH = ("why_not", "forbid", "as_text", "as_opencl", "all_boxes", "fold", "profile")
 
 
 class ExplorerScreen(ScheduleScreen):
@@ -101,7 +103,11 @@ class ExplorerScreen(ScheduleScreen):
             self.slides.go_to(position)
 
     def action_next_kernel(self) -> None:
-        self.open_schedule((self.place.kernel + 1) % len(self._loaded.compilation.kernels))
+        folds = folded_kernels(self._loaded.compilation)
+        numbers = [
+            number for fold in folds for number in (fold[:1] if self.viewer.is_folded else fold)
+        ]
+        self.open_schedule(min((x for x in numbers if x > self.place.kernel), default=0))
 
     def action_grids(self) -> None:
         self.slides.toggle_grids()
@@ -123,6 +129,9 @@ class ExplorerScreen(ScheduleScreen):
     def action_all_boxes(self) -> None:
         self.viewer.toggle_all_boxes()
 
+    def action_fold(self) -> None:
+        self.viewer.toggle_folding()
+
     def action_zoom(self) -> None:
         (self.slides if self.slides.schedule else self.viewer).toggle_class("zoomed")
 
@@ -132,7 +141,8 @@ class ExplorerScreen(ScheduleScreen):
 
     def action_why_not(self) -> None:
         stages = self._loaded.stages
-        keys = list(dict.fromkeys(decision.nodes[-1] for decision in stages[-1].refusals))
+        refusals = (each for each in stages[-1].refusals if not self.viewer.is_repeat(each))
+        keys = list(dict.fromkeys(decision.nodes[-1] for decision in refusals))
         if not keys:
             hint = " Press f on a node to forbid a fusion." * bool(stages[-1].taken)
             self.notify((fusion_note(self._loaded.compilation) + hint).strip())

@@ -12,7 +12,9 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from minifuser.display.stages import KERNELS, Stage
+from minifuser.passes.decisions import Decision
 from minifuser_tui.explorer import details
+from minifuser_tui.explorer.folds import FOLD_ABOVE
 from minifuser_tui.explorer.listings import graph_listing, text_listing
 from minifuser_tui.explorer.loaded import Loaded
 from minifuser_tui.explorer.pane import Pane
@@ -30,6 +32,8 @@ class Viewer(Widget):
         self.position = 0
         self.rows: list[Row] = []
         self.closed: set[str] = set()
+        self.wants_folding = True
+        self.wanted: str | None = None  # The key of a row that is shown even in a folded layer.
         self.as_text = self.as_opencl = False
         self.graph = Pane("graph", id="graph")
         self.source = Pane("source", id="source")
@@ -46,6 +50,16 @@ class Viewer(Widget):
     def stage(self) -> Stage:
         assert self.loaded is not None
         return self.loaded.stages[self.position]
+
+    @property
+    def is_folded(self) -> bool:
+        assert self.loaded is not None
+        return self.wants_folding and self.loaded.stages[0].node_count > FOLD_ABOVE
+
+    def is_repeat(self, decision: Decision | None) -> bool:
+        """Whether it is folded into one like it, in an earlier layer."""
+        assert self.loaded is not None
+        return bool(decision and self.is_folded and self.loaded.alike[decision][0] != decision)
 
     @property
     def row(self) -> Row | None:
@@ -90,7 +104,7 @@ class Viewer(Widget):
             return
         # A small terminal has room for the source or for the kernels, whichever the stage is about.
         self.set_class(self.loaded.stages[position].name == KERNELS, "on-kernels")
-        self.position = position
+        self.position, self.wanted = position, key
         self.redraw()
         if key is None and self.stage.decision:
             self._reveal(self.stage.decision.nodes[-1])
@@ -116,7 +130,8 @@ class Viewer(Widget):
         stages, checks = self.loaded.stages, self.loaded.checks
         for at in range(self.position + by, len(stages) if by > 0 else -1, by):
             stage, check = stages[at], checks.get(stages[at].name)
-            if not (stage.is_idle or stage.decided == 0) or (check and not check.passed):
+            is_old = stage.is_idle or stage.decided == 0 or self.is_repeat(stage.decision)
+            if not is_old or (check and not check.passed):
                 self.go_to(at)
                 return
 
@@ -135,7 +150,7 @@ class Viewer(Widget):
             number: details.mark(checks.get(f"kernel {number}")).plain
             for number in range(len(self.loaded.compilation.kernels))
         }
-        self.rows = graph_rows(self.stage, self.closed, verdicts)
+        self.rows = graph_rows(self.stage, self.closed, verdicts, self.is_folded, self.wanted)
         heats = self.loaded.heats if self.stage.name == KERNELS else {}
         self.graph.show(
             text_listing(self.stage) if self.as_text else graph_listing(self.rows, heats)
@@ -146,6 +161,10 @@ class Viewer(Widget):
     def toggle_all_boxes(self) -> None:
         keys = {box_key(row.block) for row in self.rows if row.block}
         self.closed = set() if keys <= self.closed else keys
+        self.redraw()
+
+    def toggle_folding(self) -> None:
+        self.wants_folding = not self.wants_folding
         self.redraw()
 
     def clear_choice(self) -> None:
@@ -179,7 +198,11 @@ class Viewer(Widget):
 
     def on_pane_opened(self, message: Pane.Opened) -> None:
         row = self.row
-        if message.pane is self.graph and not self.as_text and row and row.block:
+        if message.pane is not self.graph or self.as_text or not row:
+            return
+        if row.part == "fold":
+            self.toggle_folding()
+        elif row.block:
             self.closed ^= {box_key(row.block)}
             self.go_to(self.position, box_key(row.block))
 

@@ -20,8 +20,8 @@ function counterparts(element) {
 function mostTelling(pane) {
     if (!chosen) return undefined;
     const [kernel] = tags(chosen, "kernel");
-    const nearer = all(isRefusal(chosen) ? ".edge.lit" : `[data-kernel=${kernel}] .lit`, pane);
-    const lit = nearer.length ? nearer : all(".lit:not(.edge)", pane);
+    const nearer = all(isRefusal(chosen) ? ".words.lit" : `[data-kernel=${kernel}] .lit`, pane);
+    const lit = nearer.length ? nearer : all(".lit:not(.edge, .words)", pane);
     return lit.find(each => each === chosen) ?? lit.find(each => each.textContent.includes(" = ")) ?? lit[0];
 }
 
@@ -56,9 +56,11 @@ function describe() {
 
 // Each pane is one stop for the Tab key, and the arrows move within it.
 for (const pane of all(".linked")) {
-    const items = all(LINKED, pane);
+    // A refusal's edge has its words in the middle. The keyboard stops at those, and a click at either.
+    const items = all(LINKED, pane).filter(item => !item.matches(".edge"));
+    for (const edge of all(`.edge:is(${LINKED})`, pane)) edge.addEventListener("click", () => choose(edge));
     if (pane.matches(".picture")) {
-        const part = item => item.matches(".edge") ? 2 : item.id.includes("panel1");
+        const part = item => item.matches(".words") ? 2 : item.id.includes("panel1");
         items.sort((a, b) => part(a) - part(b) || a.getBBox().y - b.getBBox().y);
     }
     items.forEach((item, at) => {
