@@ -21,6 +21,7 @@ from minifuser.loops.axes import LANES, Axis, Dimension, Role, ceiling_divide, l
 from minifuser.loops.legality import MOST_FLATTENED, why_illegal
 from minifuser.loops.nest import Nest, Prefetch, Stage, Step
 from minifuser.loops.operations import Access
+from minifuser.loops.orders import reorder_loops, split_loop
 
 Tail = Literal["shorten", "step back"]
 
@@ -58,8 +59,9 @@ def split(
     call = Call("split", nest, axis, factor, **keywords)
     old, factor = call.serial_axis(axis), call.whole("the factor", factor)
     most = factor if fixed else at_most and call.whole("at_most", at_most, least=factor)
-    step = call.whole("the factor times the old step", factor * nest.value(old.step))
     new = _around(call, old, tail)
+    steps = dict(split_loop([(a.name, nest.value(a.step)) for a in nest.axes], axis, factor))
+    step = call.whole("the factor times the old step", steps[new.name])
     is_fixed = fixed and isinstance(old.step, int)
     if new.steps_back and not is_fixed:
         raise call.error(f"only a fixed step can step back, and that of {new.name} is not")
@@ -73,7 +75,7 @@ def split(
     new = new._replace(step=step if is_fixed else f"step_{new.name}", most_step=most_step)
     return call.checked(
         f"The new axis {new.name} takes {axis} in blocks of {factor:,} steps.",
-        axes=_in_place_of(nest, old, new, old),
+        axes=[nest.named_axes.get(name, new) for name in steps],
         numbers={**nest.numbers, f"step_{new.name}": step},
     )
 
@@ -104,14 +106,14 @@ def merge(nest: Nest, *axes: str) -> Nest:
 def reorder(nest: Nest, *axes: str) -> Nest:
     """Put these axes in this order, from the outermost. The others stay where they are."""
     call = Call("reorder", nest, *axes)
-    moved = [call.axis(name) for name in axes]
+    moved = [call.axis(name).name for name in axes]
     if len(set(axes)) != len(axes):
         raise call.error(f"{max(axes, key=axes.count)} is named twice")
-    order = [moved.pop(0) if axis.name in axes else axis for axis in nest.axes]
-    for at, axis in enumerate(order):
-        if axis.outer and axis.outer not in order[:at]:
-            raise call.error(f"{axis.name} starts from {axis.outer.name}, so must stay inside it")
-    return call.checked(f"The order is now {', '.join(axis.name for axis in order)}.", axes=order)
+    try:
+        order = reorder_loops([*nest.named_axes], moved)
+    except ValueError as objection:
+        raise call.error(str(objection)) from None
+    return call.checked(f"The order is now {', '.join(order)}.", axes=[*map(nest.axis, order)])
 
 
 def bind(nest: Nest, axis: str, role: Role) -> Nest:
