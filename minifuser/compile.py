@@ -38,6 +38,7 @@ from minifuser.passes.split_concatenations import split_concatenations
 from minifuser.passes.steps import Step, checked_replacement
 from minifuser.schedules.choice import choose_schedule
 from minifuser.schedules.given import KERNEL_PARTS, SCHEDULE_PART, given_kernel, kernel_part_for
+from minifuser.schedules.nest_kinds import NEST_PARTS
 
 _BEFORE_FUSION: dict[str, Callable[[Graph], PassResult]] = {
     "differentiate": differentiate,
@@ -119,7 +120,7 @@ def check_options(options: Options) -> None:
     for name in options.skip:
         if name not in PASS_NAMES:
             raise MinifuserError(f"there is no pass '{name}'; they are {', '.join(PASS_NAMES)}")
-    known = (*PASS_NAMES, SCHEDULE_PART, *PARTS, *KERNEL_PARTS)
+    known = (*PASS_NAMES, SCHEDULE_PART, *NEST_PARTS, *PARTS, *KERNEL_PARTS)
     for name in options.replace:
         if name not in known and name not in OPS:
             raise MinifuserError(f"there is no pass '{name}', part or op. Try {', '.join(known)}")

@@ -22,6 +22,7 @@ import typer
 from minifuser.compile import PASS_NAMES
 from minifuser.parts import PARTS
 from minifuser.schedules.given import KERNEL_PARTS, SCHEDULE_PART
+from minifuser.schedules.nest_kinds import NEST_PARTS
 from minifuser_tui.cli import app
 
 RECORD = Path(__file__).parent / "public.txt"
@@ -66,7 +67,7 @@ def commands(name, command):
 
 def public_surface():
     lines = [*commands("$ minifuser", typer.main.get_command(app))]
-    lines += (f"replace: {name}" for name in (*PASS_NAMES, SCHEDULE_PART, *KERNEL_PARTS))
+    lines += (f"replace: {name}" for name in (*PASS_NAMES, SCHEDULE_PART, *NEST_PARTS, *KERNEL_PARTS))
     lines += (f"replace: {name}{signature(function)}" for name, function in PARTS.items())
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from minifuser.errors import ScheduleError
 from minifuser.loops.nest import Nest
-from minifuser.parts import replacement_for
+from minifuser.parts import current_replacements, replacement_for
 from minifuser.schedules import (
     cpu_chains,
     cpu_elementwise,
@@ -19,13 +19,16 @@ from minifuser.schedules import (
     gpu_products,
 )
 from minifuser.schedules.given import SCHEDULE_PART, given_schedule
+from minifuser.schedules.given_tree import TREE_PART, is_plain_sum, with_given_tree
+from minifuser.schedules.nest_kinds import nest_part_for
 from minifuser.schedules.plain import plain_cpu, plain_gpu
+from minifuser.schedules.search import SEARCH_PARTS, searched
 from minifuser.schedules.variant import Choice, Variant
 
 
 def choose_schedule(nest: Nest, for_any_size: bool = False) -> Choice:
     """A static module asks for a kernel that serves any size, as well as for the best one."""
-    if (schedule := replacement_for(SCHEDULE_PART)) and (given := given_schedule(schedule, nest)):
+    if current_replacements() and (given := _by_a_replacement(nest)):
         return given
     if for_any_size or nest.target.is_general:
         return plain(nest, "The static module built it beforehand, to serve other sizes too.")
@@ -46,6 +49,18 @@ def choose_schedule(nest: Nest, for_any_size: bool = False) -> Choice:
     except ScheduleError as error:  # For example, a tile may not fit in this device's local memory.
         return plain(nest, f"The tuned recipe is not possible here: {error.rule}.")
     return chosen or plain(nest, "No tuned variant would do better on these loops.")
+
+
+def _by_a_replacement(nest: Nest) -> Choice | None:
+    kind = nest_part_for(nest)
+    if kind == "gpu_schedule" and replacement_for(TREE_PART) and is_plain_sum(nest):
+        return with_given_tree(nest)
+    for name in filter(None, (SCHEDULE_PART, kind)):
+        if (schedule := replacement_for(name)) and (given := given_schedule(schedule, nest)):
+            return given
+    if kind == "product_schedule" and any(map(replacement_for, SEARCH_PARTS)):
+        return searched(nest)
+    return None
 
 
 def tuned(nest: Nest, schedule: str) -> Choice | None:
