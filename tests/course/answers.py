@@ -162,6 +162,28 @@ MISTAKES = {
         ("if size != own[axis]", "if axis < extra"),
         ("(1,) * extra + shape", "shape + (1,) * extra"),
     ],
+    "split_loop": [("factor * loops[at][1]", "factor"), ("{dimension}{number}", "{dimension}1")],
+    "reorder_loops": [
+        ("if outer and ", "if outer in moved and "),
+        ("iter(moved)", "iter(sorted(moved))"),
+    ],
+    "tile_schedule": [('"i", 16', '"i", 8'), ('bind(nest, "i1", "task")', "nest")],
+    "product_schedule": [
+        ('min(math.ceil(nest.size("j") / 16), 4)', "4"),
+        ("24 // vectors", "48 // vectors"),
+    ],
+    "tree_reduction": [("(live + 1) // 2", "live // 2"), ("(live - gap, gap)", "(gap, gap)")],
+    "gpu_schedule": [("if nest.reduces_innermost", "if True"), ('"r", 32', '"r", 16')],
+    "cost_model": [(", 4) +", ") +"), ('math.ceil(tasks / cpu["cores"])', 'tasks / cpu["cores"]')],
+    "autotuner": [("budget / 4", "budget"), ("len(costs) == budget", "len(costs) > budget")],
+    "attention_schedule": [
+        ('online(split(nest, "r", 16), "r1")', 'bound(nest, "r", nest.size("r"))'),
+        ('cache(online(split(nest, "r", 16), "r1"), scores)', 'online(split(nest, "r", 16), "r1")'),
+    ],
+    "decompose": [
+        ('op("not_equal", y, y)', 'op("less", y, y)'),
+        ('op("mul", y, -1)', 'op("neg", y)'),
+    ],
 }
 
 

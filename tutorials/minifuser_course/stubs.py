@@ -6,6 +6,7 @@ import ast
 import inspect
 import textwrap
 
+from minifuser import loops
 from minifuser.syntax import syntax_tree
 from minifuser_course.exercise import Exercise
 from minifuser_course.plan import lesson_file
@@ -13,10 +14,12 @@ from minifuser_course.rendering import rendered
 
 # Where a stub gets each name. Any other comes from minifuser_course.
 _IMPORTS = {
+    "math": "import math",
     "re": "import re",
     "Callable": "from collections.abc import Callable",
     "Hashable": "from collections.abc import Hashable",
     "Iterable": "from collections.abc import Iterable",
+    "Random": "from random import Random",
     "replace": "from dataclasses import replace",
     "Any": "from typing import Any",
     "np": "import numpy as np",
@@ -26,7 +29,7 @@ _IMPORTS = {
     "Graph": "from minifuser.ir import Graph",
     "Var": "from minifuser.ops import Var",
 }
-_BUILT_IN = {"bool", "int", "list", "str", "tuple"}
+_BUILT_IN = {"bool", "dict", "float", "int", "list", "str", "tuple"}
 
 
 def stub_of(exercise: Exercise) -> str:
@@ -34,11 +37,15 @@ def stub_of(exercise: Exercise) -> str:
     assert isinstance(function, ast.FunctionDef)
     function.decorator_list = []
     function.body = [function.body[0], *syntax_tree("raise NotImplementedError").body]
+    if ast.unparse(function.returns or function) == "Nest":  # That class is not public.
+        function.returns = function.args.args[0].annotation = None
     annotations = (function.args, function.returns or function.args)
     named = {n.id for tree in annotations for n in ast.walk(tree) if isinstance(n, ast.Name)}
     names = (named - _BUILT_IN).union(exercise.tools)
     imports = [line for name, line in _IMPORTS.items() if name in names]
-    if own := sorted(names - _IMPORTS.keys()):
+    if transformations := sorted(names & {*loops.__all__}):
+        imports.append(f"from minifuser.loops import {', '.join(transformations)}")
+    if own := sorted(names - _IMPORTS.keys() - {*transformations}):
         imports.append(f"from minifuser_course import {', '.join(own)}")
     hints = (
         textwrap.fill(hint, 100, initial_indent=f"# {number}. ", subsequent_indent="#    ")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,10 @@ from minifuser.codegen.template import CodeTemplate
 from minifuser.ir import Attributes, Graph, Node, Symbol, Value
 from minifuser.ir.types import Shape, padded
 from minifuser.ops.interpreter import run_node
+from minifuser.ops.promotion import apply_elementwise
 from minifuser.ops.record import Role
 from minifuser.ops.table import is_literal, lookup, role_of
+from minifuser.passes.rewriter import Rewriter, rewrite
 
 
 def literal(graph: Graph, value: Value) -> Any:
@@ -39,6 +41,21 @@ def as_constant(node: Node, array: Any) -> Node:
 def is_reduction(node: Node) -> bool:
     """Whether it is a `sum`, `prod`, `max` or `min`."""
     return role_of(node) is Role.REDUCTION
+
+
+def rewritten(graph: Graph, rule: Callable[..., Value | None]) -> Graph:
+    """The graph, with what `rule(op, kind, *operands)` gives for each elementwise op on floats.
+
+    `op(kind, *operands)` adds a node, and returns its value. An operand is a value or a number.
+    If the rule returns None, the node stays.
+    """
+
+    def apply(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value | None:
+        if role_of(node) is not Role.ELEMENTWISE or node.output.type.dtype.kind != "f":
+            return None
+        return rule(lambda kind, *xs: apply_elementwise(rewriter, kind, xs), node.kind, *inputs)
+
+    return rewrite(graph, apply).graph
 
 
 def expression(node: Node, operands: Sequence[str]) -> str:
