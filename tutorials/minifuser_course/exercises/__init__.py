@@ -13,7 +13,8 @@ IDS = (
     *("profit_rule", "cycle_check", "grouping_loop", "template_formatting", "elementwise_kernel"),
     *("strided_indexing", "collapse_dimensions", "reduction_kernel", "cache_key", "memory_planner"),
     *("fusion_policy", "derivative_rule", "undo_broadcast"),
-    *("split_loop", "reorder_loops", "tile_schedule", "product_schedule", "tree_reduction", "gpu_schedule", "cost_model", "autotuner", "attention_schedule", ),
+    *("split_loop", "reorder_loops", "tile_schedule", "product_schedule", "tree_reduction"),
+    *("gpu_schedule", "cost_model", "autotuner", "attention_schedule", "decompose"),
 )
 
 
