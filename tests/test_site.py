@@ -19,7 +19,7 @@ LESSON = """\
 print(6 * 7000)
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # See [the page](../docs/page.md#a-heading).
 """

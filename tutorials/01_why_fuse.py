@@ -199,7 +199,7 @@ for function, args in [
     print(steps[0].bytes_moved // a.nbytes, "arrays before,", steps[-1].bytes_moved // a.nbytes)
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # 1. Six, and then two. Each of the three operations reads one array and writes one. The numbers 2
 #    and 1 are not arrays. A chain of any length fuses to one read and one write.

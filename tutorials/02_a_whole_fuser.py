@@ -267,7 +267,7 @@ for function in (shared, repeated, wasteful):
     print(function.__name__, [node.op for node in in_order(trace(function, 1))])
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # 1. Three. Both operands of the product are the same object, which is listed once.
 # 2. Four. Each call makes a new node, and nothing notices that the two are equal. A real compiler

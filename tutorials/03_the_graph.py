@@ -176,7 +176,7 @@ except mf.MinifuserError as error:
     print(error)
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # 1. Three, one for each operation. An assignment makes no node. The second `x` is a new value, with
 #    a name of its own.

@@ -180,7 +180,7 @@ traced(by_shape, c)
 traced(by_shape, c[:3])
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # 1. `(2, 4, 3)`. The second shape is read as `(1, 4, 1)`.
 # 2. `(0,)`. The size 1 gives way to the other size, even to a smaller one. So the rule is not "take

@@ -169,7 +169,7 @@ for function in (lambda x: x * (2 * 3), lambda x: x * 2 * 3, lambda x: np.exp(x)
     print([str(node.kind) for node in graph.nodes if node.inputs])
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # 1. One. Python computes `2 * 3` itself, before the tracer sees anything.
 # 2. Two. This is `(x * 2) * 3`, and neither product has only constants as inputs. Moving the

@@ -181,7 +181,7 @@ for function, rows in [
     print(len(mf.explain(function, x[:rows], bias).kernels), "kernel(s)")
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # Storing costs `2 * 4,000 * 2 + 500,000 = 516,000` in each case.
 #

@@ -135,7 +135,7 @@ for source in (gpu_source(lambda a: np.tanh(a) * a + a, a), gpu_source(both, a, 
 print("The same text:", gpu_source(both, a[:1000], b[:1000]) == gpu_source(both, a, b))
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # 1. One of each. `a` is one value, however many nodes read it, so it gets one variable.
 # 2. Two of each. As two kernels, it would have four loads. That is horizontal fusion.

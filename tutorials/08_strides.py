@@ -191,7 +191,7 @@ for view in (y[:, :3], y[:, ::2], y[::2]):
     loads(lambda view: view * 2, view)
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # 1. `(6, 1)`, and no. The inner loop has 3 steps of 1, but the next row starts 6 further on.
 # 2. `(6, 2)`, and yes: 3 steps of 2 make 6. It has the same shape as the first, and it has gaps

@@ -204,7 +204,7 @@ for function in (
     print(len(mf.explain(function, x).kernels), "kernel(s)")
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # 1. One, with two passes: one to add up, and one to subtract and store.
 # 2. One. Neither reduction needs the other, so they can even share a pass.

@@ -173,7 +173,7 @@ watch("another shape, 3 steps", jitted, gates(5, 14)[0], 0.7, 3)
 watch("a new jit", mf.jit(lstm_cell), cx, *others)
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # None of them.
 #

@@ -136,7 +136,7 @@ for steps in (6, 2):
     print(steps, "steps.", report[report.index("Working memory") :].splitlines()[0])
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # 1. The same. Each step reads one `h` and writes the next, so at most two are live. They take turns
 #    in two places, however long the sequence is. This is known as *double buffering*.

@@ -202,7 +202,7 @@ axes.legend()
 show(figure, "12_schedules")
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # 1. The LSTM cell. Its arrays are contiguous, so the plain loops already use all of each cache
 #    line.

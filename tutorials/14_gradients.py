@@ -26,8 +26,6 @@
 # %%
 import numpy as np
 from matplotlib.figure import Figure
-from rich.console import Console
-from rich.progress import track
 
 import minifuser as mf
 from minifuser_course import show
@@ -175,10 +173,12 @@ shapes = {"in": 4 * SIZE, "hidden": (SIZE, 4 * SIZE), "bias": 4 * SIZE, "out": S
 weights = {name: random.standard_normal(shape, np.float32) / 3 for name, shape in shapes.items()}
 speeds = {name: np.zeros_like(array) for name, array in weights.items()}
 losses, builds = [], []
-for rate in track(np.linspace(0.1, 0, 1000).tolist(), console=Console(force_jupyter=False)):
+for step, rate in enumerate(np.linspace(0.1, 0, 1000).tolist()):
     sequences = random.uniform(-1, 1, (64, STEPS)).astype(np.float32)
     losses.append(training_step(weights, speeds, sequences, rate))
     builds.append(mf.stats().builds)
+    if step % 250 == 0:
+        print(f"Step {step:>3}: the loss is {losses[-1]:.4f}")
 print(f"The loss fell from {losses[0]:.3f} to {losses[-1]:.4f}.")
 print("Kernels built after the first step:", builds[-1] - builds[0])
 
@@ -200,7 +200,7 @@ print(mf.grad(lambda column: (rows + column).sum())(np.zeros((4, 1), np.float32)
 print(mf.grad(lambda x: x.max())(np.float32([1, 5, 2])))
 
 # %% [markdown]
-# ### Answers
+# **Answers.**
 #
 # 1. 12. Three gradients come back, one for each use, and each is 4.
 # 2. It has the shape `(4, 1)`, and each element is 3, since each was used three times.

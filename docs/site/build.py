@@ -29,7 +29,7 @@ TEXT = {*LANGUAGES, ".ir", ".txt", ".html", ".md"}  # Other files, such as pictu
 # Code comes first, so that `Constant[value=1](%x)` in it is not taken for a link.
 CODE_OR_LINK = re.compile(r"```.*?```|`[^`\n]*`|\]\((?P<path>[^)#:\s]+)(?=[#)])", re.DOTALL)
 KERNEL = {"name": "python3", "display_name": "Python 3"}
-ANSWERS = re.compile(r"\A#+ Answers?\n")
+ANSWERS = "**Answers.**"
 
 
 class Pages:
@@ -71,7 +71,9 @@ class Pages:
             return self.relinked(path.read_text("utf-8"), path)
         if path == self.readme:
             text = self.relinked(path.read_text("utf-8"), path)
-            return text + self.contents("Lessons", self.lessons) + self.contents("Docs", self.docs)
+            # In the order of the table that ends the README.
+            docs = sorted(self.docs, key=lambda page: text.rfind(f"(docs/{page.name})"))
+            return text + self.contents("Lessons", self.lessons) + self.contents("Docs", docs)
         return self.source_page(path)
 
     def relinked(self, markdown: str, page: Path) -> str:
@@ -122,9 +124,9 @@ def is_copied(path: Path) -> bool:
 
 
 def with_answers_folded(markdown: str) -> str:
-    if not ANSWERS.match(markdown):
+    if not markdown.startswith(ANSWERS):
         return markdown
-    answers, heading, rest = ANSWERS.sub("", markdown).partition("\n## ")
+    answers, heading, rest = markdown.removeprefix(ANSWERS).partition("\n## ")
     return f"<details><summary>Answers</summary>\n\n{answers}\n\n</details>\n{heading}{rest}"
 
 

@@ -18,5 +18,6 @@ nb_code_prompt_hide = "Hide the output"
 html_theme = "furo"
 html_static_path = ["static"]
 html_css_files = ["site.css"]
+html_js_files = ["site.js"]
 html_copy_source = False
 html_show_copyright = False
