@@ -83,7 +83,7 @@ PATTERNS = (
     "(x.a(), f(x * x).a(), f(x + 1).a())",
     "f(f(y ? x.A()) * 2).b()",
     "(f(f(y / abs(x).B()) + 1).a(), y.a())",
-    "(f(x / x.A()) ? y.B(), y.b())",
+    "(f(x / x.A()) ? y.B(), (y * y).b())",
     "f(f(x ? x.B()) ? f(y ? y.B())).a()",
     "(f(x + 1) > x.A()).astype('f4').b()",
     "np.where(f(x + y) > f(x * y).A(), z, 0).b()",
