@@ -174,7 +174,9 @@ print("3. before:", traffic_of(naive), "after:", traffic_of(vectorise(naive, "j"
 #
 # ## Explore
 #
-#     minifuser explore heat_stencil --step schedule
+#     minifuser explore heat_stencil --step kernels
+#
+# Press `→` to go through the steps of the compiler's own schedule, and `t` to time each.
 #
 # ## Exercise `split_loop`
 #

@@ -184,9 +184,9 @@ print("2. without:", traffic_of(register_tile(transposed)), "with:", traffic_of(
 #
 # ## Explore
 #
-#     minifuser explore matmul --step schedule
+#     minifuser explore matmul --step kernels
 #
-# Those are the compiler's own steps. Press `t` to time each.
+# Press `→` to go through the steps of the compiler's own schedule, and `t` to time each.
 #
 # ## Exercise `product_schedule`
 #

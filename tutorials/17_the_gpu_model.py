@@ -199,7 +199,9 @@ print("2.", traffic_of(nest).fetches, "and", traffic_of(stage(nest, "in_1", insi
 #
 # ## Explore
 #
-#     minifuser explore softmax --step schedule --schedule gpu
+#     minifuser explore softmax --step kernels --schedule gpu
+#
+# Press `→` to go through the steps of the compiler's own schedule, and `t` to time each.
 #
 # ## Exercise `tree_reduction`
 #

@@ -179,7 +179,9 @@ print("2.", min(SPACE, key=cost))
 #
 # ## Explore
 #
-#     minifuser explore matmul --step schedule
+#     minifuser explore matmul --step kernels
+#
+# Press `→` to go through the steps of the compiler's own schedule, and `t` to time each.
 #
 # Add `--course .` once you have started either exercise. The product's schedule is then searched.
 #

@@ -233,7 +233,9 @@ if "--real" in sys.argv:
 #
 # ## Explore
 #
-#     minifuser explore attention --step schedule
+#     minifuser explore attention --step kernels
+#
+# Press `→` to go through the steps of the compiler's own schedule, and `t` to time each.
 #
 # ## Exercise `attention_schedule`
 #
