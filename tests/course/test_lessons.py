@@ -19,7 +19,11 @@ from processes import run_python
 EACH_LESSON = pytest.mark.parametrize("lesson", lesson_files(), ids=lambda path: path.stem)
 PLAIN_INSTALL = """
 import runpy, sys, warnings
-sys.modules.update(dict.fromkeys(["torch", "jax", "dask", "pytest", "IPython", "jupytext"]))
+from importlib.machinery import PathFinder
+def find_spec(name, path=None, target=None, find=PathFinder.find_spec):
+    is_extra = name in ("torch", "jax", "dask", "pytest", "IPython", "jupytext")
+    return None if is_extra else find(name, path, target)
+PathFinder.find_spec = find_spec
 from minifuser.runtime.opencl import kernel_cache
 def build(context, source, options, build=kernel_cache.build_program):
     assert "double" not in source
