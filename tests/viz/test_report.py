@@ -109,12 +109,17 @@ def lit(page):
         return [" ".join(text.split()) for text in page.locator(selector).all_text_contents()]
 
     kernel_lines = [text for text in texts("#kernels .lit code") if text.startswith("const")]
-    return texts("#source .lit .number"), texts("#graph .node.lit:visible"), kernel_lines
+    return (
+        texts("#source .lit .number"),
+        texts("#graph .node.lit:not(.words):visible"),
+        kernel_lines,
+    )
 
 
 def assert_log_is_lit(page):
     source, nodes, kernel = lit(page)
-    assert source == ["5"] and [node.removeprefix("~ ") for node in nodes] == ["log %second"] * 2
+    assert source == ["5"]
+    assert [node.removeprefix("~ ") for node in nodes] == ["log %second f32[4,5]"] * 2
     assert len(kernel) == 1 and re.search(LOG_CALL, kernel[0])
 
 

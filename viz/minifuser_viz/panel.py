@@ -247,31 +247,31 @@ def write_legend(dot: Digraph, panels: Sequence[Panel], pen: Pen) -> None:
         "┈┈ not fused horizontally": any(panel.scene.apart for panel in panels),
     }
     key = [
-        font(text, 9, theme.alarm if "fused" in text else theme.ink) + '<br align="left"/>'
+        font(text, 9, theme.alarm if "fused" in text else theme.ink)
         for text, is_shown in lines.items()
         if is_shown
     ]
-    key += [f'{line}<br align="left"/>' for line in _verdict_lines(panels, theme)]
 
     legend = Digraph("cluster_legend")
     legend.attr(label="", color=theme.tint(theme.faint, 0.4), style="rounded", tooltip="Legend")
     for number, (text, attributes) in enumerate(samples):
         legend.node(f"legend_{number}", label(font(text, 9, theme.ink)), height="0.2", **attributes)
     # One tall node would make a whole row of the picture tall, which a slide has no room for.
-    parts = [key[at : at + 2] for at in range(0, len(key), 2)] if pen.slide and key else [key]
+    parts = [key, *_verdict_lines(panels, theme)]
+    parts = parts if pen.slide else [[line for part in parts for line in part]]
     for number, part in enumerate(parts, len(samples)):
-        text = label("".join(part) or " ", least_width=KEY_WIDTH)
+        text = label("".join(f'{x}<br align="left"/>' for x in part), least_width=KEY_WIDTH)
         legend.node(f"legend_{number}", text, shape="plain")
     for number in range(len(samples) + len(parts) - 1):
         legend.edge(f"legend_{number}", f"legend_{number + 1}", style="invis")
     dot.subgraph(legend)
 
 
-def _verdict_lines(panels: Sequence[Panel], theme: Theme) -> Iterator[str]:
+def _verdict_lines(panels: Sequence[Panel], theme: Theme) -> Iterator[list[str]]:
     """Under each verdict, those of its reasons that are on an edge."""
     refusals = [each for p in panels for arrow in p.scene.arrows for each in arrow.refusals]
     refusals += [decision for panel in panels for *_, decision in panel.scene.apart]
     for verdict in Verdict:
         if reasons := sorted({each.reason for each in refusals if each.verdict is verdict}):
-            yield font(f"{verdict}:", 9, theme.ink)
-            yield from (font(f"    {reason}", 9, theme.alarm) for reason in reasons)
+            lines = (font(f"    {reason}", 9, theme.alarm) for reason in reasons)
+            yield [font(f"{verdict}:", 9, theme.ink), *lines]
