@@ -20,6 +20,8 @@ from minifuser_tui.programs import Request
 from minifuser_viz import draw
 from minifuser_viz.drawing import LEAST_ZOOM
 
+WHOLE_MODELS = ["12 layers", "gpt2", "training_step", "adam_step"]
+
 
 @functools.cache
 def explained(name):
@@ -53,9 +55,11 @@ def points_along(edge):
     return np.vstack([weights @ controls[at : at + 4] for at in range(0, len(controls) - 1, 3)])
 
 
-@pytest.mark.parametrize("name", [*example_names(), "12 layers"])
-def test_no_edge_runs_through_a_label(name):
-    graph = laid_out(draw(explained(name)))
+@pytest.mark.parametrize(
+    ("name", "slide"), [*((x, False) for x in example_names()), *((x, True) for x in WHOLE_MODELS)]
+)
+def test_no_edge_runs_through_a_label(name, slide):
+    graph = laid_out(draw(explained(name), slide=slide))
     rectangles = {node: rectangle(node) for node in graph.nodes()}
     for edge in (each for each in graph.edges() if each.attr["style"] != "invis"):
         assert not edge.attr.get("label")
@@ -65,7 +69,7 @@ def test_no_edge_runs_through_a_label(name):
             assert node in edge or not is_on_text, (edge, node)
 
 
-@pytest.mark.parametrize("name", ["12 layers", "gpt2", "training_step", "adam_step"])
+@pytest.mark.parametrize("name", WHOLE_MODELS)
 def test_a_whole_model_reads_on_a_slide(name):
     slide = draw(explained(name), slide=True)
     assert struct.unpack(">II", slide._render("png")[16:24]) == (1920, 1080)

@@ -94,7 +94,7 @@ def write_panel(dot: Digraph, key: str, panel: Panel, pen: Pen) -> None:
         ends, look = (ids[arrow.source], ids[arrow.target]), _arrow_attributes(arrow, theme)
         if arrow.leads_back:  # Graphviz is given it the other way round, so it goes up.
             ends, look = (ends[1], ends[0]), look | {"dir": "back"}
-        if scene.is_overview and arrow.source.node is None:
+        if pen.slide and scene.is_overview and arrow.source.node is None:
             look["minlen"] = "0"  # Inputs go beside their kernel, and need no row of their own.
         note = "next repeat" * arrow.leads_back
         _write_edge(cluster, f"{key}_words_{number}", ends, look, arrow.refusals, note, pen)

@@ -40,7 +40,7 @@ LOOKS = {
     "product": Look("hexagon", BLUE, margin="0.02"),
     "concatenation": Look("tab", PURPLE),
     "library call": Look("box3d", ORANGE),
-    "fusion group": Look("component", BLUE),
+    "fusion group": Look("component", BLUE, margin="0.16,0.05"),
     "output": Look("cylinder", VERMILION),
 }
 
