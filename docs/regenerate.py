@@ -35,11 +35,14 @@ from minifuser_viz import draw
 DOCS = Path(__file__).parent
 PACKAGE = DOCS.parent / "minifuser"
 KINDS = {"b": "bool", "i": "signed", "u": "unsigned", "f": "float"}
+ON_A_SLIDE = {"slide": True, "types": False}
 VARIANTS = {
     "layer_norm_changes": ("layer_norm", {"step": "common_subexpressions", "changes": True}),
     "softmax_dark": ("softmax", {"dark": True}),
     "attention_blocks": ("attention", {"kernel": 0}),
     "working_memory": ("transformer_block", {"memory": True}),
+    "training_step_slide": ("training_step", ON_A_SLIDE),
+    "adam_step_slide": ("adam_step", ON_A_SLIDE),
 }
 SQUARE = np.ones((1024, 1024), np.float32)
 AT_WORK = {
@@ -66,7 +69,8 @@ PLAIN_PATH = {
     "memory": "lifetimes in_place",
     "runtime": "jitted specializer specs plan_cache plan profit recompiling counters "
     "device_warnings",
-    "runtime/opencl": "launch kernel_cache building devices arithmetic driver loader folders signals",
+    "runtime/opencl": "launch kernel_cache building devices arithmetic driver loader folders "
+    "signals",
 }
 DRIVER_FOLDER = "runtime/opencl"  # Which of its functions run depends on the driver.
 
@@ -210,6 +214,15 @@ def draw_at_work():
         draw(compilation, kernel=0).save(DOCS / "pictures" / f"{file}.svg")
 
 
+def draw_whole_gpt2():
+    """The example has two layers, so that it starts quickly. The real model has twelve."""
+    example = example_module("gpt2")
+    tokens, last, _, heads = example.inputs(random := np.random.default_rng(0))
+    weights = example.random_weights(random, 12, width=128, vocabulary=1000, context=len(tokens))
+    compilation = mf.explain(example.gpt2, tokens, last, weights, heads)
+    draw(compilation, **ON_A_SLIDE).save(DOCS / "pictures" / "gpt2_slide.svg")
+
+
 def main():
     for page in DOCS.glob("*.md"):
         page.write_text(regenerated(page), encoding="utf-8")
@@ -218,6 +231,7 @@ def main():
         compilation = Request(name).load().compilation()
         draw(compilation, **options).save(DOCS / "pictures" / f"{file}.svg")
     draw_at_work()
+    draw_whole_gpt2()
     screenshot = asyncio.run(explorer_screenshot())
     (DOCS / "pictures" / "explorer.svg").write_text(screenshot, encoding="utf-8")
 
