@@ -353,8 +353,9 @@ def test_the_setup_finds_its_files_from_either_folder(script, monkeypatch):
     assert "results.json 3072 20\n" in Path("grader/source/run_autograder").read_text()
 
 
-def test_on_gradescope_endless_loops_leave_time_for_the_right_answers(monkeypatch):
-    needs = dict.fromkeys(IDS, float("inf")) | {IDS[0]: 25, IDS[-1]: 5}  # Seconds of CPU time.
+@pytest.mark.parametrize(("loops", "seconds"), [(len(IDS) - 1, 5), (3, 25)])
+def test_on_gradescope_endless_loops_leave_time_for_the_right_answers(loops, seconds, monkeypatch):
+    needs = dict.fromkeys(IDS, 2) | dict.fromkeys(IDS[:loops], float("inf")) | {IDS[-1]: seconds}
     clock = [0]
 
     def on_half_a_core(folder, id, seed, limits):
@@ -370,7 +371,7 @@ def test_on_gradescope_endless_loops_leave_time_for_the_right_answers(monkeypatc
     monkeypatch.setattr(gradescope, "monotonic", lambda: clock[0])
     machine, plan = Machine(0.5, 768 << 20), whole_course()
     results = gradescope.outcomes_within(Path(), plan, machine, 570)
-    assert [each.id for each in results if each.passed] == [IDS[0], IDS[-1]] and clock[0] <= 570
+    assert [each.id for each in results if each.passed] == [*IDS[loops:]] and clock[0] <= 570
 
 
 def test_at_the_deadline_an_exercise_is_stopped_and_says_so():

@@ -23,6 +23,7 @@ from minifuser_course.rendering import rendered
 _PACKAGES = ("minifuser", "minifuser_viz", "minifuser_tui", "minifuser_course")
 
 CORES = 0.5  # What Gradescope's default container has.
+SHARED_OUT = 0.9  # Of the CPU time. The rest is for the grader, which watches each exercise.
 SPARE_SECONDS = 30  # To start Python, and to write the results.
 
 
@@ -62,10 +63,10 @@ def outcomes_within(
     """Check one exercise at a time. After its timeout, Gradescope would give no grade at all.
 
     A few endless loops must not use up the time of the right answers after them. So each exercise
-    first gets an equal share of half the time. Those that need more then start again.
+    first gets an equal share of the time. Those that need more start again with what is left.
     """
     full = Limits(plan.seconds, machine.exercise_bytes, monotonic() + seconds)
-    each = seconds / 2 * machine.cores / len(plan.points)
+    each = SHARED_OUT * seconds * machine.cores / len(plan.points)
     share = replace(full, cpu_seconds=min(plan.seconds, each))
     results = {id: outcome_of(submission, id, plan.seed, share) for id in plan.points}
     for id, outcome in results.items():
