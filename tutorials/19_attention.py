@@ -192,10 +192,9 @@ def write(model, prompt, count, *arguments):
 
 try:
     options = options_from(Path("exercises", "attention_schedule.py"))
-    print("Attention runs on your schedule.")
-except mf.MinifuserError:
+except mf.MinifuserError as reason:
     options = mf.Options()
-    print("Attention runs on the compiler's schedule, until you start the exercise.")
+    print(f"The compiler schedules attention itself: {reason}.")
 fast_gpt2 = mf.jit(gpt2, options=options)
 
 shapes = {"wte": (99, 64), "wpe": (64, 64), "ln_f": (64,), "h.0.ln_1": (64,), "h.0.ln_2": (64,)}
@@ -207,6 +206,8 @@ for name, shape in shapes.items():
     toy[f"{name}.bias"] = np.zeros(shape[-1], np.float32)
 written = write(fast_gpt2, [1, 2, 3], 8, toy, 1, 2)
 print(written, "It agrees with NumPy:", written == write(gpt2, [1, 2, 3], 8, toy, 1, 2))
+report = str(mf.explain(fast_gpt2, np.zeros(64, int), toy, 1, 2))
+print("Kernels on your schedule:", report.count("variant   given"))
 
 # %% [markdown]
 # Random weights write nonsense. For English, run `pip install 'minifuser[gpt2]'`, and then this

@@ -48,7 +48,9 @@ def _is_attention(nest: Nest) -> bool:
     kinds = [each.kind for each in nest.reductions]
     if _counts(nest)[1:] != (1, 1, 1) or kinds != ["max", "sum", "matmul"]:
         return False
-    return _factors(nest)[:1] == ["in_0"] and max(nest.size("p"), nest.size("x")) <= WIDEST_HEAD
+    query = max(nest.kept, key=nest.size)
+    has_queries = any({query, "p"} <= {*load.dimensions} for load in nest.loads)
+    return has_queries and max(nest.size("p"), nest.size("x")) <= WIDEST_HEAD
 
 
 NEST_PARTS: dict[str, Callable[[Nest], bool]] = {

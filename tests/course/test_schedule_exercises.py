@@ -18,8 +18,8 @@ from minifuser_course.plan import lesson_file
 SECOND_HALF = [id for id in IDS if exercise_named(id).lesson >= 15]
 
 
-def attention(q, k, v):
-    e = np.exp((scores := q @ k.mT) - scores.max(-1, keepdims=True))
+def attention(q, k, v, mask=0):
+    e = np.exp((scores := mask + q @ k.mT) - scores.max(-1, keepdims=True))
     return e / e.sum(-1, keepdims=True) @ v
 
 
@@ -56,6 +56,7 @@ def test_a_function_of_several_kernels_has_no_one_nest():
         (lambda x: x.sum(0), [(4, 5)], "gpu_schedule"),
         (lambda x: x.prod(0), [(4, 5)], None),
         (attention, [(2, 20, 8)] * 3, "attention_schedule"),
+        (lambda m, q: attention(q, q, q, m * 2), [(20, 20), (20, 8)], "attention_schedule"),
     ],
 )
 def test_each_part_is_offered_its_own_kind_of_nest(function, shapes, part):
@@ -123,7 +124,7 @@ def test_gpt2_writes_on_the_students_attention(tmp_path, monkeypatch, capsys):
         runpy.run_path(str(lesson_file(19)))
     printed = capsys.readouterr().out
     assert "Scheduled 64 keys." in printed and "It agrees with NumPy: True" in printed
-    assert grown.launches
+    assert "Kernels on your schedule: 1" in printed and grown.launches
 
 
 @pytest.mark.slow

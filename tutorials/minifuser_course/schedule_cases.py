@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import wraps
 from random import Random
 from typing import NamedTuple
 
@@ -50,10 +51,19 @@ def running_case(part: str, random: Random, text: str, **shapes: Shape) -> Case:
     arrays = [numbers(random, shape) for shape in shapes.values()]
 
     def check(solution: Solution) -> None:
-        options = mf.Options("cpu", replace={part: solution}, products="kernel")
+        calls = []
+
+        @wraps(solution)
+        def noted(*args: object) -> object:
+            calls.append(args)
+            return solution(*args)
+
+        options = mf.Options("cpu", replace={part: noted}, products="kernel")
         jitted = mf.jit(function_of(text, *shapes), options=options, strict=True)
         if found := Verification(jitted, *arrays).first_divergence:
             raise Wrong("NumPy's answer", f"a difference. {first_mismatch(found)}")
+        if not calls:  # Then the right values say nothing about the solution.
+            raise Wrong("a program that needs your function", "one that does not")
 
     return Case(f"the program {_described(text, shapes)}", check, is_whole_program=True)
 

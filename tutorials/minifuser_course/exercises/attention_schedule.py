@@ -5,7 +5,8 @@ has three passes over the keys r. The axis p is the sum of the scores, and x the
 
     max(nest.kept, key=nest.size)    the queries. Any other kept axis counts heads.
     nest.reductions[0].inputs[0]     the name of the scores, whose maximum the first pass finds
-    in_0                             q
+    nest.loads                       each has a .name, such as in_0, and its .dimensions. q is the
+                                     one that has both the queries and p.
 
 Your schedule is graded in three ways.
 
@@ -57,7 +58,8 @@ def attention_schedule(nest: Nest) -> Nest:
     nest = bound(bound(nest, "p", nest.size("p")), "x", nest.size("x"))
     inner = [axis.name for axis in nest.axes if axis.name not in (*tasks, query)]
     nest = reorder(bind(nest, query, "lanes"), *inner, query)
-    nest = stage(divide_last(nest), "in_0", inside=tasks[-1])
+    q = next(load.name for load in nest.loads if {query, "p"} <= {*load.dimensions})
+    nest = stage(divide_last(nest), q, inside=tasks[-1])
     return cache(online(split(nest, "r", 16), "r1"), scores)
 
 
@@ -98,7 +100,7 @@ EXERCISE = Exercise(
         "Take one step at a time, and print the nest and its traffic after each. First make each "
         "head and each block of 16 queries a task. Then give each lane a query, and move that axis "
         "inside all others, so that one load of a key serves 16 queries.",
-        "The lanes read q down its columns, again for every key. Stage in_0 inside the last axis "
+        "The lanes read q down its columns, again for every key. Stage q inside the last axis "
         "of tasks. A tile or an accumulator needs a limit on its size: `bound` p and x first.",
         "`divide_last` comes before `online`, and `online` takes the axis r1 from a split of r. "
         "Each pass still computes the scores, until you `cache` them. After `online`, that keeps "
