@@ -139,8 +139,8 @@ print(caught[0].message)
 
 # %% [markdown]
 # In a function with more work to fuse, the parts before and after such a line can each be compiled,
-# with Python between them. That is a *graph break*. To keep one graph, compute both sides, and
-# choose in the graph.
+# with Python between them. That is a *graph break*, the subject of lesson 20. To keep one graph,
+# compute both sides, and choose in the graph.
 
 # %%
 traced(lambda x: np.where(x.sum() > 0, x, -x), c)

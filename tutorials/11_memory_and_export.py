@@ -105,13 +105,17 @@ show(draw(compilation, memory=True), "11_lifetimes")
 # ## When the plan is wrong
 #
 # This planner puts everything at offset 0. The function below keeps the first step's `h` until the
-# end, so the later steps write over it. Nothing crashes, and nothing warns.
+# end, so the later steps write over it. Nothing crashes, and nothing warns. (On a GPU you may see
+# no error: minifuser uses the plan only on a device that works in the host's own memory, such as a
+# CPU.)
 
 
 # %%
 def with_a_skip(h, c, inputs):
     first = lstm(h, c, inputs[:1])
-    return np.concatenate([lstm(first, c, inputs[1:]) @ w_h, first], axis=1)
+    second = lstm(first, c, inputs[1:2])
+    third = lstm(second, c, inputs[2:3])
+    return lstm(third, c, [first])  # The last step's input is the first step's result.
 
 
 careless = mf.Options(replace={"memory_planner": lambda lives: [0] * len(lives)})

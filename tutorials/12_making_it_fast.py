@@ -4,8 +4,8 @@
 # **The arithmetic is fixed. What else is there to choose?**
 #
 # The *schedule*: which work item does which elements, and in what order. The same statements can go
-# inside very different loops. This lesson is a tour of the choices, and later lessons take them one
-# at a time.
+# inside very different loops. This lesson is a tour of the choices, and lessons 15 to 19 take them
+# one at a time.
 
 # %%
 import numpy as np

@@ -15,7 +15,8 @@
 # | NumPy's rounding is kept where possible | ops may be merged or approximated, for speed |
 # | vertical merges mostly in program order, then horizontal | merges are ranked by a score |
 #
-# That last row is within your reach, and it is this lesson's exercise.
+# That last row is within your reach, and it is this lesson's exercise. Lesson 18 builds an
+# autotuner, and lesson 20 runs one program through both compilers.
 #
 # ## The order of merges
 #

@@ -190,14 +190,18 @@ show(figure, "14_loss")
 # ## Predict, then run
 #
 # 1. What is the gradient of `x * x * x` at `x = 2`? How many gradients come back to `x`?
-# 2. A column of shape `(4, 1)` is added to `rows`, of shape `(4, 3)`, and all is summed. What is
+# 2. A column of shape `(4, 1)` is added to an array of shape `(4, 3)`, and all is summed. What is
 #    the column's gradient?
 # 3. What is the gradient of `x.max()` at `[1, 5, 2]`?
 
 # %%
-print(mf.grad(lambda x: x * x * x)(np.float32(2)))
-print(mf.grad(lambda column: (rows + column).sum())(np.zeros((4, 1), np.float32)).tolist())
-print(mf.grad(lambda x: x.max())(np.float32([1, 5, 2])))
+for function, point in [
+    (lambda x: x * x * x, np.float32(2)),
+    (lambda column: (column + np.ones((4, 3), np.float32)).sum(), np.zeros((4, 1), np.float32)),
+    (lambda x: x.max(), np.float32([1, 5, 2])),
+]:
+    graph = mf.explain(mf.grad(function), point).steps[1].graph
+    print(mf.interpret(graph, point).tolist())
 
 # %% [markdown]
 # **Answers.**
