@@ -117,8 +117,10 @@ print("cache:      ", traffic_of(nest))
 #
 # But each query still reads all of `k` and `v` for itself. Lesson 16 has the cure: use a number
 # many times while it is near. If each of 16 lanes takes a query, one load of a key serves them all.
-# That part is left to you. Here is the compiler's own schedule, with a *causal mask*, by which a
-# token sees only the tokens before it. It skips the blocks that are masked completely.
+# The lanes then read `q` down its columns, so it needs a panel. Those steps are left to you.
+#
+# Here is the compiler's own schedule, with a *causal mask*, by which a token sees only itself and
+# the tokens before it. It skips the blocks that are masked completely.
 
 
 # %%
