@@ -1,6 +1,7 @@
 """Layers that repeat are shown once, and only if they really are alike."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -8,11 +9,18 @@ import minifuser as mf
 from compare import noise
 from minifuser.display.folding import folded_decisions, folded_kernels
 from minifuser.display.products import not_fused
+from minifuser.display.times import folded_heats
 from minifuser_tui.examples.gpt2 import gpt2, random_weights
 
 
 def layer(x):
     return np.sort(np.tanh(x))
+
+
+def looped(x):
+    for _ in range(3):
+        x = layer(x)
+    return x
 
 
 def test_gpt2_is_explained_with_each_kernel_and_each_refusal_once():
@@ -37,10 +45,14 @@ def test_layers_of_other_shapes_or_from_other_calls_stay_apart():
     def twice(x):
         return layer(layer(x))
 
-    def looped(x):
-        for _ in range(3):
-            x = layer(x)
-        return x
-
     folds = [folded_kernels(mf.explain(each, noise(8))) for each in (shrinking, twice, looped)]
     assert folds == [[[0], [1], [2]], [[0], [1]], [[0, 1, 2]]]
+
+
+def test_a_folded_kernel_has_the_time_of_all_that_it_stands_for():
+    kernels = mf.explain(lambda x: looped(x) + 1, noise(8)).kernels
+    costs = [
+        SimpleNamespace(node=x.group, kernel=at, seconds=0.001) for at, x in enumerate(kernels)
+    ]
+    texts = {name: x.text for name, x in folded_heats(SimpleNamespace(costs=costs)).items()}
+    assert texts == {"Kernel 0": "3 ms, 75%", "Kernel 3": "1 ms, 25%"}

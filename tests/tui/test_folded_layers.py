@@ -3,6 +3,7 @@
 import pytest
 
 from explorer_user import SMALL, exploring
+from minifuser_tui.explorer.rows import graph_rows
 from minifuser_tui.programs import Request
 
 pytestmark = pytest.mark.kernel
@@ -48,3 +49,11 @@ async def test_the_arrows_pass_over_the_decisions_of_later_layers(user):
     for _ in range(len(stages) // 6):
         viewer.go_to_next_change(1)
     assert viewer.stage is stages[-1]
+
+
+@in_model("kernels")
+async def test_a_kernel_that_is_wrong_or_wanted_is_not_folded_away(user):
+    stage = user.app.screen.viewer.stage
+    rows = graph_rows(stage, (), {5: "✗"}, is_folded=True, wanted="x.9")
+    titles = [row.text.partition(",")[0] for row in rows if row.part == "top"]
+    assert titles == ["Kernel 0", "Kernel 5"] and "x.9" in [row.key for row in rows]

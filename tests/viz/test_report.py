@@ -149,7 +149,7 @@ def test_it_works_by_keyboard_alone(page):
     assert_log_is_lit(page)
     for key in ("Tab", "Tab", "Enter"):  # Past the tabs, into the picture.
         page.keyboard.press(key)
-    assert lit(page)[1] == ["%x", "%x"]
+    assert lit(page)[1] == ["%x f32[4,5]"] * 2
     page.keyboard.press("Escape")
     assert lit(page) == ([], [], [])
 
