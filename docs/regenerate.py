@@ -62,7 +62,7 @@ PLAIN_PATH = {
     "passes": "options dead_code rewriter fold_constants simplify common_subexpressions fuse "
     "device_limits groups legality costs profit",
     "loops": "axes operations nest sections naive transformations legality scope lowering "
-    "accumulators",
+    "accumulators orders",
     "schedules": "choice plain",
     "codegen": "kernel source printer context indices accesses expressions helpers spelling "
     "template",
