@@ -80,6 +80,7 @@ def test_a_slide_gives_up_detail_before_its_text_gets_small():
     kmeans = explained("kmeans_step")
     assert "Kernel 0: 3 ops" in texts(draw(kmeans, slide=True))
     assert "After fusion" in texts(draw(kmeans, slide=True, collapse=False))
+    assert "After fusion" in texts(draw(explained("black_scholes"), slide=True))  # It is as wide.
 
 
 def test_layers_that_repeat_are_drawn_once():

@@ -31,6 +31,7 @@ from minifuser_viz.style import DARK, FONT, LIGHT, heading
 # With more nodes than this, the text of a picture that fits a screen is too small to read.
 COLLAPSE_ABOVE = 45
 LEAST_ZOOM = 0.7  # On a slide, an op's name is then 15 pixels high.
+LEAST_GAIN = 1.1  # Text that is hardly larger is not worth the loss of the unfused graph.
 # In `Scene.layout_effort`. Near this, Graphviz takes a few seconds, and past it, minutes.
 MOST_EFFORT = 2500
 
@@ -166,12 +167,15 @@ def _fusion(compilation: Compilation, collapse: bool | None, pen: Pen) -> Pictur
     if not _should_collapse(last.graph, collapse):
         before = _panel("Before fusion", compilation, first, False, pen)
         after = _panel("After fusion", compilation, last, False, pen)
+        too_small = []
         for panels, text in ([before, after], ""), ([replace(after, title="")], caption):
             picture = _compose(panels, name, text, pen)
             if collapse is False or not isinstance(picture, Slide) or picture.zoom >= LEAST_ZOOM:
                 return picture
+            too_small.append(picture)
         if len(compilation.kernels) == 1:  # One box would show nothing.
-            return picture
+            both, alone = too_small
+            return alone if alone.zoom > LEAST_GAIN * both.zoom else both
     return _compose([_panel("", compilation, last, True, pen)], name, caption, pen)
 
 
