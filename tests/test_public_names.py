@@ -67,7 +67,9 @@ def commands(name, command):
 
 def public_surface():
     lines = [*commands("$ minifuser", typer.main.get_command(app))]
-    lines += (f"replace: {name}" for name in (*PASS_NAMES, SCHEDULE_PART, *NEST_PARTS, *KERNEL_PARTS))
+    lines += (
+        f"replace: {name}" for name in (*PASS_NAMES, SCHEDULE_PART, *NEST_PARTS, *KERNEL_PARTS)
+    )
     lines += (f"replace: {name}{signature(function)}" for name, function in PARTS.items())
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:

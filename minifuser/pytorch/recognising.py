@@ -11,12 +11,16 @@ from minifuser.errors import ScriptError
 from minifuser.frontend.operands import leaves_of, map_leaves
 
 
+def is_imported() -> bool:
+    return sys.modules.get("torch") is not None  # None is how a program forbids an import.
+
+
 def is_module(item: Any) -> bool:
-    return "torch" in sys.modules and isinstance(item, sys.modules["torch"].nn.Module)
+    return is_imported() and isinstance(item, sys.modules["torch"].nn.Module)
 
 
 def has_tensors(items: Any) -> bool:
-    return "torch" in sys.modules and any(map(_is_tensor, leaves_of(items)))
+    return is_imported() and any(map(_is_tensor, leaves_of(items)))
 
 
 def with_arrays(items: Any) -> Any:

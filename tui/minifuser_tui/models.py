@@ -14,13 +14,13 @@ import numpy as np
 from minifuser import MinifuserError
 from minifuser.checks.timing import medians_in_turns
 from minifuser.frontend.operands import map_leaves
-from minifuser.pytorch.recognising import has_tensors, is_module
+from minifuser.pytorch.recognising import has_tensors, is_imported, is_module
 from minifuser.runtime.jitted import Jitted
 
 
 def wants_tensors(program: Any, args: tuple[Any, ...]) -> bool:
     """A function does if it names something of PyTorch's, or its file has PyTorch and no NumPy."""
-    if "torch" not in sys.modules:
+    if not is_imported():
         return False
     if isinstance(program, type) and issubclass(program, sys.modules["torch"].nn.Module):
         name = program.__name__

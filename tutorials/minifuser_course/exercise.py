@@ -49,7 +49,6 @@ class Exercise:
     example: str = "layer_norm"  # A PROGRAM for the commands, that the part has work to do on.
     needs_device: bool = False
     off_limits: tuple[Callable[..., Any], ...] = ()  # Like the reference, they are the answer.
-    score: Callable[[Solution], tuple[float, str]] | None = None  # For a share of the points.
 
     @property
     def part(self) -> str:

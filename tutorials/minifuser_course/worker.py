@@ -86,10 +86,7 @@ def judge(exercise: Exercise, file: Path, seed: int, on_case: Callable[[str], No
 
 def _cases_in_order(exercise: Exercise, seed: int) -> list[Case]:
     distinct = {case.shown: case for case in exercise.cases(Random(seed))}.values()
-    cases = sorted(distinct, key=lambda case: (case.is_whole_program, len(case.shown)))
-    if score := exercise.score:
-        cases.append(Case("the programs that are scored", lambda answer: Score(*score(answer))))
-    return cases
+    return sorted(distinct, key=lambda case: (case.is_whole_program, len(case.shown)))
 
 
 def _fails(solution: Solution, case: Case) -> bool:
