@@ -122,8 +122,8 @@ except ScheduleError as error:
 
 
 # %%
-def my_schedule(nest):
-    nest = reorder(split(split(nest, "i", 32), "j", 32), "i1", "j1", "i", "j")
+def my_schedule(nest, rows=32, columns=32):
+    nest = reorder(split(split(nest, "i", rows), "j", columns), "i1", "j1", "i", "j")
     return vectorise(bind(nest, "i1", "task"), "j")
 
 
@@ -136,11 +136,13 @@ for schedule in (only_tasks, my_schedule):
     jitted = mf.jit(add_transposed, options=mf.Options("cpu", replace={"schedule": schedule}))
     print(f"{schedule.__name__}: {median_seconds(jitted, a, b) * 1000:.1f} ms")
 print("It is right:", np.array_equal(jitted(a, b), a + b.T))
-show(draw(mf.explain(jitted, a, b), kernel=0), "15_tiles")
+options = mf.Options("cpu", replace={"schedule": lambda nest: my_schedule(nest, 8, 16)})
+show(draw(mf.explain(mf.jit(add_transposed, options=options), a, b), kernel=0), "15_tiles")
 
 # %% [markdown]
 # A real cache has hundreds of lines, so tiles of 32 suit it well. The model's cache is small so
-# that small arrays show the same effect. The exercises are graded on the model, never by a clock.
+# that small arrays show the same effect, and so the picture has tiles of 8 by 16. The exercises are
+# graded on the model, never by a clock.
 #
 # ## Predict, then run
 #
@@ -160,7 +162,7 @@ print("3. before:", traffic_of(naive), "after:", traffic_of(vectorise(naive, "j"
 #
 # 1. Tiles of 8 do, with 552, and none reaches 288. A small tile uses only a part of each line that
 #    it fetches. A tile of 32 needs 32 lines of `b` at once, and the cache has 24. The best tile is
-#    as wide as a line, and small enough to fit.
+#    as wide as a line, and small enough to fit. In the exercise you will find one that reaches 288.
 # 2. 3,168. Now `b` costs 96, but `a` and `out` cost 1,536 each.
 # 3. The lines stay at 1,728, and the accesses fall to a sixteenth. Vectors save instructions, and
 #    tiles save traffic. A fast kernel needs both.

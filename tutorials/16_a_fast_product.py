@@ -63,6 +63,8 @@ measure("tasks", tasks, side=192)
 # The inner loop walks down a column of `w`, and its numbers are far apart. So move `p` outside the
 # columns. The inner step is then: take *one* number of `x`, multiply it by a *row* of `w`, and add
 # that to a row of sums. Each of the 64 columns has a sum of its own, called an *accumulator*.
+#
+# `tasks` has taken the name `j1`, so `vectorise` names its loop over the 4 vectors `j2`.
 
 
 # %%
@@ -125,6 +127,10 @@ measure("register tile", register_tile)
 #
 # A panel must fit in fast memory, so it holds one block of `p`. The loop `p1` moves outside the
 # loop over tiles, `i2`. Then all 16 tiles of the task use one panel before the next is copied.
+#
+# The copy adds accesses, and on the small nest it saves nothing. Its gain shows at full size. There
+# the pieces of `w` are spread over many pages of memory, and push each other out of the cache. In
+# the loops below, a statement that uses `j` with no loop around it works on all 16 lanes at once.
 
 
 # %%
@@ -137,16 +143,19 @@ measure("panel", panel)
 
 # %%
 x, w = random.standard_normal((2, 576, 576), np.float32)
-speeds["NumPy's BLAS"] = 2 * 576**3 / median_seconds(np.matmul, x, w) / 1e9
+speeds["BLAS"] = 2 * 576**3 / median_seconds(np.matmul, x, w) / 1e9
+print(f"BLAS: {speeds['BLAS']:.1f} GFLOP/s")
 figure = Figure(figsize=(6.5, 3), layout="constrained")
 axes = figure.add_subplot(xlabel="GFLOP/s")
 axes.bar_label(axes.barh(list(speeds), list(speeds.values())), fmt=" %.1f")
 axes.invert_yaxis()
+axes.margins(x=0.15)
 show(figure, "16_steps")
 
 # %% [markdown]
-# With AVX-512, the last step comes near BLAS. AVX2 has room for only 8 of our vectors, so there a
-# tile of 6 by 1 does better. A GPU wants another schedule altogether, which is the next lesson.
+# With AVX-512, the last step comes near NumPy's BLAS. Close other programs first: BLAS's threads
+# wait for each other, so on a busy machine it can lose by far. AVX2 has room for only 8 of our
+# vectors, so there a tile of 6 by 1 does better. A GPU wants another schedule: see the next lesson.
 #
 # ## Predict, then run
 #

@@ -162,8 +162,13 @@ print("It is right:", np.allclose(sums, x.sum(1), atol=1e-3))
 # The compiler writes the same kernel from `bind(nest, "r", "worker")`. Here is its own GPU schedule
 # at work, with fewer workers so that you can see them.
 
+
 # %%
-jitted = mf.jit(lambda x: x.sum(1), options=mf.Options(schedule="gpu"))
+def row_sums(x):
+    return x.sum(1)
+
+
+jitted = mf.jit(row_sums, options=mf.Options(schedule="gpu"))
 show(draw(mf.explain(jitted, x), kernel=0), "17_workers")
 
 # %% [markdown]

@@ -96,14 +96,16 @@ print("It is right:", np.allclose(flash_attention(q, k, v), attention(q, k, v), 
 #
 # The fuser already makes attention one nest, with three passes over the keys `r`. Each pass
 # computes the scores again, as a sum over `p`. The axis `x` runs along a value. Three
-# transformations do what we did by hand. An accumulator or a tile needs a known size, which `bound`
-# gives.
+# transformations do what we did by hand. An accumulator or a tile needs a size that is known when
+# the kernel is built. `bound(nest, "x", 16)` promises that `x` has at most 16 steps, and
+# `nest.size("x")` says how many it has in this call.
 
 # %%
 naive = nest_of(attention, (2, 16), (64, 16), (64, 16))
 print(naive)
 scores = naive.reductions[0].inputs[0]  # The name of the value whose maximum is taken.
 
+print("naive:      ", traffic_of(naive))
 nest = divide_last(bound(naive, "x", 16))
 print("divide last:", traffic_of(nest))
 nest = online(split(nest, "r", 8), "r1")  # The passes take turns on each block of 8 keys.
@@ -117,6 +119,7 @@ print("cache:      ", traffic_of(nest))
 #
 # But each query still reads all of `k` and `v` for itself. Lesson 16 has the cure: use a number
 # many times while it is near. If each of 16 lanes takes a query, one load of a key serves them all.
+# `vectorise` does that, and so does `bind(nest, axis, "lanes")` for a loop of 16 steps.
 # The lanes then read `q` down its columns, so it needs a panel. Those steps are left to you.
 #
 # Here is the compiler's own schedule, with a *causal mask*, by which a token sees only itself and

@@ -84,6 +84,9 @@ summary(whole)
 show(draw(whole), "20_one_graph")
 
 # %% [markdown]
+# The count takes each array once: 12 MiB, which the picture writes as 12.6 MB. A mean of everything
+# needs a launch of its own, which reads `x` and `w` too. So 20 MiB really move, against 36.
+#
 # ## The same program in torch.compile
 #
 # `torch.compile` has three parts. *Dynamo* reads the function's bytecode, and records graphs with

@@ -14,7 +14,7 @@ LINE_BYTES = 64
 # A real first-level cache has some hundreds. This one shrinks with the arrays: it holds a tile of
 # 16 rows, but not a column of 32.
 CACHED_LINES = 24
-HELD_IN_REGISTERS = 8  # Loaded values, beside a tile's sums.
+HELD_IN_REGISTERS = 16  # Loaded values. One step of a tile of 2 rows by 12 vectors has 14.
 TRANSACTION_BYTES = 32  # The least that a GPU fetches at once.
 
 

@@ -70,7 +70,7 @@ def test_the_lessons_own_product_does_not_pass_the_exercise():
         nest = bind(bind(bind(nest, "i1", "task"), "i", "unrolled"), "j2", "unrolled")
         return stage(nest, "in_1", inside="p1")
 
-    with pytest.raises(Wrong, match="wasted"):
+    with pytest.raises(Wrong, match="whole tiles of 6 rows by 64 columns"):
         grade("product_schedule", six_by_four)
 
 

@@ -13,8 +13,8 @@ Your schedule is graded in three ways.
 - Values: its kernel agrees with NumPy, at sizes that fill no block.
 - Bytes moved, and accesses: at most 25% more than the reference. A failure shows the limit. They
   are counted with 16 or 32 queries, 48 or 64 keys, and heads 16 wide, on the cache of lesson 15.
-- Peak memory: with thousands of keys and heads 64 wide, a task holds at most 32 KiB. There is a
-  task for every 64 queries, or more.
+- Peak memory: with thousands of keys and heads 64 wide, a task holds at most 32 KiB. It has at
+  most 64 queries.
 
 >>> def attention(q, k, v):
 ...     scores = q @ k.T
@@ -110,8 +110,8 @@ EXERCISE = Exercise(
     cases,
     example="attention",
     tools=(
-        *("np", "bind", "bound", "cache", "divide_last", "online", "reorder", "skip_blocks"),
-        *("split", "stage", "nest_of", "traffic_of"),
+        *("np", "bind", "bound", "cache", "divide_last", "online", "reorder", "split"),
+        *("stage", "vectorise", "nest_of", "traffic_of"),
     ),
     off_limits=(*RECIPES, rows_in_lanes),
 )

@@ -8,6 +8,7 @@ shape. Yours must suit a result of only 16 columns, one of only 2 rows, and a la
 - Waste: a tile at an edge computes all its sums, needed or not. At most a fifth may be wasted.
 - Accesses, and cache lines fetched: at most 10% more than the reference. A failure shows the limit.
 - A product of about 500 by 1,000 by 500 must make 4 tasks or more, and fit 32 KiB of local memory.
+  That is 32.8 kB. A panel takes the size of a whole block of p, even if the sum is shorter.
 
 The counted sizes are small, with j and p multiples of 16. `nest.size("j")` gives a size, and
 `traffic_of(nest)` counts as the grader does.
@@ -53,7 +54,8 @@ def _limits(nest: Nest) -> Iterator[Limit]:
     )
     yield Limit("vectors of sums in a tile", rows * ceiling_divide(columns, LANES), most=MOST_SUMS)
     computed = round_up(nest.size("i"), rows) * round_up(nest.size("j"), columns)
-    yield Limit("sums computed, with the wasted ones", computed, nest.size("i", "j") * 5 // 4)
+    tiles = f"sums computed in whole tiles of {rows} rows by {columns} columns"
+    yield Limit(tiles, computed, nest.size("i", "j") * 5 // 4)
     own, reference = traffic_of(nest), traffic_of(product_schedule(nest.history[0]))
     yield Limit("accesses", own.accesses, most=reference.accesses * 11 // 10)
     yield Limit("cache lines fetched", own.fetches, most=reference.fetches * 11 // 10)
@@ -96,7 +98,7 @@ EXERCISE = Exercise(
     cases,
     example="matmul",
     tools=(
-        *("math", "np", "bind", "bound", "reorder", "split", "stage", "vectorise"),
+        *("math", "np", "bind", "reorder", "split", "stage", "vectorise"),
         *("nest_of", "traffic_of"),
     ),
     off_limits=RECIPES,

@@ -48,7 +48,8 @@ def _limits(nest: Nest) -> Iterator[Limit]:
 def cases(random: Random) -> Iterator[Case]:
     for text in random.sample(PROGRAMS, 3):
         rows, columns = 16 * random.randint(3, 6), 16 * random.randint(3, 6)
-        shapes = {"a": (rows, columns), "b": (columns, rows), "c": (rows, columns)}
+        shapes = {"a": (rows, columns), "b": (columns, rows)}
+        shapes |= {"c": (rows, columns)} if "c" in text else {}
         yield counted_case(text, _limits, "cpu", **shapes)
     rows, columns = random.randint(17, 31), random.randint(33, 47)
     yield running_case("tile_schedule", random, "a - b.T", a=(rows, columns), b=(columns, rows))
