@@ -30,7 +30,8 @@ class Hoisted:
 
 
 def hoist(statement: ast.stmt, place: Place, source: Source) -> Hoisted:
-    if not _can_hoist(statement, source):
+    # With no column, the whole right side would move out, and then be cut again without end.
+    if place.column is None or not _can_hoist(statement, source):
         return Hoisted([statement], statement)
     statement, hoisted = copy.deepcopy(statement), Hoisted()
     moved: dict[ast.AST, ast.Name] = {}
@@ -91,9 +92,7 @@ def _operands(node: ast.AST) -> list[ast.expr]:
 def _path_to(statement: ast.stmt, place: Place) -> list[ast.AST]:
     """From the statement down to the expression at this place, or to the call that it names."""
     path: list[ast.AST] = [statement]
-    while place.column is not None and (
-        inner := next(filter(place.is_in, _operands(path[-1])), None)
-    ):
+    while inner := next(filter(place.is_in, _operands(path[-1])), None):
         is_callee = isinstance(path[-1], ast.Call) and inner is path[-1].func
         if is_callee and not any(
             isinstance(n, ast.Call) and place.is_in(n) for n in ast.walk(inner)

@@ -40,7 +40,9 @@ def code_facts(code: CodeType) -> CodeFacts:
     instructions = [*_instructions(code, set(code.co_freevars))]
     for (before, _), (after, _) in pairwise(instructions):
         is_none = before.opname == "LOAD_CONST" and before.argval is None
-        compares |= (after.opname == "IS_OP" and not is_none) or after.argval in ("is_", "is_not")
+        # Each region of a split function starts with `x is __absent`, which is as safe as None.
+        is_safe = is_none or "__absent" in str(before.argval)
+        compares |= (after.opname == "IS_OP" and not is_safe) or after.argval in ("is_", "is_not")
         # This starts the code that runs after an error. For a `with`, that only calls `__exit__`.
         catches |= before.opname == "PUSH_EXC_INFO" and after.opname != "WITH_EXCEPT_START"
     for instruction, outer_cells in instructions:

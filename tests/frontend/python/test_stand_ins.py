@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 
 import minifuser as mf
-from compare import assert_same, check, check_fallback, counting, noise
+from compare import assert_same, check, check_fallback, counting, fallbacks_allowed, noise
 from frontend.python import kinds
 from frontend.python.kinds import KINDS, STATEMENTS
 from minifuser.errors import FallbackError
@@ -110,6 +110,20 @@ def test_a_bool_from_an_array_is_not_compared_by_identity():
         return x * (2 if close is True else 3)
 
     check_fallback(choose, X, match="`is` may look at this True or False")
+    assert len(mf.explain(choose, X).breaks) == 2  # Each line once: neither is cut again.
+
+
+def test_a_region_has_one_plan_whether_or_not_two_of_its_numbers_are_one_object():
+    def scaled(x, a, b):
+        print(end="")
+        return np.tanh(x * a + b)
+
+    jitted, x = mf.jit(scaled), np.ones(100_000, np.float32)
+    with fallbacks_allowed():
+        jitted(x, 1, 2), jitted(x, 1, 1)
+    (split,) = jitted._splits.values()
+    accounts = [each.jitted._account for each in split.outlined.values()]
+    assert [account.traces for account in accounts] == [1]
 
 
 def by_pattern(x, thing):
