@@ -141,10 +141,18 @@ class Path:
 class Compilation:
     """What `explain` returns. Print it for a report.
 
-    A call that is not compiled whole has a `fallback`, which says where and why. It has steps
-    only if that was a choice for speed. They are those of the whole function as one graph.
-    Its compiled parts are its `regions`, each with its `lines`, and its `kernels` are theirs.
-    `breaks` are the lines that Python runs, each with its `fallback`.
+    name:          the function's name.
+    steps:         the graph as traced, and after each pass. A call with a `fallback` has steps only
+                   if that was a choice for speed. They show the whole function as one graph.
+    decisions:     every rewrite, merge and refusal, in order.
+    kernels:       one for each fusion group. A split function has those of all its regions.
+    library_calls: the nodes that NumPy runs between kernels.
+    schedule:      "cpu" or "gpu": the kind of device that the kernels were scheduled for.
+    fallback:      if the call is not compiled whole, where and why. Otherwise None.
+    path:          for a static module, whether the call runs fused, and why.
+    regions:       a split function's compiled parts. Each is a `Compilation`, with its `lines`.
+    breaks:        the parts that Python runs. Each has its `lines` and its `fallback`.
+    lines:         the source lines of a region or a break.
     """
 
     name: str

@@ -48,6 +48,8 @@ class TemplateEnv:
 
 
 class CodeTemplate:
+    """Text with holes such as `$key`, which `format` fills."""
+
     def __init__(self, text: str) -> None:
         self.text = text
 

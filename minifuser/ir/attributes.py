@@ -13,6 +13,8 @@ from minifuser.ir.symbol import Symbol
 
 
 class AttributeKind(Enum):
+    """The kinds of value that an attribute can hold."""
+
     FLOAT = "float"
     INT = "int"
     STRING = "string"

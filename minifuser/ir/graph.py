@@ -70,6 +70,8 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Value:
+    """An input of a graph, or a result of a node. It prints as `%name`."""
+
     name: str
     known_type: TensorType | None = None  # None until a call gives the graph its types.
 
@@ -85,6 +87,8 @@ class Value:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
+    """One use of an op, as in `%y = add(%a, %b)`."""
+
     kind: Symbol
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
@@ -124,6 +128,8 @@ class Node:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
+    """A program: its inputs, its nodes in the order that they run, and its outputs."""
+
     inputs: tuple[Value, ...]
     nodes: tuple[Node, ...]  # In an order in which they can run.
     outputs: tuple[Value, ...]

@@ -29,6 +29,8 @@ from minifuser.ops.table import OPS, lookup
 
 
 class GraphBuilder:
+    """Builds a graph by hand: `add_input`, ops on the `Var`s, `add_output`, and then `build`."""
+
     def __init__(self) -> None:
         self._emitter = Emitter()
         self._inputs: list[Value] = []

@@ -34,7 +34,7 @@ TRANSCENDENTAL = 16
 
 
 def elementwise_op(name: str, numpy: Any, cost: int = 1, *, arity: int = 1, **opencl: str) -> Op:
-    """Promotion is never restated here: NumPy is asked, once for each mix of dtypes."""
+    """The record of an elementwise op. NumPy is asked for its dtypes, once for each mix."""
 
     @lru_cache(typed=True)
     def promote(*dtypes: Any) -> tuple[DType, ...]:

@@ -14,10 +14,12 @@ _SIGMOID_TAIL = -40
 
 
 def sigmoid(x: Any) -> Any:
+    """`1 / (1 + exp(-x))` for each element, with no overflow."""
     return _in_floating_point(_sigmoid, x)
 
 
 def relu(x: Any) -> Any:
+    """`maximum(x, 0)` for each element, in the dtype of `x`."""
     return np.maximum(x, False)  # False is the zero that changes no dtype.
 
 
@@ -32,12 +34,14 @@ def with_slope(value: Any, x: Any, slope: Any) -> Any:
 
 
 def erf(x: Any) -> Any:
+    """The error function of each element, as in `scipy.special.erf`."""
     from scipy import special  # Slow to import, and seldom needed.
 
     return _in_floating_point(special.erf, x)
 
 
 def rsqrt(x: Any) -> Any:
+    """`1 / sqrt(x)` for each element."""
     return _in_floating_point(lambda x: 1 / np.sqrt(x), x)
 
 

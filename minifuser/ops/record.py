@@ -1,4 +1,4 @@
-"""What the compiler knows about an op. Nothing about one is written down anywhere else."""
+"""The record of an op. Its derivative is in autodiff/, and its rewrites are in the passes."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ KERNEL_ROLES = (Role.ELEMENTWISE, Role.REDUCTION, Role.SCAN, Role.GATHER, Role.P
 
 @dataclass(frozen=True)
 class Op:
+    """An op's type rule, its meaning in NumPy, its OpenCL, its role in fusion and its cost."""
+
     name: str
     role: Role
     arity: int | None  # None for any number of operands.
