@@ -19,9 +19,8 @@ import numpy as np
 from minifuser.codegen.kernel import Kernel, ScheduleStep
 from minifuser.compile import Compilation
 from minifuser.display.miniature import Miniature, miniature_of, small_arrays
-from minifuser.display.schedules import one_line
-from minifuser.display.text import counted
 from minifuser.display.traffic import Model, count_accesses, fetches, model_for
+from minifuser.display.words import counted, one_line
 from minifuser.errors import MinifuserError
 from minifuser.ir import Graph
 from minifuser.ir.memory import copy_in_layout

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from minifuser.checks.verification import Check, Verification
-from minifuser.display.schedules import one_line
-from minifuser.display.text import counted
+from minifuser.display.words import counted, one_line
 
 CHECK_HEADINGS = ("checked", "result", "absolute", "relative", "ULP", "of allowed", "worst element")
 ERROR_NOTE = (

@@ -15,15 +15,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from minifuser.codegen.kernel import Kernel, ScheduleStep
+from minifuser.display.words import one_line
 from minifuser.ir.graph import printable
 
 SCHEDULE = "schedule"  # What the explorer calls these steps together. It comes after the kernels.
 MARKS_NOTE = "A line that a step adds is marked +, and one that it removes is marked -."
-NOISE = 1.05  # Two timings of one kernel often differ by this factor.
 FOLD_ABOVE = 36  # Lines. Longer loops do not fit a screen, and their changes would be out of sight.
 
 
@@ -124,37 +124,3 @@ def _loops_around(lines: Sequence[MarkedLine], at: int) -> Iterator[int]:
 
 def _depth(line: str) -> int:
     return len(line) - len(line.lstrip())
-
-
-class StepTime(NamedTuple):
-    duration: str
-    gain: str = ""  # Over the step before.
-    total_gain: str = ""  # Over the first step that was run.
-    share: float = 0  # Of the longest time.
-
-
-def step_times(seconds: Sequence[float | None]) -> list[StepTime]:
-    """What each step is worth, from the times of all. One that was not run has None."""
-    measured = [each for each in seconds if each]
-    times = []
-    for at, (before, now) in enumerate(pairwise([None, *seconds])):
-        if not now:
-            times.append(StepTime("not run"))
-            continue
-        duration = f"{now * 1000:,.0f} ms" if now >= 0.1 else f"{now * 1000:.3g} ms"
-        gain = _gain(before, now) if before else ""
-        total_gain = _gain(measured[0], now) if any(seconds[:at]) else ""
-        times.append(StepTime(duration, gain, total_gain, now / max(measured)))
-    return times
-
-
-def _gain(before: float, after: float) -> str:
-    ratio = max(before, after) / min(before, after)
-    if ratio < NOISE:
-        return "no gain"
-    return f"{ratio:.{int(ratio < 10)}f}x {'faster' if after < before else 'slower'}"
-
-
-def one_line(text: str) -> str:
-    """A step's name and sentence may be a user's, with line breaks and control codes."""
-    return printable(" ".join(text.split()))

@@ -15,6 +15,7 @@ from minifuser.display.names import kernel_title, region_title, value_labels
 from minifuser.display.products import in_blas, is_placement, not_fused, placements
 from minifuser.display.regions import causes, marked_source
 from minifuser.display.schedules import MARKS_NOTE, Slide, slides_of
+from minifuser.display.words import counted
 from minifuser.errors import MinifuserError
 from minifuser.ir import Node, Origin, Value
 from minifuser.ir.symbol import CONSTANT
@@ -139,10 +140,6 @@ def step_named(compilation: Compilation, name: str) -> Step:
         return by_name[name]
     names = ", ".join(step.name for step in compilation.steps)
     raise MinifuserError(f"there is no step '{name}'; they are {names}")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _steps(compilation: Compilation) -> Iterator[str]:

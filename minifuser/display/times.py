@@ -1,14 +1,16 @@
-"""Where the time goes, in words and as the rows of a table."""
+"""Where the time goes, and what each step of a schedule gains, in words and as table rows."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from minifuser.checks.profile import Cost, Profile
 from minifuser.display.folding import folded, likeness
 from minifuser.display.labels import library_of
 from minifuser.display.names import functions_of
+from minifuser.display.words import format_seconds
 from minifuser.ops.table import is_literal
 from minifuser.passes.decisions import format_bytes
 
@@ -17,17 +19,12 @@ TIME_NOTE = (
     "Each is timed alone. Its roof is the slowest of a launch, its bytes at the best rate, and its "
     "arithmetic at the peak. One that only reads, or that skips work, can pass 100%."
 )
+NOISE = 1.05  # Two timings of one kernel often differ by this factor.
 
 
 class Heat(NamedTuple):
     text: str  # Such as "1.2 ms, 45%".
     strength: float  # From 0 to 1, which is that of the slowest.
-
-
-def format_seconds(seconds: float) -> str:
-    if seconds < 0.9995e-3:
-        return f"{seconds * 1e6:.3g} µs"
-    return f"{seconds * 1000:,.0f} ms" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
 
 
 def name_of(cost: Cost) -> str:
@@ -90,3 +87,32 @@ def _ops(cost: Cost) -> str:
         return functions
     kinds = [*dict.fromkeys(node.kind for node in cost.node.subgraph.nodes if not is_literal(node))]
     return ", ".join(kinds[:4]) + ", …" * (len(kinds) > 4)
+
+
+class StepTime(NamedTuple):
+    duration: str
+    gain: str = ""  # Over the step before.
+    total_gain: str = ""  # Over the first step that was run.
+    share: float = 0  # Of the longest time.
+
+
+def step_times(seconds: Sequence[float | None]) -> list[StepTime]:
+    """What each step is worth, from the times of all. One that was not run has None."""
+    measured = [each for each in seconds if each]
+    times = []
+    for at, (before, now) in enumerate(pairwise([None, *seconds])):
+        if not now:
+            times.append(StepTime("not run"))
+            continue
+        duration = f"{now * 1000:,.0f} ms" if now >= 0.1 else f"{now * 1000:.3g} ms"
+        gain = _gain(before, now) if before else ""
+        total_gain = _gain(measured[0], now) if any(seconds[:at]) else ""
+        times.append(StepTime(duration, gain, total_gain, now / max(measured)))
+    return times
+
+
+def _gain(before: float, after: float) -> str:
+    ratio = max(before, after) / min(before, after)
+    if ratio < NOISE:
+        return "no gain"
+    return f"{ratio:.{int(ratio < 10)}f}x {'faster' if after < before else 'slower'}"

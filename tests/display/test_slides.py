@@ -1,7 +1,8 @@
 import minifuser as mf
 from compare import noise
-from minifuser.display.schedules import folded, marked_lines, slides_of, step_times
+from minifuser.display.schedules import folded, marked_lines, slides_of
 from minifuser.display.text import format_schedules
+from minifuser.display.times import step_times
 from minifuser.loops import as_one_step, split
 
 

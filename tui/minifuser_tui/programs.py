@@ -18,7 +18,7 @@ from rich.text import Text
 
 from minifuser import Compilation, Graph, MinifuserError, Options
 from minifuser.checks.verification import Verification
-from minifuser.display.text import counted
+from minifuser.display.words import counted
 from minifuser.frontend.program import argument_names
 from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.ir.graph import printable

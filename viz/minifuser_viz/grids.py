@@ -13,7 +13,7 @@ import numpy as np
 
 from minifuser import MinifuserError
 from minifuser.display.accesses import NOBODY, SEVERAL, TREE, AtWork, Scene, Summary
-from minifuser.display.schedules import one_line
+from minifuser.display.words import one_line
 from minifuser_viz.chart import HEIGHT, WIDTH, Chart
 from minifuser_viz.player import player_frame
 from minifuser_viz.shades import shade, shades_of

@@ -10,8 +10,8 @@ from graphviz import Digraph
 
 from minifuser.display.folding import listed, times
 from minifuser.display.names import functions_of
-from minifuser.display.text import counted
 from minifuser.display.times import Heat
+from minifuser.display.words import counted
 from minifuser.ir.symbol import CONSTANT
 from minifuser.passes.decisions import Decision, Verdict
 from minifuser.passes.steps import Step

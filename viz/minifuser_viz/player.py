@@ -11,7 +11,7 @@ import numpy as np
 from markupsafe import Markup
 
 from minifuser.display.accesses import AtWork, Scene
-from minifuser.display.schedules import one_line
+from minifuser.display.words import one_line
 from minifuser_viz.pages import TEMPLATES
 from minifuser_viz.shades import shades_of
 from minifuser_viz.style import DARK, LIGHT, Theme

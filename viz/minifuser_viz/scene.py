@@ -10,7 +10,7 @@ import numpy as np
 from minifuser.display.labels import arguments_of, settings_of
 from minifuser.display.names import functions_of
 from minifuser.display.products import in_blas, is_placement
-from minifuser.display.text import counted
+from minifuser.display.words import counted
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.printer import format_number
 from minifuser.ir.symbol import CONSTANT, FUSION_GROUP

@@ -10,7 +10,7 @@ from rich.progress import track
 from rich.text import Text
 
 from minifuser import MinifuserError
-from minifuser.display.text import counted
+from minifuser.display.words import counted
 from minifuser.files import check_writable, write_whole
 from minifuser_course import folder as course_folder
 from minifuser_course.exercises import exercise_named

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from minifuser import MinifuserError, export
-from minifuser.display.text import counted
+from minifuser.display.words import counted
 from minifuser.files import check_writable
 from minifuser_tui.output import console
 from minifuser_tui.programs import Call

@@ -14,7 +14,8 @@ from minifuser.display.names import variable_of
 from minifuser.display.products import is_placement, placements
 from minifuser.display.schedules import SCHEDULE
 from minifuser.display.stages import KERNELS, Stage
-from minifuser.display.text import causes_of, counted, origins_of
+from minifuser.display.text import causes_of, origins_of
+from minifuser.display.words import counted
 from minifuser.passes.decisions import Decision, Verdict, format_bytes
 from minifuser_tui.explorer.loaded import Loaded
 from minifuser_tui.explorer.rows import Row

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from minifuser.display.folding import likeness, times
 from minifuser.display.stages import Block
-from minifuser.display.text import counted
+from minifuser.display.words import counted
 from minifuser.ir import Node
 from minifuser.ops.table import is_literal
 

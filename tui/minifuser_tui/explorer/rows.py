@@ -14,7 +14,7 @@ from minifuser.display.links import Link, link_of
 from minifuser.display.names import functions_of, kernel_title
 from minifuser.display.products import in_blas
 from minifuser.display.stages import Block, Stage
-from minifuser.display.text import counted
+from minifuser.display.words import counted
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.printer import format_number
 from minifuser.ir.symbol import FUSION_GROUP

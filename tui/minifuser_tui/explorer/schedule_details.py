@@ -11,7 +11,7 @@ from rich.style import Style
 from rich.text import Text
 
 from minifuser.display.checks import first_mismatch, outcome
-from minifuser.display.schedules import step_times
+from minifuser.display.times import step_times
 from minifuser_tui.explorer.details import errors, mark, part_that_fits
 from minifuser_tui.explorer.loaded import LoadedSchedule
 from minifuser_tui.output import code, table_of
