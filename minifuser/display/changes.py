@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from minifuser.display.words import counted
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.symbol import FUSED_CONCAT
 
@@ -21,8 +22,8 @@ class Changes:
     def __str__(self) -> str:
         counts = {"added": self.added, "removed": self.removed, "rewritten": self.rewritten}
         listed = [f"{len(nodes)} {word}" for word, nodes in counts.items() if nodes]
-        if count := len(self.results):
-            listed.append(f"{count} result{'s' * (count > 1)} changed")
+        if self.results:
+            listed.append(f"{counted(len(self.results), 'result')} changed")
         return ", ".join(listed) or "no node changed"
 
     @property

@@ -104,10 +104,9 @@ def step_times(seconds: Sequence[float | None]) -> list[StepTime]:
         if not now:
             times.append(StepTime("not run"))
             continue
-        duration = f"{now * 1000:,.0f} ms" if now >= 0.1 else f"{now * 1000:.3g} ms"
         gain = _gain(before, now) if before else ""
         total_gain = _gain(measured[0], now) if any(seconds[:at]) else ""
-        times.append(StepTime(duration, gain, total_gain, now / max(measured)))
+        times.append(StepTime(format_seconds(now), gain, total_gain, now / max(measured)))
     return times
 
 
