@@ -51,6 +51,11 @@ class LibraryView:
         others = with_item(call.inputs, self.operand, None)
         return call.kind, call.attributes.as_dict(), others, self.result
 
+    @property
+    def may_change_length(self) -> bool:
+        """Whether a bound of a slice is an operand, as in `slice(None, _1, None)`."""
+        return bool(re.search(r"slice\([^)]*_\d", self.call.attributes["arguments"]))
+
     def check_repeatable(self) -> None:
         """Refuse a view that depends on the data: `np.trim_zeros(x)` moves when `x` changes."""
         kind = self.call.kind
@@ -123,8 +128,11 @@ def _set_item(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Val
             shape = view.attributes["shape"]
         else:
             return None
-    # The write checks the same keys. A view that stayed would hold on to the old array.
-    trace.droppable.update(view.call for view in views if isinstance(view, LibraryView))
+    # `x[i] = row` raises for a bad `i` just as `x[i]` does, so the view need not be made too. But
+    # only the view `x[i:j]` notices that its length is no longer the one that was traced.
+    trace.droppable.update(
+        view.call for view in views if isinstance(view, LibraryView) and not view.may_change_length
+    )
     through = f", through=[{', '.join(keys[:-1])}]" if keys[:-1] else ""
     arguments = Attributes({"arguments": f"_0, {keys[-1]}, _{len(inputs)}{through}"})
     result = trace.value("setitem", storage.layout.packed())

@@ -146,6 +146,37 @@ def test_so_is_a_window_of_one_length():
     follow(batch, [whole(38, 3)], [*range(10), 0, 1, 9])  # The last is shorter.
 
 
+def whole_window(x, bounds):
+    window = x[bounds[0] : bounds[1]]
+    window[...] = len(window)
+    return x * 2
+
+
+def first_of_window(x, bounds):
+    window = x[bounds[0] : bounds[1]]
+    window[0] = len(window)
+    return x * 2
+
+
+@pytest.mark.parametrize("given_as", [tuple, np.array])
+@pytest.mark.parametrize("function", [whole_window, first_of_window])
+def test_a_window_that_is_only_written_may_change_its_length(function, given_as):
+    bounds = [(0, 1), (1, 2), (2, 3), (3, 6), (4, 7), (6, 8), (9, 11)]
+    follow(function, [whole(10)], map(given_as, bounds))
+
+
+@pytest.mark.needs("a CPU")
+def test_a_window_at_an_offset_is_written_without_a_copy():
+    def append(cache, row, at):
+        for layer in range(2):
+            cache[layer][at : at + 1] = row * 2
+            row = row + cache[layer][:8].sum(axis=0)
+        return row
+
+    jitted, cache = mf.jit(append, strict=True), whole(2, 8192, 32)
+    assert all(peak_of(jitted, cache, whole(1, 32), at) < 100_000 for at in (5, 6, 7))
+
+
 def test_a_slice_that_grows_is_pinned():
     assert follow(lambda x, n: x[:n] * 2, [whole(9)], [1, 2, 3, 1, 2, 3]) == 3
 
