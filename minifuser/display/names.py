@@ -11,7 +11,7 @@ from itertools import groupby
 
 from minifuser.compile import Compilation
 from minifuser.ir import Graph, Node, Value
-from minifuser.ir.graph import printable
+from minifuser.ir.origin import printable
 from minifuser.ir.symbol import CONSTANT
 from minifuser.ops.table import base_of
 

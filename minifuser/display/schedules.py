@@ -20,7 +20,7 @@ from typing import Literal, NamedTuple
 
 from minifuser.codegen.kernel import Kernel, ScheduleStep
 from minifuser.display.words import one_line
-from minifuser.ir.graph import printable
+from minifuser.ir.origin import printable
 
 SCHEDULE = "schedule"  # What the explorer calls these steps together. It comes after the kernels.
 MARKS_NOTE = "A line that a step adds is marked +, and one that it removes is marked -."

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from minifuser.checks.verification import Verification
 from minifuser.ir import Graph, Origin
-from minifuser.ir.graph import printable
+from minifuser.ir.origin import printable
 from minifuser.syntax import syntax_tree
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from minifuser.ir.graph import printable
+from minifuser.ir.origin import printable
 
 
 def counted(number: int, noun: str) -> str:

@@ -18,8 +18,8 @@ import numpy as np
 from minifuser.frontend.fallbacks import Fallback, Place, Why, places_of
 from minifuser.ir import Attributes, Graph, Node, Origin, TensorType, Value
 from minifuser.ir.dataflow import backward_slice
-from minifuser.ir.graph import Frame
 from minifuser.ir.memory import is_array, is_device_array
+from minifuser.ir.origin import Frame
 from minifuser.ops.callers import origin_of, stack_of, user_frame
 from minifuser.ops.emitter import Emitter
 from minifuser.ops.interpreter import run_graph

@@ -6,7 +6,8 @@ from minifuser.ir.attributes import (
     MissingAttributeError,
     WrongAttributeKindError,
 )
-from minifuser.ir.graph import Graph, Node, Origin, Value
+from minifuser.ir.graph import Graph, Node, Value
+from minifuser.ir.origin import Origin
 from minifuser.ir.symbol import Symbol, SymbolTable
 from minifuser.ir.types import TensorType
 

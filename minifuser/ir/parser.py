@@ -12,7 +12,8 @@ from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
 from minifuser.errors import MinifuserError, ParseError
 from minifuser.ir.attributes import Attributes
-from minifuser.ir.graph import Graph, Node, Origin, Value, printable
+from minifuser.ir.graph import Graph, Node, Value
+from minifuser.ir.origin import Origin, printable
 from minifuser.ir.symbol import FUSION_GROUP, Symbol
 from minifuser.ir.types import DTYPES, PYTHON_SCALARS, Array, DType, Shape, TensorType
 

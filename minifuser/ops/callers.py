@@ -9,7 +9,7 @@ from itertools import pairwise
 from types import CodeType, FrameType
 
 from minifuser.ir import Origin
-from minifuser.ir.graph import Frame
+from minifuser.ir.origin import Frame
 
 _PLUMBING = ("minifuser", "numpy", "contextlib", "functools", "dataclasses")
 

@@ -21,7 +21,7 @@ from minifuser.checks.verification import Verification
 from minifuser.display.words import counted
 from minifuser.frontend.program import argument_names
 from minifuser.frontend.python.interpreted import Interpreted
-from minifuser.ir.graph import printable
+from minifuser.ir.origin import printable
 from minifuser.passes.fast_math import fast_math
 from minifuser.pytorch.recognising import is_module
 from minifuser.runtime.jitted import Jitted

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from minifuser.ir.graph import printable
+from minifuser.ir.origin import printable
 from minifuser_course.exercises import exercise_named
 from minifuser_course.plan import lesson_file
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import html
 from dataclasses import dataclass
 
-from minifuser.ir.graph import is_printable
+from minifuser.ir.origin import is_printable
 
 # Verdana has DejaVu's widths, so text still fits its node where DejaVu is missing.
 FONT = "DejaVu Sans,Verdana,sans-serif"

@@ -14,7 +14,7 @@ from torch import fx
 
 from minifuser.frontend.program import definition_of
 from minifuser.ir import Origin
-from minifuser.ir.graph import Frame
+from minifuser.ir.origin import Frame
 from minifuser.pytorch.dynamo.views import is_view
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)(?:, in (\S+))?')
