@@ -12,6 +12,8 @@ import re
 import subprocess
 import sys
 import textwrap
+from enum import Enum
+from importlib import import_module
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -73,6 +75,24 @@ PLAIN_PATH = {
     "signals",
 }
 DRIVER_FOLDER = "runtime/opencl"  # Which of its functions run depends on the driver.
+FOLDER_OF = {"minifuser": "", "minifuser_viz": "viz/", "minifuser_course": "tutorials/"}
+# The page that teaches each public name. A module stands for the rest of its names.
+TAUGHT_IN = {
+    "numpy.md": "minifuser",
+    "design.md": "Compilation explain",
+    "parts.md": "Options",
+    "devices.md": "devices",
+    "gradients.md": "grad value_and_grad vjp RequiresGrad",
+    "torchscript.md": "script from_torchscript",
+    "static.md": "StaticModule StaticRuntime",
+    "export.md": "export load Function InputSpec OutputSpec MemoryPlan register_kernel",
+    "ir.md": "minifuser.ir minifuser.ops Graph parse minifuser.interpret debug_launch_graph",
+    "schedules.md": "minifuser.loops nest_of traffic_of",
+    "pytorch.md": "minifuser.codegen minifuser.runtime",
+    "gallery.md": "minifuser_viz",
+    "course.md": "minifuser_course",
+}
+PAGE_OF = {name: page for page, names in TAUGHT_IN.items() for name in names.split()}
 
 
 def files_in(folder):
@@ -159,13 +179,47 @@ def exercise_table():
     return "\n".join(rows)
 
 
+def link_to(item):
+    """From a page to the file that defines a function or a class."""
+    path = item.__module__.split(".")
+    return f"../{FOLDER_OF[path[0]]}{'/'.join(path)}.py"
+
+
 def part_table():
     rows = ["| name | takes | does |", "|---|---|---|"]
     for name, function in sorted(PARTS.items()):
         parameters = ", ".join(map(str, inspect.signature(function).parameters))
-        path = function.__module__.replace(".", "/")
-        rows.append(f"| [`{name}`](../{path}.py) | `{parameters}` | {function.__doc__} |")
+        rows.append(f"| [`{name}`]({link_to(function)}) | `{parameters}` | {function.__doc__} |")
     return "\n".join(rows)
+
+
+def signature_of(item):
+    """Without annotations and private parameters. Nobody calls an error or an enum."""
+    if isinstance(item, type) and issubclass(item, BaseException | Enum):
+        return ""
+    found = inspect.signature(item, follow_wrapped=not isinstance(item, type)).parameters
+    public = [x.replace(annotation=x.empty) for x in found.values() if not x.name.startswith("_")]
+    return re.sub(r"<class '(.*?)'>", r"\1", str(inspect.Signature(public)))
+
+
+def name_table(module):
+    """Its functions and classes, each with the first paragraph of its docstring."""
+    rows, names = ["| name | what it does | see |", "|---|---|---|"], import_module(module)
+    for name in sorted(names.__all__, key=str.lower):
+        item = getattr(names, name)
+        if inspect.isfunction(item) or inspect.isclass(item):
+            summary = " ".join(item.__doc__.partition("\n\n")[0].split())
+            page = PAGE_OF.get(f"{module}.{name}") or PAGE_OF.get(name) or PAGE_OF[module]
+            link = f"[`{name}{signature_of(item)}`]({link_to(item)})"
+            rows.append(f"| {link} | {summary} | [{page.removesuffix('.md')}]({page}) |")
+    return "\n".join(rows)
+
+
+def field_table(name):
+    """From the lines of a docstring such as `skip: names of passes`, and those indented below."""
+    fields = re.findall(r"(?m)^(\w+): (.*(?:\n .*)*)", inspect.getdoc(getattr(mf, name)))
+    rows = (f"| `{field}` | {' '.join(text.split())} |" for field, text in fields)
+    return "\n".join(["| field | meaning |", "|---|---|", *rows])
 
 
 def with_refusal(section):
@@ -181,12 +235,19 @@ def with_refusal(section):
     return text + textwrap.fill(decision.sentence, 100, initial_indent="> ", subsequent_indent="> ")
 
 
-def regenerated(page):
+def generated(label):
+    """A label names a maker, and perhaps its argument: `gallery`, or `fields of Options`."""
     makers = {"op table": op_table, "function list": function_list, "gallery": gallery}
     makers |= {"exercises": exercise_table, "parts": part_table, "plain path": plain_path}
+    makers |= {"names": name_table, "fields": field_table}
+    name, *arguments = label.split(" of ")
+    return makers[name](*arguments)
+
+
+def regenerated(page):
     text = re.sub(
         r"(<!-- generated: (.*?) -->\n).*?(<!-- end -->)",
-        lambda block: f"{block[1]}{makers[block[2]]()}\n{block[3]}",
+        lambda block: f"{block[1]}{generated(block[2])}\n{block[3]}",
         page.read_text(encoding="utf-8"),
         flags=re.DOTALL,
     )

@@ -1,5 +1,6 @@
 """The docs agree with the compiler. `python docs/regenerate.py` mends what it can."""
 
+import dataclasses
 import importlib
 import re
 import runpy
@@ -13,6 +14,7 @@ import minifuser as mf
 from compare import counting
 from minifuser.passes.decisions import REFUSALS
 from minifuser_tui.programs import Request
+from test_public_names import MODULES
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -62,11 +64,23 @@ def test_every_refusal_has_an_example():
     assert re.findall(r"### `(\w+)`", read("docs/refusals.md")) == list(REFUSALS)
 
 
-def test_the_public_names_are_those_listed():
-    for module, names in re.findall(r"\| `(minifuser[\w.]*)` \| (.*) \|", read("docs/ir.md")):
-        assert sorted(re.findall(r"`(\w+)`", names)) == sorted(
-            importlib.import_module(module).__all__
-        )
+def section(heading):
+    """Of the reference, as far as the next heading."""
+    return read("docs/reference.md").split(f"# {heading}\n")[1].partition("\n#")[0]
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_the_public_names_are_those_listed(module):
+    listed = re.findall(r"(?m)^(?:\| \[?)?`(\w+)", section(f"`{module}`"))
+    assert sorted(listed) == sorted(importlib.import_module(module).__all__)
+
+
+@pytest.mark.parametrize(
+    ("heading", "record"), [("`Options`", mf.Options), ("a `Compilation`", mf.Compilation)]
+)
+def test_every_public_field_is_described(heading, record):
+    public = {each.name for each in dataclasses.fields(record) if not each.name.startswith("_")}
+    assert public <= set(re.findall(r"(?m)^\| `(\w+)`", section(f"The fields of {heading}")))
 
 
 def test_quoted_ir_and_opencl_are_what_the_compiler_writes(monkeypatch):
