@@ -10,7 +10,7 @@ from minifuser.checks.profile import Cost, Profile
 from minifuser.display.folding import folded, likeness
 from minifuser.display.labels import library_of
 from minifuser.display.names import functions_of
-from minifuser.display.words import format_seconds
+from minifuser.display.words import format_milliseconds, format_seconds
 from minifuser.ops.table import is_literal
 from minifuser.passes.decisions import format_bytes
 
@@ -106,7 +106,7 @@ def step_times(seconds: Sequence[float | None]) -> list[StepTime]:
             continue
         gain = _gain(before, now) if before else ""
         total_gain = _gain(measured[0], now) if any(seconds[:at]) else ""
-        times.append(StepTime(format_seconds(now), gain, total_gain, now / max(measured)))
+        times.append(StepTime(format_milliseconds(now), gain, total_gain, now / max(measured)))
     return times
 
 

@@ -10,8 +10,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def format_seconds(seconds: float) -> str:
-    if seconds < 0.9995e-3:
-        return f"{seconds * 1e6:.3g} µs"
+    return f"{seconds * 1e6:.3g} µs" if seconds < 0.9995e-3 else format_milliseconds(seconds)
+
+
+def format_milliseconds(seconds: float) -> str:
+    """For times that are compared with one another, and so should have one unit."""
     return f"{seconds * 1000:,.0f} ms" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
 
 
