@@ -39,11 +39,6 @@ def arguments_of(node: Node, operands: Sequence[str]) -> str:
     )
 
 
-def library_of(node: Node) -> str:
-    """Who runs a library call."""
-    return getattr(node.attributes.as_dict().get("function"), "library", "NumPy")
-
-
 def _python_slice(start: int, count: int, step: int, size: int) -> str:
     stop = start + (count - 1) * step + (1 if step > 0 else -1)
     text = f"{start or ''}:{stop if 0 <= stop < size else ''}"

@@ -9,7 +9,6 @@ from dataclasses import replace
 from minifuser.codegen.kernel import Kernel
 from minifuser.compile import Compilation
 from minifuser.display.folding import folded_decisions, folded_kernels, folded_nodes, listed, times
-from minifuser.display.labels import library_of
 from minifuser.display.memory import format_memory
 from minifuser.display.names import kernel_title, region_title, value_labels
 from minifuser.display.products import in_blas, is_placement, not_fused, placements
@@ -19,6 +18,7 @@ from minifuser.display.words import counted
 from minifuser.errors import MinifuserError
 from minifuser.ir import Node, Origin, Value
 from minifuser.ir.symbol import CONSTANT
+from minifuser.ops.library import library_of
 from minifuser.ops.record import Role
 from minifuser.ops.table import role_of
 from minifuser.passes.decisions import Decision, format_bytes

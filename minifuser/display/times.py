@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from minifuser.checks.profile import Cost, Profile
 from minifuser.display.folding import folded, likeness
-from minifuser.display.labels import library_of
 from minifuser.display.names import functions_of
 from minifuser.display.words import format_milliseconds, format_seconds
+from minifuser.ops.library import library_of
 from minifuser.ops.table import is_literal
 from minifuser.passes.decisions import format_bytes
 

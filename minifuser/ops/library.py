@@ -22,6 +22,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.ir.attributes import AttributeKind
+from minifuser.ir.graph import Node
 from minifuser.ir.types import DTYPE_NAMES, DTYPES
 from minifuser.ops.record import Op, Role
 from minifuser.syntax import syntax_tree
@@ -52,6 +53,11 @@ UFUNC_METHODS = ("reduce", "accumulate", "reduceat", "outer")
 Reader = Callable[[Sequence[Any]], Any]  # From the operands to one argument.
 
 _NAMED_LITERALS = {"inf": np.inf, "nan": np.nan, **DTYPES}
+
+
+def library_of(node: Node) -> str:
+    """Who runs a library call."""
+    return getattr(node.attributes.as_dict().get("function"), "library", "NumPy")
 
 
 def with_items(array: Any, key: Any, items: Any, through: Sequence[Any] = ()) -> Any:

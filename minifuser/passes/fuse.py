@@ -20,6 +20,7 @@ from typing import NamedTuple
 from minifuser.errors import MinifuserError
 from minifuser.ir import Attributes, Graph, Node, Value
 from minifuser.ir.symbol import FUSED_CONCAT, FUSION_GROUP
+from minifuser.ops.library import library_of
 from minifuser.ops.record import KERNEL_ROLES, Role
 from minifuser.ops.table import base_of, has_role, is_literal, is_product, lookup, role_of
 from minifuser.parts import part
@@ -252,8 +253,7 @@ def _why_no_kernel(node: Node) -> str:
     elif lookup(node.kind).role is not Role.LIBRARY:
         dtypes = dict.fromkeys(str(value.type.dtype) for value in (*node.inputs, *node.outputs))
         subject += f" of {' and '.join(dtypes)}"
-    library = getattr(node.attributes.as_dict().get("function"), "library", "NumPy")
-    outcome = f"so {library} computes %{node.name}, on arrays in memory"
+    outcome = f"so {library_of(node)} computes %{node.name}, on arrays in memory"
     return f"There is no kernel for {subject}, {outcome}."
 
 
