@@ -93,3 +93,17 @@ def test_a_state_dict_and_tensors_are_taken_as_they_are():
     assert_agree(program(X), model(x))
     with pytest.raises(mf.MinifuserError, match="bfloat16 on cpu cannot be read"):
         program(x.bfloat16())
+
+
+@pytest.mark.parametrize(
+    "update",
+    ["y[rows.pop()] += 1", "sizes[rows.pop()] *= 2", "y[0][int(y[0].argmax())] -= 9"],
+)
+def test_an_update_of_an_item_evaluates_its_key_once(update):
+    source = f"""def f(x):
+        y, rows, sizes = x.clone(), [0, 1, 2], [5, 6, 7]
+        {update}
+        return y + sizes[1] + len(rows)"""
+    names = {}
+    exec(source, names)
+    assert_agree(mf.script(source).__wrapped__(X), names["f"](torch.tensor(X)), update)

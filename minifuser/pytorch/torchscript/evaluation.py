@@ -135,12 +135,19 @@ class Frame:
 
     def _update(self, target: ast.expr, name: str, value: ast.expr) -> None:
         """`x += y` changes a tensor or a list in place, but only rebinds a number."""
-        old, operand = self.evaluate(target), self.evaluate(value)
-        if is_tensor(old):
-            new = apply(name, old, operand, out=old)
+
+        def updated(old: Any) -> Any:
+            operand = self.evaluate(value)
+            if is_tensor(old):
+                return apply(name, old, operand, out=old)
+            return apply("extend" if (name, type(old)) == ("add", list) else name, old, operand)
+
+        if isinstance(target, ast.Subscript):
+            # The key is evaluated once. In `x[int(x.argmax())] -= 9`, it would change.
+            place = self._all([target.value, target.slice])
+            apply("_set_item", *place, updated(self._apply(target, "__getitem__", place)))
         else:
-            new = apply("extend" if (name, type(old)) == ("add", list) else name, old, operand)
-        self._assign(target, new)
+            self._assign(target, updated(self.evaluate(target)))
 
     def _loop(self, steps: Steps, body: Sequence[ast.stmt]) -> _Jump | None:
         with closing(steps):
