@@ -107,3 +107,21 @@ def test_an_update_of_an_item_evaluates_its_key_once(update):
     names = {}
     exec(source, names)
     assert_agree(mf.script(source).__wrapped__(X), names["f"](torch.tensor(X)), update)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("torch.arange(5, step=7)", "give the end"),
+        ("torch.arange(start=5)", "give the end"),
+        ("x.flatten(1, 0)", "comes after end_dim"),
+        ("x.split([7, -1], 1)", "no size can be negative"),
+        ("F.glu(x[:, :3])", "cannot be halved"),
+        ("torch.addmm(x[:2, :1, None], x, x.t())", "cannot be added"),
+    ],
+)
+def test_a_call_that_pytorch_rejects_gives_no_answer(call, message):
+    with pytest.raises((RuntimeError, TypeError)):
+        eval(call, {"torch": torch, "F": torch.nn.functional, "x": torch.tensor(X)})
+    with pytest.raises(mf.MinifuserError, match=message):
+        mf.script(f"def f(x):\n    return {call}")(X)

@@ -185,6 +185,8 @@ def gelu(input: Any, approximate: str = "none") -> Any:
 @op()
 @in_float32
 def glu(input: Any, dim: int = -1) -> Any:
+    if input.shape[dim] % 2:
+        raise ValueError(f"axis {dim} of the shape {input.shape} cannot be halved")
     values, gates = chunk(input, 2, dim)
     return values * sigmoid(gates)
 

@@ -86,9 +86,11 @@ _enter_filled("empty", 0.0)
 
 @op()
 def arange(*bounds: Any, dtype: Any = None, **options: Any) -> Any:
-    named = [options.pop(name) for name in ("start", "end", "step") if name in options]
+    named = {name: options.pop(name) for name in ("start", "end", "step") if name in options}
     _check_ignorable(options)
-    numbers = [each.item() if is_tensor(each) else each for each in (*bounds, *named)]
+    numbers = [each.item() if is_tensor(each) else each for each in (*bounds, *named.values())]
+    if len(numbers) < (3 if "step" in named else 2 if "start" in named else 1):
+        raise TypeError("give the end, or the start and the end, or those and the step")
     default = FLOAT if any(isinstance(each, float) for each in numbers) else LONG
     start, end, step = (0, *numbers, 1)[len(numbers) > 1 :][:3]
     if not step or (end - start) * step < 0 or not math.isfinite(end - start):

@@ -41,7 +41,11 @@ mv, dot = _product("mv", 2, 1), _product("dot", 1, 1)
 
 def _added(input: Any, product: Any, beta: Any, alpha: Any) -> Any:
     """With a `beta` of 0, even a NaN in `input` is ignored."""
-    return scaled(product, alpha) if beta == 0 else scaled(input, beta) + scaled(product, alpha)
+    if beta == 0:
+        return scaled(product, alpha)
+    if np.broadcast_shapes(input.shape, product.shape) != product.shape:
+        raise ValueError(f"the shape {input.shape} cannot be added to one of {product.shape}")
+    return scaled(input, beta) + scaled(product, alpha)
 
 
 @op()

@@ -42,6 +42,8 @@ def reshape_as(input: Any, other: Any) -> Any:
 @op("flatten", "ravel")
 def flatten(input: Any, start_dim: int = 0, end_dim: int = -1) -> Any:
     first, last = axis_of(start_dim, input.ndim), axis_of(end_dim, input.ndim) + 1
+    if first >= last:
+        raise ValueError(f"start_dim is {start_dim}, which comes after end_dim")
     shape = input.shape
     return input.reshape((*shape[:first], math.prod(shape[first:last]), *shape[last:]))
 
@@ -174,6 +176,8 @@ def split(
     length = tensor.shape[axis_of(dim, tensor.ndim)]
     if isinstance(sizes, list | tuple):
         bounds = list(accumulate(sizes_of([sizes]), initial=0))
+        if bounds != sorted(bounds):
+            raise ValueError(f"no size can be negative, but they are {list(sizes)}")
         if bounds[-1] != length:
             raise ValueError(f"the sizes add up to {bounds[-1]}, but the axis has {length}")
     else:
