@@ -14,7 +14,7 @@ import numpy as np
 from minifuser.checks.roofline import Limit, Roofline, measure_roofline
 from minifuser.checks.timing import medians_in_turns
 from minifuser.checks.trials import Trial, try_kernels
-from minifuser.checks.verification import Verification
+from minifuser.checks.verification import NO_DEVICE, Verification
 from minifuser.errors import MinifuserError
 from minifuser.ir import Node
 from minifuser.ir.symbol import FUSION_GROUP
@@ -25,7 +25,6 @@ from minifuser.ops.table import lookup
 from minifuser.passes.costs import bytes_moved
 from minifuser.runtime.opencl.devices import Device, choose_device
 from minifuser.runtime.opencl.launch import Launcher
-from minifuser.runtime.opencl.stopwatch import seconds_for_launch
 
 SECONDS_EACH = 0.05  # A model has hundreds of kernels.
 # Seconds. After a product, BLAS's threads spin for a while, and would take cores from a kernel.
@@ -56,7 +55,7 @@ class Profile:
 
 def profile_of(verification: Verification) -> Profile:
     if not verification.can_launch:
-        raise MinifuserError("there is no OpenCL device to run on; `minifuser doctor` says why")
+        raise MinifuserError(NO_DEVICE)
     compilation, device = verification.compilation, verification.device or choose_device(None)
     graph, roofline = compilation.steps[-1].graph, measure_roofline(device)
     numbers = {kernel.group: number for number, kernel in enumerate(compilation.kernels)}
@@ -92,13 +91,7 @@ def operations_in(node: Node) -> int | None:
 
 
 def _time_kernel(device: Device, trial: Trial) -> float:
-    launcher, operands = Launcher(trial.kernel, device), trial.operands()
-
-    def seconds() -> float:
-        trial.restore(operands)
-        return seconds_for_launch(launcher, operands)
-
-    return _median(seconds)
+    return _median(partial(trial.seconds, Launcher(trial.kernel, device), trial.operands()))
 
 
 def _time_library_calls(verification: Verification) -> dict[Node, float]:

@@ -11,7 +11,7 @@ from functools import partial
 from minifuser.checks.differences import Difference
 from minifuser.checks.timing import medians_in_turns
 from minifuser.checks.trials import Trial, try_kernels
-from minifuser.checks.verification import Check, Verification
+from minifuser.checks.verification import NO_DEVICE, Check, Verification
 from minifuser.codegen.kernel import ScheduleStep
 from minifuser.errors import MinifuserError
 from minifuser.ir.types import Array
@@ -20,7 +20,6 @@ from minifuser.loops.nest import Nest
 from minifuser.passes.device_limits import MOST_FOR_ONE_WORK_ITEM
 from minifuser.runtime.opencl.devices import Device
 from minifuser.runtime.opencl.launch import Launcher
-from minifuser.runtime.opencl.stopwatch import seconds_for_launch
 
 MOST_INTERPRETED = 4096  # Elements. Python takes about a third of a second for each step.
 MOST_SECONDS = 5  # The timing of one schedule starts no round that would end later than this.
@@ -49,17 +48,12 @@ def time_schedule(verification: Verification, number: int) -> tuple[float | None
     """The median seconds of each step's kernel alone, or None for a step that is not run."""
     compilation, device = verification.compilation, verification.device
     if device is None:
-        raise MinifuserError("there is no OpenCL device to run on; `minifuser doctor` says why")
+        raise MinifuserError(NO_DEVICE)
 
     def time(trial: Trial) -> tuple[float | None, ...]:
         operands, steps = trial.operands(), trial.kernel.steps
-
-        def seconds(launcher: Launcher) -> float:
-            trial.restore(operands)
-            return seconds_for_launch(launcher, operands)
-
         runs = {
-            step: partial(seconds, Launcher(step._kernel, device))
+            step: partial(trial.seconds, Launcher(step._kernel, device), operands)
             for step in steps
             if not _why_not_run(step, trial, device)
         }

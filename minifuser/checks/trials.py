@@ -21,6 +21,8 @@ from minifuser.ir.types import Array
 from minifuser.ops.interpreter import run_graph, run_node
 from minifuser.passes.view_chains import chain_to
 from minifuser.runtime.opencl.devices import Device, arithmetic_of
+from minifuser.runtime.opencl.launch import Launcher
+from minifuser.runtime.opencl.stopwatch import seconds_for_launch
 
 Result = TypeVar("Result")
 
@@ -59,13 +61,13 @@ class Trial:
         ]
         return [*inputs, *outputs]
 
-    def restore(self, operands: Sequence[Array]) -> None:
-        """Undo what a run wrote in place, so that the next run starts from the same numbers."""
-        for value, array in zip(
-            self.kernel.group.outputs, operands[len(self.inputs) :], strict=True
-        ):
+    def seconds(self, launcher: Launcher, operands: Sequence[Array]) -> float:
+        """Time one launch. What the last one wrote in place is undone first."""
+        outputs = operands[len(self.inputs) :]
+        for value, array in zip(self.kernel.group.outputs, outputs, strict=True):
             if old := self.kernel.overwrites.get(value):
                 reinterpreted(array, old.type)[...] = self.old_contents[old]
+        return seconds_for_launch(launcher, operands)
 
     def _input(self, value: Value, array: Array, copies: dict[Value, Array]) -> Array:
         base, views = chain_to(self.graph, value)

@@ -35,7 +35,8 @@ from minifuser.runtime.opencl.devices import Device, arithmetic_of
 
 Named = dict[str, Any]
 
-SAMPLED = 6
+SAMPLED = 6  # How many elements of a value `samples` shows.
+NO_DEVICE = "there is no OpenCL device to run on; `minifuser doctor` says why"
 
 
 @dataclass(frozen=True)

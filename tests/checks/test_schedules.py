@@ -6,7 +6,7 @@ import pytest
 
 import minifuser as mf
 from compare import assert_same, counting, noise
-from minifuser.checks import schedules, timing
+from minifuser.checks import schedules, timing, trials
 from minifuser.checks.schedules import check_schedules, time_schedule
 from minifuser.checks.verification import Verification
 from minifuser.loops import bind, split, vectorise
@@ -121,7 +121,7 @@ def test_a_gpu_is_not_given_much_for_one_work_item(monkeypatch):
 @pytest.mark.kernel
 @pytest.mark.parametrize("through_buffers", [False, True])
 def test_every_timed_launch_starts_from_the_same_numbers(monkeypatch, through_buffers):
-    x, seen, launch = noise(100), [], schedules.seconds_for_launch
+    x, seen, launch = noise(100), [], trials.seconds_for_launch
     verification = verification_of(square_in_place, x)
     if through_buffers:
         monkeypatch.setitem(vars(verification.device), "_takes_pointers", False)
@@ -130,7 +130,7 @@ def test_every_timed_launch_starts_from_the_same_numbers(monkeypatch, through_bu
         seen.append(operands[-1].tobytes())
         return launch(launcher, operands)
 
-    monkeypatch.setattr(schedules, "seconds_for_launch", watched)
+    monkeypatch.setattr(trials, "seconds_for_launch", watched)
     monkeypatch.setattr(timing, "MOST_ROUNDS", 1)
     with counting() as grown:
         seconds = time_schedule(verification, 0)
