@@ -40,16 +40,17 @@ from minifuser.ops.views import View
 
 
 def expand_gradients(graph: Graph) -> Graph:
-    writer = _Writer(graph)
+    emitter = Emitter(value.name for value in (*graph.inputs, *graph.producers))
+    writer = _Writer(emitter)
     new = {value: value for value in graph.inputs}
     for node in graph.nodes:
         operands = tuple(new[value] for value in node.inputs)
         if node.kind is GRADIENT:
             results = writer.gradients(node, operands)
         else:
-            results = writer.remember(writer.emitter.add(replace(node, inputs=operands)))
+            results = writer.remember(emitter.add(replace(node, inputs=operands)))
         new.update(zip(node.outputs, results, strict=True))
-    expanded = writer.emitter.graph(graph.inputs, (new[value] for value in graph.outputs))
+    expanded = emitter.graph(graph.inputs, (new[value] for value in graph.outputs))
     own_names = {value: value.name for value in (*graph.inputs, *expanded.producers)}
     return renamed(expanded, own_names | writer.names)
 
@@ -76,8 +77,8 @@ def depending_on(sources: Iterable[Value], nodes: Iterable[Node]) -> set[Value]:
 class _Writer(GraphBuilder):
     """The builder behind the `Var`s that the rules are written in."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.emitter = self._emitter = Emitter(v.name for v in (*graph.inputs, *graph.producers))
+    def __init__(self, emitter: Emitter) -> None:
+        self._emitter = emitter
         self.names: dict[Value, str] = {}
         self._computed: dict[Hashable, tuple[Value, ...]] = {}
 
@@ -86,23 +87,25 @@ class _Writer(GraphBuilder):
         inputs = [self._operand(operand) for operand in operands]
         if lookup(kind).role is Role.VIEW:
             view = View(kind, {key: tuple(numbers) for key, numbers in attributes.items()})
-            return Var(self, self.emitter.view(as_value(self.emitter, inputs[0]), view))
+            return Var(self, self._emitter.view(as_value(self._emitter, inputs[0]), view))
         if kind == "sum" and operands[0].dtype == np.float16:  # Like NumPy, add up in float32.
             inputs = [operands[0].cast(dtype="f32").value]
-        return Var(self, emit_typed(self.emitter, kind, inputs, attributes))
+        return Var(self, emit_typed(self._emitter, kind, inputs, attributes))
 
     def remember(self, node: Node) -> tuple[Value, ...]:
+        """Note a forward node, so that `_forward` finds its results and does not repeat it."""
         if node.inputs:
             self._computed[node.kind, node.inputs, repr(node.attributes)] = node.outputs
         return node.outputs
 
     def gradients(self, node: Node, operands: tuple[Value, ...]) -> tuple[Value, ...]:
+        """Write one `Gradient` node out. A value's `terms` are what its uses have sent back."""
         forward = node.subgraph
         if has_gradients(forward):  # This is a gradient of a gradient.
             forward = expand_gradients(forward)
         here = self._forward(forward, operands[: len(forward.inputs)])
         wanted = list(compress(forward.inputs, node.attributes["requires_grad"]))
-        active, first = depending_on(wanted, forward.nodes), len(self.emitter.nodes)
+        active, first = depending_on(wanted, forward.nodes), len(self._emitter.nodes)
 
         terms: dict[Value, list[Term]] = defaultdict(list)
         for result, seed in zip(forward.outputs, operands[len(forward.inputs) :], strict=True):
@@ -120,10 +123,10 @@ class _Writer(GraphBuilder):
         for source, output in zip(wanted, node.outputs, strict=True):
             self._start(node, output.name)
             total = self._total(here[source], terms[source]).value
-            results.append(self.emitter.owned(total, output.type, claimed))
+            results.append(self._emitter.owned(total, output.type, claimed))
             self.names[results[-1]] = output.name
         # A rule gives the gradient of every operand, whether or not that is wanted.
-        self.emitter.nodes[first:] = backward_slice(self.emitter.nodes[first:], results)
+        self._emitter.nodes[first:] = backward_slice(self._emitter.nodes[first:], results)
         return tuple(results)
 
     def _forward(self, forward: Graph, operands: Sequence[Value]) -> dict[Value, Value]:
@@ -133,16 +136,16 @@ class _Writer(GraphBuilder):
             inputs = tuple(here[value] for value in node.inputs)
             results = self._computed.get((node.kind, inputs, repr(node.attributes)))
             if results is None:
-                self.emitter.continue_from(node)
-                replayed = replay_node(self.emitter, node, [*inputs])
-                results = tuple(as_value(self.emitter, each) for each in replayed)
+                self._emitter.continue_from(node)
+                replayed = replay_node(self._emitter, node, [*inputs])
+                results = tuple(as_value(self._emitter, each) for each in replayed)
             here.update(zip(node.outputs, results, strict=True))
         return here
 
     def _start(self, forward: Node, ancestor: str) -> None:
         """The next nodes are part of this node's gradient."""
-        self.emitter.continue_from(forward, ancestor)
-        self.emitter.is_backward = True
+        self._emitter.continue_from(forward, ancestor)
+        self._emitter.is_backward = True
 
     def _step(
         self,
@@ -153,7 +156,8 @@ class _Writer(GraphBuilder):
     ) -> list[tuple[Value, Term]] | None:
         """From the gradient of a node's result to those of its operands. None if it has no rule."""
         *others, result = node.outputs
-        has_one_slope = not others or node.kind == "numpy::linalg.slogdet"  # The sign is flat.
+        # Of `sign, log = slogdet(a)`, the sign is flat, so only the last result has a gradient.
+        has_one_slope = not others or node.kind == "numpy::linalg.slogdet"
         if not has_one_slope or any(map(_is_complex, (*node.inputs, result))):
             return None
         g, y = self._total(here[result], terms[result]), Var(self, here[result])
@@ -181,9 +185,9 @@ class _Writer(GraphBuilder):
             t.gradient if isinstance(t, Masked) else t for t in terms if not isinstance(t, Patch)
         ]
         if patches or not wholes:
-            wholes += (Var(self, v) for v in laid_out_in_zeros(self.emitter, value.type, patches))
+            wholes += (Var(self, v) for v in laid_out_in_zeros(self._emitter, value.type, patches))
         total: Var = reduce(operator.add, wholes)
-        producer = self.emitter.producers.get(total.value)
+        producer = self._emitter.producers.get(total.value)
         if producer and producer.is_backward:
             self.names.setdefault(total.value, f"d_{value.name}")
         return total

@@ -206,8 +206,8 @@ def _product_like(operand: Var, a: Var, b: Var, letters: Letters) -> Var:
         a, b, left, right = b, a, right, left
     order = "".join(sorted(kept, key=lambda x: (x not in left, x not in right)))
     product = a.matmul(b, subscripts=str(Letters(left, right, order)))
-    turned = product.transpose(axes=[*map(order.index, kept)])
-    return turned.reshape(shape=shape).broadcast(shape=operand.shape)
+    transposed = product.transpose(axes=[*map(order.index, kept)])
+    return transposed.reshape(shape=shape).broadcast(shape=operand.shape)
 
 
 DERIVATIVES: dict[str, Rule] = {

@@ -77,6 +77,7 @@ class _Planner:
         return Decision(Verdict.REWRITTEN, reason, (value.name,), sentence, value.type.nbytes)
 
     def _why_saved(self, value: Value) -> str | None:
+        """None if it is better recomputed. Its recipe is then in `self.recipes`."""
         graph, readers, type = self.graph, self.readers[value], value.type
         forward_users = [node for node in graph.users[value] if not node.is_backward]
         forward = (graph.producers[value], *forward_users)

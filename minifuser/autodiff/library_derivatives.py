@@ -68,6 +68,7 @@ def gather_rule(g: Var, y: Var, table: Var, indices: Var, axis: int) -> tuple[Va
     return _added_up(places, g, table.size).reshape(shape=table.shape), None
 
 
+# It is entered from here, since it needs `bincount`, which is a library call.
 DERIVATIVES["gather"] = gather_rule
 
 

@@ -40,9 +40,9 @@ def _cholesky(g: Var, y: Var, a: Var, upper: bool = False) -> tuple[Var]:
     """
     if upper:
         return (_transposed(*_cholesky(_transposed(g), _transposed(y), a)),)
-    turned = _transposed(y)
-    inner = _lower(turned @ _lower(g, diagonal=1), diagonal=0.5)
-    outer = _solved(turned, _transposed(_solved(turned, inner)))
+    y_t = _transposed(y)
+    inner = _lower(y_t @ _lower(g, diagonal=1), diagonal=0.5)
+    outer = _solved(y_t, _transposed(_solved(y_t, inner)))
     return (_lower(outer + _transposed(outer), diagonal=0.5),)
 
 

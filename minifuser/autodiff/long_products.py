@@ -43,9 +43,9 @@ def _split(a: Var, axis: int) -> _Factors:
 def product_rule(g: Var, y: Var, a: Var, axes: Shape) -> Var:
     """Lay the factors of each product out in one row."""
     order = [*(axis for axis in range(a.ndim) if axis not in axes), *axes]
-    turned = a.transpose(axes=order)
-    rows = turned.reshape(shape=(y.size, a.size // y.size))
-    slopes = _products_of_the_others(rows).reshape(shape=turned.shape)
+    transposed = a.transpose(axes=order)
+    rows = transposed.reshape(shape=(y.size, a.size // y.size))
+    slopes = _products_of_the_others(rows).reshape(shape=transposed.shape)
     return g * slopes.transpose(axes=np.argsort(order).tolist())
 
 
