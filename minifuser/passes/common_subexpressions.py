@@ -47,7 +47,7 @@ def merge_common_subexpressions(graph: Graph) -> PassResult:
 
 
 def _is_recomputed(twin: Node, node: Node) -> bool:
-    """`differentiate` repeats some forward nodes on purpose."""
+    """`differentiate` repeats a forward node to spare storing it. A merge would undo that."""
     is_large = node.outputs[0].type.nbytes > NEGLIGIBLE_MEMORY and role_of(node) is not Role.VIEW
     return is_large and node.is_backward and not twin.is_backward
 
@@ -70,7 +70,8 @@ def _operand(rewriter: Rewriter, value: Value) -> Hashable:
 
 def _computation(node: Node, inputs: list[Hashable]) -> Hashable:
     if node.kind == "count":
-        # Merged, the counts of a square array's two axes would give it a kernel of its own.
+        # For a square `x`, `x.mean(0)` and `x.mean(1)` divide by the same number. Merged, the two
+        # would be one operand, and a square array would get another kernel than other shapes do.
         return node
     attributes = frozenset((key, _exactly(node.attributes[key])) for key in node.attributes)
     return node.kind, tuple(inputs), attributes, tuple(value.type for value in node.outputs)

@@ -45,10 +45,8 @@ def device_refusals(graph: Graph, target: Target) -> Iterator[Decision]:
     """One for each line of source: a whole program in float64 would have one for each op."""
     seen = set()
     for node in graph.nodes:
-        if (refusal := why_not_on_device(node, target)) and (
-            refusal.reason,
-            node.origin,
-        ) not in seen:
+        refusal = why_not_on_device(node, target)
+        if refusal and (refusal.reason, node.origin) not in seen:
             seen.add((refusal.reason, node.origin))
             yield refusal.decision((node.name,), node.output.type.nbytes)
 

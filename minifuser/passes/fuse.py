@@ -163,19 +163,18 @@ class _Fuser:
                         yield Pair(earlier, node, array, are_siblings=True)
                     readers[array].append(node)
 
-    def try_merge(self, ops: Pair) -> bool:
-        one, other, value, are_siblings = ops
+    def try_merge(self, pair: Pair) -> bool:
+        one, other, value, are_siblings = pair
         grouping = self.grouping
         if grouping.group_of[one] is grouping.group_of[other]:
             return False
-        if (pair := self.groups_of(one, other)) in self.refusals:
+        if (groups := self.groups_of(one, other)) in self.refusals:
             return False
-        candidate = grouping.candidate(*pair)
+        candidate = grouping.candidate(*groups)
         refusal = why_illegal(grouping, candidate, self.target, self.options)
-        if refusal := refusal or why_unprofitable(
-            grouping, candidate, self.calls_before, self.target
-        ):
-            self.refusals[pair] = refusal
+        refusal = refusal or why_unprofitable(grouping, candidate, self.calls_before, self.target)
+        if refusal:
+            self.refusals[groups] = refusal
             return False
         saved = grouping.bytes_saved(candidate)
         is_in_order = grouping.group_of[one] is candidate.first
@@ -190,6 +189,8 @@ class _Fuser:
 
     def groups_of(self, one: Node, other: Node) -> frozenset[Group]:
         return frozenset((self.grouping.group_of[one], self.grouping.group_of[other]))
+
+    # Once the groups are final: say why each pair that is still apart is so.
 
     def refused_edges(self) -> Iterator[Decision]:
         """Why each value that still goes through memory, to or from a kernel, does so."""
@@ -209,10 +210,10 @@ class _Fuser:
     def refused_horizontal(self) -> Iterator[Decision]:
         seen: set[frozenset[Group]] = set()
         for one, other, array, _ in self.horizontal_pairs():
-            pair = self.groups_of(one, other)
-            if pair in self.refusals and pair not in seen and not _are_connected(*pair):
-                seen.add(pair)
-                reason, sentence = self.refusals[pair]
+            groups = self.groups_of(one, other)
+            if groups in self.refusals and groups not in seen and not _are_connected(*groups):
+                seen.add(groups)
+                reason, sentence = self.refusals[groups]
                 refusal = Refusal(
                     reason, f"{one.output} and {other.output} both read {array}. {sentence}"
                 )
@@ -265,6 +266,7 @@ def _check_names(graph: Graph, options: Options) -> None:
 
 
 def grouped_graph(grouping: Grouping, fusible: Container[Node]) -> Graph:
+    """The graph with one `FusionGroup` node for each group of these ops."""
     graph = grouping.graph
     index = {node: at for at, node in enumerate(graph.nodes)}
     # No group lists a literal as an input, so the order of groups may put one after its reader.

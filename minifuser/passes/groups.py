@@ -23,8 +23,8 @@ class Group:
     outputs: tuple[Value, ...]  # What it must write to memory, because others need it.
     reductions: tuple[Node, ...]  # And scans, which loop over rows in the same way.
     concats: tuple[Node, ...]
-    products: tuple[Node, ...] = ()
-    gathers: tuple[Node, ...] = ()
+    products: tuple[Node, ...]
+    gathers: tuple[Node, ...]
 
     @cached_property
     def space(self) -> Space:

@@ -17,6 +17,7 @@ from minifuser.passes.spaces import Misfit
 
 ARGUMENT_BYTES = 8  # A pointer.
 OWN_ARGUMENTS = 2  # The table of sizes, and scratch memory for a reduction that is split.
+# In `softmax(s) @ v`, each row keeps a sum for every column of `v`. There is room for this many.
 MOST_FREE = 1024
 
 

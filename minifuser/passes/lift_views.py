@@ -38,7 +38,7 @@ from minifuser.passes.view_chains import (
 # Each view of an op is a copy of the op, and each link of a chain a node. These bound the growth.
 MAX_VIEWS = 32
 MAX_CHAIN = 8
-MAX_GATES = 4
+MAX_GATES = 4  # Slices of a product, each of which becomes a product of its own.
 # On small arrays any arithmetic is cheaper than a launch, so time alone would let a repeated
 # stencil copy all its earlier steps. Overlapping views repeat at most this many additions.
 MAX_REPEATED_WORK = 32
@@ -52,10 +52,11 @@ class Demand:
 
     views: dict[Footprint, Chain] = field(default_factory=dict)  # The empty chain is the whole.
     in_memory: bool = False  # Some user is no kernel, so it needs a real array.
-    computed_with: set[Footprint] = field(default_factory=set)  # These are not merely copied.
+    computed_with: set[Footprint] = field(default_factory=set)  # Some op computes with these.
 
 
 def lift_views(graph: Graph, products_fuse: bool = True) -> PassResult:
+    """Without `products_fuse`, BLAS computes every product, so no view moves above one."""
     lifter = _Lifter(graph, products_fuse)
     lifter.plan()
     lifted, decisions = lifter.write()

@@ -58,7 +58,7 @@ class Target:
     has_float64: bool = True
     local_memory_bytes: int = 32 << 10  # Also the least.
     has_cache_hints: bool = False  # Whether its compiler has Clang's prefetch and streaming store.
-    is_tuned: bool = True
+    is_tuned: bool = True  # If not, every kernel gets the plain schedule.
     is_general: bool = False  # Whether a kernel must serve all sizes, 0 and 1 too, and all strides.
     is_resident: bool = False  # Whether values stay in the device's memory between kernels.
     cores: int = 4
@@ -68,4 +68,5 @@ class Target:
 
     @property
     def has_own_functions(self) -> bool:
+        """Whether kernels take `exp` and its kin from functions.cl, and not from the driver."""
         return self.is_tuned and self.tuning.own_functions

@@ -16,7 +16,6 @@ import numpy as np
 from minifuser.ir import Graph, Node, Value
 from minifuser.ir.types import padded
 from minifuser.ops.layouts import broadcast_shape
-from minifuser.ops.products import PRODUCT
 from minifuser.ops.record import Role
 from minifuser.ops.table import is_literal, lookup, role_of
 from minifuser.passes.decisions import PassResult
@@ -25,6 +24,10 @@ from minifuser.passes.rewriter import Rewriter, rewrite, view_of
 
 # For each op: the constant that changes nothing, and which operands it may be.
 _NEUTRAL = {"add": (-0.0, (0, 1)), "sub": (0.0, (1,)), "mul": (1, (0, 1)), "div": (1, (1,))}
+_SEEN_THROUGH = ("copy", "broadcast")
+# A look-up moves above its table's ops if the table has this many times the elements that it picks.
+_FEW_OF_TABLE = 8
+_LOOK_UP_DEPTH = 3  # It moves above at most this many, since each of their operands gets a look-up.
 
 
 def simplify(graph: Graph) -> PassResult:
@@ -55,6 +58,7 @@ def _neutral_operand(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Val
 
 
 def _undone(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value | None:
+    """`-(-x)` is `x`, and so is `~~x`."""
     source = rewriter.producers.get(inputs[0]) if node.kind in ("neg", "invert") else None
     if source is None or source.kind != node.kind:
         return None
@@ -73,7 +77,7 @@ def _needless_copy(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value
 
 
 def _spent_mark(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value | None:
-    """These two only tell `differentiate` where a gradient goes, and that pass is over."""
+    """`detach(x)` is `x`. It and `with_slope` only guide `differentiate`, which has run by now."""
     is_mark = node.kind in ("detach", "with_slope")
     if not is_mark or inputs[0].type.brief() != node.output.type.brief():
         return None
@@ -95,9 +99,6 @@ def _read_sources(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value 
         return None
     rewriter.report(node, "read_source", f"{node.output} reads past a copy or a broadcast.")
     return rewriter.emit(node.kind, *sources, type=node.output.type, **node.attributes.as_dict())
-
-
-_SEEN_THROUGH = ("copy", "broadcast")
 
 
 def _merged_views(rewriter: Rewriter, node: Node, inputs: list[Value]) -> Value | None:
@@ -160,12 +161,10 @@ def _is_computed(rewriter: Rewriter, value: Value) -> bool:
     return maker is not None and role_of(maker) is Role.ELEMENTWISE and bool(maker.inputs)
 
 
-_FEW_OF_TABLE, _LOOK_UP_DEPTH = 8, 3
-
 _RULES = {
     Role.ELEMENTWISE: (_neutral_operand, _undone, _needless_copy, _spent_mark, _read_sources),
     Role.VIEW: (_merged_views, _reshaped_iota),
     Role.CONCAT: (_fewer_pieces,),
     Role.GATHER: (_look_up_first,),
-    PRODUCT.role: (read_patches_in_place,),
+    Role.PRODUCT: (read_patches_in_place,),
 }

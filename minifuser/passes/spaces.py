@@ -57,7 +57,7 @@ def is_thin(product: Node) -> bool:
 
 
 def space_of(nodes: Sequence[Node], stored: Sequence[Value]) -> Space:
-    """Raises Misfit."""
+    """Name the loops of these nodes, and sort them into kept, reduced and free. Raises Misfit."""
     late = _after_reductions(nodes)
     products = [node for node in nodes if is_product(node)]
     reductions = [
