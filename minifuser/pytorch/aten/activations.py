@@ -191,8 +191,8 @@ def glu(input: Any, dim: int = -1) -> Any:
     return values * sigmoid(gates)
 
 
-def _lowered(input: Any, dim: Any, dtype: Any) -> tuple[Any, Any]:
-    """Less the largest along the axis, so that `exp` cannot overflow."""
+def _minus_largest(input: Any, dim: Any, dtype: Any) -> tuple[Any, Any]:
+    """`x - x.max(dim)`, whose `exp` cannot overflow, and the axes."""
     if dim is None:
         raise TypeError("give the axis, as dim=")
     x, axes = floating(converted(input, dtype_for(dtype, input.dtype))), axes_of(dim, input)
@@ -202,7 +202,7 @@ def _lowered(input: Any, dim: Any, dtype: Any) -> tuple[Any, Any]:
 @op()
 @in_float32
 def softmax(input: Any, dim: Any = None, dtype: Any = None) -> Any:
-    x, axes = _lowered(input, dim, dtype)
+    x, axes = _minus_largest(input, dim, dtype)
     e = np.exp(x)
     return e / np.sum(e, axes, keepdims=True)
 
@@ -210,7 +210,7 @@ def softmax(input: Any, dim: Any = None, dtype: Any = None) -> Any:
 @op()
 @in_float32
 def log_softmax(input: Any, dim: Any = None, dtype: Any = None) -> Any:
-    x, axes = _lowered(input, dim, dtype)
+    x, axes = _minus_largest(input, dim, dtype)
     return x - np.log(np.sum(np.exp(x), axes, keepdims=True))
 
 

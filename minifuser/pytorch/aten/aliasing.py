@@ -28,7 +28,8 @@ ROW_MAJOR = {
 }
 # fmt: on
 
-_parted: ContextVar[list[weakref.ref[Any]] | None] = ContextVar("parted", default=None)
+# The memory on both sides of each `view` of this run that had to copy. No write may go there.
+_copied: ContextVar[list[weakref.ref[Any]] | None] = ContextVar("copied", default=None)
 
 
 def row_major(tensor: Any) -> Any:
@@ -40,16 +41,16 @@ def row_major(tensor: Any) -> Any:
 
 
 def start_run() -> None:
-    _parted.set([])
+    _copied.set([])
 
 
 def note_view(original: Any, view: Any) -> None:
-    if (parted := _parted.get()) is not None and view.size and _owner(view) is not _owner(original):
-        parted += (weakref.ref(_owner(each)) for each in (original, view))
+    if (copied := _copied.get()) is not None and view.size and _owner(view) is not _owner(original):
+        copied += (weakref.ref(_owner(each)) for each in (original, view))
 
 
 def check_write(target: Any) -> None:
-    if any(each() is _owner(target) for each in _parted.get() or ()):
+    if any(each() is _owner(target) for each in _copied.get() or ()):
         problem = (
             "an earlier `view` of this tensor had to copy it, so this write would reach only one "
             "of the two. Call .contiguous() before .view(), or use .reshape() for a copy"

@@ -97,7 +97,7 @@ class Backend:
     _has_warned: bool = False
 
     def __call__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
-        if obstacle := obstacle_in(module.graph, is_dynamos=True):
+        if obstacle := obstacle_in(module.graph, is_from_dynamo=True):
             return self.left_to_pytorch(module, obstacle)
         names = InputNames(module.graph)
         compiler = aot_autograd(
@@ -122,6 +122,7 @@ class Backend:
         return boxed
 
     def compiled(self, graph: CompiledGraph) -> Callable[..., Any]:
+        """What PyTorch calls for this graph. survey.py overrides it, to record the calls."""
         return graph
 
     def left_to_pytorch(self, module: fx.GraphModule, why: Fallback) -> Callable[..., Any]:

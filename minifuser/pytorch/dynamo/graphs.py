@@ -29,8 +29,8 @@ from minifuser.pytorch.dynamo.sources import labels_in, origin_of
 from minifuser.pytorch.dynamo.tensors import SYMBOLIC, Sizes, as_array
 from minifuser.pytorch.torchscript.running import name_value
 
-# The table has these names, but for other operators.
-_FALSE_FRIENDS = {"aten.view.dtype", "aten.repeat_interleave.Tensor"}
+# These overloads are not the table's entry of their name: `x.view(torch.int32)` is no reshape.
+_OTHER_OPERATORS = {"aten.view.dtype", "aten.repeat_interleave.Tensor"}
 _ALREADY_CHECKED = {"aten._assert_tensor_metadata.default"}  # While PyTorch traced the graph.
 
 
@@ -39,7 +39,7 @@ def name_in_table(target: Any) -> str | None:
     if not isinstance(target, OpOverload) or target.namespace != "aten" or is_random(target):
         return None
     name = target.overloadpacket.__name__
-    return name if name in ON_TENSORS and str(target) not in _FALSE_FRIENDS else None
+    return name if name in ON_TENSORS and str(target) not in _OTHER_OPERATORS else None
 
 
 def is_random(target: OpOverload) -> bool:

@@ -22,11 +22,11 @@ def first_line(graph: fx.Graph) -> Origin:
     return next(filter(None, map(origin_of, graph.nodes)), Origin("<torch.compile>", 1))
 
 
-def obstacle_in(graph: fx.Graph, is_dynamos: bool = False) -> Fallback | None:
+def obstacle_in(graph: fx.Graph, is_from_dynamo: bool = False) -> Fallback | None:
     """In Dynamo's own graph only the types count, since AOTAutograd will rewrite the calls."""
     for node in graph.nodes:
-        results = tree_leaves(node.meta.get("example_value" if is_dynamos else "val"))
-        causes = (*map(_wrong_with_result, results), not is_dynamos and _wrong_with_call(node))
+        results = tree_leaves(node.meta.get("example_value" if is_from_dynamo else "val"))
+        causes = (*map(_wrong_with_result, results), not is_from_dynamo and _wrong_with_call(node))
         if cause := next(filter(None, causes), None):
             return Fallback(origin_of(node) or first_line(graph), cause)
     return None

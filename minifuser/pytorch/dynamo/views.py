@@ -13,9 +13,8 @@ from torch import fx
 
 
 class Ending(NamedTuple):
-    bases: list[
-        fx.Node
-    ]  # The tensors that the results are views of, and the sizes that those need.
+    # The tensors that the results are views of, and the sizes that those need.
+    bases: list[fx.Node]
     finish: Any  # A function from those to the results.
 
 
