@@ -11,7 +11,7 @@ from minifuser.frontend.fallbacks import NO_WORK, span_of
 from minifuser.ir import Origin
 
 
-class MarkedLine(NamedTuple):
+class SourceLine(NamedTuple):
     origin: Origin
     text: str
     regions: tuple[int, ...]  # A line that was cut may have several, and a break between them.
@@ -25,7 +25,7 @@ class MarkedLine(NamedTuple):
         )
 
 
-def marked_source(compilation: Compilation) -> list[list[MarkedLine]]:
+def marked_source(compilation: Compilation) -> list[list[SourceLine]]:
     """One list for each function, or for each few that follow one another."""
     numbers: dict[Origin, list[int]] = defaultdict(list)
     for number, region in enumerate(compilation.regions):
@@ -34,7 +34,7 @@ def marked_source(compilation: Compilation) -> list[list[MarkedLine]]:
     in_python = dict.fromkeys(line for each in compilation.breaks for line in each.lines)
     return [
         [
-            MarkedLine(origin, text, (*numbers[origin],), origin in in_python)
+            SourceLine(origin, text, (*numbers[origin],), origin in in_python)
             for origin, text in zip(excerpt.origins, excerpt.lines, strict=True)
         ]
         for excerpt in excerpts_around([*in_python, *numbers])

@@ -39,10 +39,10 @@ def format_report(compilation: Compilation) -> str:
             return f"{text}\n\nCompiled, it would be this.\n{replace(compilation, fallback=None)}"
         has_more = fallback._is_choice and compilation.breaks
         return "\n".join([text, "", *_causes(compilation)]) if has_more else text
-    parts = (_replacements, _steps, _for_backward, _kernels, _library_calls, _products, _refusals)
-    sections = [headline(compilation), *("\n".join(part(compilation)) for part in parts)]
     if compilation.path and not compilation.path.is_fused:
         return f"{compilation.name} runs in the interpreter, as its {compilation.path}"
+    parts = (_replacements, _steps, _for_backward, _kernels, _library_calls, _products, _refusals)
+    sections = [headline(compilation), *("\n".join(part(compilation)) for part in parts)]
     if compilation.path:
         sections += [f"Static path, {compilation.path}", format_memory(compilation)]
     return "\n\n".join(section for section in sections if section)
@@ -68,7 +68,7 @@ def _causes(compilation: Compilation) -> Iterator[str]:
     if found := causes(compilation):
         yield "What Python runs, and why"
     for place, why in found[:MOST_LISTED]:
-        yield textwrap.fill(f"{place}: {why}", WIDTH, initial_indent="  ", subsequent_indent="    ")
+        yield _item(f"{place}: {why}")
     yield from _and_more(len(found), "breaks")
 
 
@@ -161,7 +161,7 @@ def _for_backward(compilation: Compilation) -> Iterator[str]:
     if decisions:
         yield "Forward values that the backward nodes need"
     for decision in sorted(decisions, key=lambda each: -each.bytes)[:MOST_LISTED]:
-        yield textwrap.fill(decision.sentence, WIDTH, initial_indent="  ", subsequent_indent="    ")
+        yield _item(decision.sentence)
     yield from _and_more(len(decisions), "decisions")
 
 
@@ -228,6 +228,10 @@ def _refusals(compilation: Compilation) -> Iterator[str]:
 
 def _indented(text: str, depth: int) -> str:
     return textwrap.fill(text, WIDTH, initial_indent=" " * depth, subsequent_indent=" " * depth)
+
+
+def _item(text: str) -> str:
+    return textwrap.fill(text, WIDTH, initial_indent="  ", subsequent_indent="    ")
 
 
 def _labelled(label: str, items: list[str]) -> str:
