@@ -14,7 +14,7 @@ from minifuser.frontend.dispatch import dispatch
 from minifuser.frontend.fallbacks import Fallback
 from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.frontend.python.sandbox import Sandbox
-from minifuser.frontend.python.snapshot import Guards, Outline, Snapshot, fixed_value
+from minifuser.frontend.python.snapshot import Guards, Snapshot, Structure, fixed_value
 from minifuser.frontend.results import Recipe, ResultCollector
 from minifuser.frontend.trace import Fetch, Liberties, Trace, Untraceable
 from minifuser.ir import Graph, Origin
@@ -49,12 +49,12 @@ def trace_call(
     liberties: Liberties | None = None,
     keeps_identity: bool = False,
 ) -> tuple[Program | Fallback, Guards, Snapshot]:
-    """The outcome holds for every call that has the same outline and passes the guards.
+    """The outcome holds for every call that has the same structure and passes the guards.
 
     Nothing that the user can see changes. If the function raises, so does this.
     """
     snapshot = Snapshot()
-    outline = snapshot.add((function, *args, *kwargs.values()))
+    *_, items = snapshot.add((function, *args, *kwargs.values()))
     trace = Trace(dispatch, definition_of(function), fetch, liberties or Liberties())
     sandbox = Sandbox(trace, snapshot, package_of(function), keeps_identity)
     outcome: Program | Fallback | None = None
@@ -65,7 +65,7 @@ def trace_call(
                 *argument_names(function, args),
                 *kwargs,
             )
-            copy, *stand_ins = map(sandbox.stand_in, outline[3], names)
+            copy, *stand_ins = map(sandbox.stand_in, items, names)
             argument_count = len(trace.inputs)
             result = copy(
                 *stand_ins[: len(args)], **dict(zip(kwargs, stand_ins[len(args) :], strict=True))
@@ -88,10 +88,11 @@ def trace_call(
 
 
 def graph_call(
-    graph: Graph, snapshot: Snapshot, outline: Outline, keywords: tuple[str, ...]
+    graph: Graph, snapshot: Snapshot, structure: Structure, keywords: tuple[str, ...]
 ) -> tuple[Program | Fallback, Guards, Snapshot]:
     """The same for a graph, which needs no tracing, but only the types of its arguments."""
-    _, *slots = (item[0] for item in outline[3])
+    *_, items = structure
+    slots = [slot for slot, *_ in items[1:]]  # The first item is the function.
     first = len(slots) - len(keywords)
     named, names = dict(zip(keywords, slots[first:], strict=True)), [v.name for v in graph.inputs]
     if named and sorted(named) != sorted(names[first:]):

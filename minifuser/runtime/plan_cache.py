@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from minifuser.compile import Compilation
 from minifuser.frontend.program import Program
 from minifuser.frontend.python.shortcut import Shortcut, write_shortcut
-from minifuser.frontend.python.snapshot import Guards, Outline, Snapshot
+from minifuser.frontend.python.snapshot import Guards, Snapshot, Structure
 from minifuser.runtime.plan import Plan
 
 # A plan is small and takes milliseconds to make again. Its kernels have a cache of their own.
@@ -36,7 +36,7 @@ Found = tuple[Entry, list[Any]]  # With the objects of the call's snapshot.
 
 
 class Key(NamedTuple):
-    outline: Outline
+    structure: Structure
     keywords: tuple[str, ...]
     spec: Hashable
 
@@ -69,7 +69,7 @@ class PlanCache:
 
     def _make_recent(self, key: Key, entry: Entry, snapshot: Snapshot) -> None:
         if entry not in self._shortcuts:
-            self._shortcuts[entry] = write_shortcut(key.outline, entry.guards, snapshot)
+            self._shortcuts[entry] = write_shortcut(key.structure, entry.guards, snapshot)
         others = (each for each in self._recent if each[2] is not entry)
         self._recent = ((key.keywords, self._shortcuts[entry], entry), *others)[:MAX_RECENT]
 

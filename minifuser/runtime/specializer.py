@@ -135,7 +135,7 @@ class Specializer:
     ) -> Found:
         if isinstance(self._program, Graph):
             program, guards, snapshot = graph_call(
-                self._program, arguments, key.outline, key.keywords
+                self._program, arguments, key.structure, key.keywords
             )
         else:
             self._changes.update(self._plans.changed_numbers(key, arguments))

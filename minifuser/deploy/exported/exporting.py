@@ -55,7 +55,7 @@ def _exported(source: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
             )
 
     arguments = Snapshot()
-    _, *outlines = arguments.add((source.__wrapped__, *args, *kwargs.values()))[3]
+    _, *structures = arguments.add((source.__wrapped__, *args, *kwargs.values()))[3]
     positions = {slot: at for at, slot in enumerate(program.input_slots)}
     given = {slot: at for slot, at in positions.items() if slot < len(arguments.objects)}
     if not program.updates.keys() <= given.keys():
@@ -67,9 +67,9 @@ def _exported(source: Jitted, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
             {
                 "name": name if name.isidentifier() and not keyword.iskeyword(name) else f"_{at}",
                 "keyword_only": at >= len(args),
-                "form": argument_form(outline, objects, given),
+                "form": argument_form(structure, objects, given),
             }
-            for at, (name, outline) in enumerate(zip(names, outlines, strict=True))
+            for at, (name, structure) in enumerate(zip(names, structures, strict=True))
         ],
         "fixed": [
             {"input": given[slot], "value": literal_text(np.asarray(objects[slot]).item())}

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from minifuser.errors import FileFormatError
-from minifuser.frontend.python.snapshot import Outline, Sort
+from minifuser.frontend.python.snapshot import Sort, Structure
 from minifuser.frontend.results import Recipe
 from minifuser.ir import Attributes
 from minifuser.ops.library import read_arguments, write_arguments
@@ -42,9 +42,9 @@ def literal_from(text: str) -> Any:
     return item
 
 
-def argument_form(outline: Outline, objects: list[Any], inputs: Mapping[int, int]) -> Form:
+def argument_form(structure: Structure, objects: list[Any], inputs: Mapping[int, int]) -> Form:
     """`inputs` gives the position among the graph's inputs of each slot that has one."""
-    slot, sort, _, items = outline
+    slot, sort, _, items = structure
     real = objects[slot]
     if slot in inputs:
         return {"kind": "input", "index": inputs[slot]}

@@ -38,10 +38,10 @@ from minifuser.frontend.python.readers import (
 )
 from minifuser.frontend.python.snapshot import (
     Guards,
-    Outline,
     Read,
     Snapshot,
     Sort,
+    Structure,
     fixed_value,
 )
 from minifuser.frontend.python.substitutes import Substitutes
@@ -71,9 +71,9 @@ class Sandbox:
     ) -> Any:
         """Stand-ins for what `reader` finds in an object, with a guard that it finds that again."""
         first = len(self.snapshot.objects)
-        outline = self.snapshot.add(reader(self.snapshot.objects[slot]))
-        self.guards.reads.append(Read(slot, reader, outline, self.snapshot.layouts_from(first)))
-        return tuple(self.stand_in(*pair) for pair in zip(outline[3], names, strict=True))
+        structure = self.snapshot.add(reader(self.snapshot.objects[slot]))
+        self.guards.reads.append(Read(slot, reader, structure, self.snapshot.layouts_from(first)))
+        return tuple(self.stand_in(*pair) for pair in zip(structure[3], names, strict=True))
 
     def fixed(self, real: Any, name: str) -> Any:
         """The stand-in for something that is the same in every call, such as `np.sum`."""
@@ -114,8 +114,8 @@ class Sandbox:
         slot = self.slot_of(stand_in)
         return stand_in if slot is None else self.snapshot.objects[slot]
 
-    def stand_in(self, outline: Outline, name: str) -> Any:
-        slot, sort, _, items = outline
+    def stand_in(self, structure: Structure, name: str) -> Any:
+        slot, sort, _, items = structure
         real = self.snapshot.objects[slot]
         self.guards.names.setdefault(slot, name)
         if sort is Sort.FIXED or (isinstance(real, type) and issubclass(real, BaseException)):
@@ -148,12 +148,12 @@ class Sandbox:
             self.arrays[slot] = tracer
         return tracer
 
-    def _container(self, real: Any, outlines: Sequence[Outline], name: str) -> Any:
+    def _container(self, real: Any, structures: Sequence[Structure], name: str) -> Any:
         kind = type(real)
-        keys = real if isinstance(real, dict) else getattr(real, "_fields", range(len(outlines)))
+        keys = real if isinstance(real, dict) else getattr(real, "_fields", range(len(structures)))
         items = {
-            key: self.stand_in(outline, f"{name}_{key}")
-            for key, outline in zip(keys, outlines, strict=True)
+            key: self.stand_in(structure, f"{name}_{key}")
+            for key, structure in zip(keys, structures, strict=True)
         }
         if isinstance(real, tuple):
             return getattr(real, "_make", tuple)(items.values())

@@ -1,7 +1,7 @@
 """Write out the checks of one plan as a Python function, for the calls that follow.
 
 Taking a snapshot and looking it up takes longer than launching a small kernel. But most calls are
-just like the last, and it is far quicker to confirm an outline than to work one out:
+just like the last, and it is far quicker to confirm a structure than to work one out:
 
     def check(x0):                                     # the function and its arguments
         if not (type(x0) is k0 and len(x0) == 2): return None
@@ -26,9 +26,9 @@ import numpy as np
 from minifuser.frontend.python.identity import identities
 from minifuser.frontend.python.snapshot import (
     Guards,
-    Outline,
     Snapshot,
     Sort,
+    Structure,
     fixed_value,
     items_of,
 )
@@ -37,13 +37,13 @@ from minifuser.frontend.python.trusted import is_fixed
 Shortcut = Callable[[tuple[Any, ...]], list[Any] | None]
 
 
-def write_shortcut(outline: Outline, guards: Guards, snapshot: Snapshot) -> Shortcut:
-    """`snapshot` is that of a call with this outline, which has passed the guards."""
+def write_shortcut(structure: Structure, guards: Guards, snapshot: Snapshot) -> Shortcut:
+    """`snapshot` is that of a call with this structure, which has passed the guards."""
     writer = _Writer(snapshot.objects)
-    writer.confirm(outline)
+    writer.confirm(structure)
     for read in guards.reads:
-        writer.lines.append(f"x{read.outline[0]} = {writer.constant(read.reader)}(x{read.slot})")
-        writer.confirm(read.outline)
+        writer.lines.append(f"x{read.structure[0]} = {writer.constant(read.reader)}(x{read.slot})")
+        writer.confirm(read.structure)
     for slot, value in guards.pinned.items():
         writer.require(f"fixed_value(x{slot}) == {writer.constant(value)}")
     # A plan for `f(x, y)` does not fit `f(x, x)`, so objects that were distinct must still be.
@@ -84,8 +84,8 @@ class _Writer:
     def require(self, condition: str) -> None:
         self.lines.append(f"if not ({condition}): return None")
 
-    def confirm(self, outline: Outline) -> None:
-        slot, sort, _, items = outline
+    def confirm(self, structure: Structure) -> None:
+        slot, sort, _, items = structure
         x, real, k = f"x{slot}", self.objects[slot], self.constant
         same_type = f"type({x}) is {k(type(real))}"
         if sort is Sort.CONTAINER:
@@ -102,12 +102,12 @@ class _Writer:
                 f"{x}.{part} == {k(getattr(real, part))}" for part in ("shape", "strides", "dtype")
             )
             is_usual = isinstance(real, np.ndarray) and real.flags.aligned
-            rest = f"{x}.flags.aligned" if is_usual else self._fits(x, outline)
+            rest = f"{x}.flags.aligned" if is_usual else self._fits(x, structure)
             self.require(" and ".join([same_type, *layout, rest]))
         else:
-            self.require(f"{self._is_unchanged(x, real, sort)} or {self._fits(x, outline)}")
+            self.require(f"{self._is_unchanged(x, real, sort)} or {self._fits(x, structure)}")
 
-    def _confirm_items(self, container: str, items: Sequence[Outline]) -> None:
+    def _confirm_items(self, container: str, items: Sequence[Structure]) -> None:
         repeats = {at: item[0] for at, item in enumerate(items) if item[1] is Sort.REPEAT}
         place = len(self.lines)
         names = [
@@ -120,8 +120,8 @@ class _Writer:
             else:
                 self.confirm(item)
 
-    def _fits(self, x: str, outline: Outline) -> str:
-        return f"fits({x}, {self.constant(outline[1])}, {self.constant(outline[2])})"
+    def _fits(self, x: str, structure: Structure) -> str:
+        return f"fits({x}, {self.constant(structure[1])}, {self.constant(structure[2])})"
 
     def _is_unchanged(self, x: str, real: Any, sort: Sort) -> str:
         """A quick test that it is the very same object, without keeping a user's data alive."""

@@ -1,8 +1,8 @@
 """Take stock of the Python objects that a call can see, to tell whether a plan still fits.
 
-A snapshot gives each object a numbered slot, and describes it by an *outline*: all that a trace
+A snapshot gives each object a numbered slot, and describes it by its *structure*: all that a trace
 could have relied on. That is the nesting of containers, the value of a string or a bool, and the
-mere type of a number or an array. The arguments are outlined first. Anything else that the
+mere type of a number or an array. The arguments are described first. Anything else that the
 function went on to read, such as a global or `self.w`, is a *guard*: read it again and compare.
 """
 
@@ -43,8 +43,9 @@ class Sort(Enum):
     __hash__ = object.__hash__  # An enum's own is slow, and every call hashes these.
 
 
-# The slot, the sort, what distinguishes it within its sort, and the outlines of its items.
-Outline = tuple[int, Sort, Hashable, tuple[Any, ...]]
+# The slot, the sort, what distinguishes it within its sort, and the structures of its items. For
+# `(0.5,)` it is `(0, CONTAINER, tuple, ((1, NUMBER, float, ()),))`. A named tuple would be slower.
+Structure = tuple[int, Sort, Hashable, tuple[Any, ...]]
 
 _FIXED_TYPES = {type(None), bool, int, str, bytes, type(...), range, Absent}
 _CONTAINERS = (list, dict, OrderedDict, defaultdict, set)
@@ -59,7 +60,7 @@ class Snapshot:
         self.objects: list[Any] = []
         self._slots: dict[int, int] = {}
 
-    def add(self, item: Any) -> Outline:
+    def add(self, item: Any) -> Structure:
         kind: Any = type(item)
         slot = len(self.objects)
         if id(item) in self._slots:
@@ -132,7 +133,7 @@ def _is_fixed_class(kind: Any) -> bool:
 
 
 def items_of(container: Any) -> Any:
-    """A set's members count as keys, which are outlined by value."""
+    """A set's members count as keys, which are compared by value."""
     if isinstance(container, dict):
         return container.values()
     return () if isinstance(container, set) else container
@@ -177,7 +178,7 @@ class Read(NamedTuple):
 
     slot: int
     reader: Callable[[Any], Any]
-    outline: Outline
+    structure: Structure
     layouts: list[ArgumentInfo]
 
 
@@ -207,9 +208,9 @@ class Guards:
     def _read_again(self, arguments: Snapshot) -> Snapshot | None:
         snapshot = Snapshot()
         snapshot.objects, snapshot._slots = arguments.objects.copy(), arguments._slots.copy()
-        for slot, reader, outline, layouts in self.reads:
+        for slot, reader, structure, layouts in self.reads:
             first = len(snapshot.objects)
-            if snapshot.add(reader(snapshot.objects[slot])) != outline:
+            if snapshot.add(reader(snapshot.objects[slot])) != structure:
                 return None
             if layouts and snapshot.layouts_from(first) != layouts:
                 return None
