@@ -82,8 +82,15 @@ def write(storage: Storage, views: Sequence[AnyView], new: Value) -> None:
     """Store `new` where these views look."""
     trace = current_trace()
     first = len(trace.nodes)
-    done = _is_for_numpy(trace, storage, views, new) and _set_item(trace, storage, views, new)
-    storage.value, storage.is_written = done or _spliced(trace, storage, views, new), True
+    is_for_numpy = _is_for_numpy(trace, storage, views, new)
+    if is_for_numpy and (written := _set_item(trace, storage.value, views, new)):
+        # `x[i] = row` raises for a bad `i` just as `x[i]` does, so the view need not be made too.
+        # But only the view `x[i:j]` notices that its length is no longer the one that was traced.
+        library_views = (view for view in views if isinstance(view, LibraryView))
+        trace.droppable.update(view.call for view in library_views if not view.may_change_length)
+    else:
+        written = _spliced(trace, storage, views, new)
+    storage.value, storage.is_written = written, True
     trace.bookkeeping.update(trace.nodes[first:])
     trace.bytes_written += new.type.size * new.type.dtype.itemsize if views else 0
 
@@ -113,9 +120,9 @@ def _is_for_numpy(trace: Trace, storage: Storage, views: Sequence[AnyView], new:
     )
 
 
-def _set_item(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Value) -> Value | None:
+def _set_item(trace: Trace, old: Value, views: Sequence[AnyView], new: Value) -> Value | None:
     """One `numpy::setitem` through all the views, if each can be written as a key."""
-    inputs, keys, shape = [storage.value], [], storage.layout.shape
+    inputs, keys, shape = [old], [], old.type.shape
     for view in views:
         if isinstance(view, LibraryView) and view.call.kind == "numpy::getitem":
             # The key's own operands are `_1`, `_2`, ... there, and come after the others here.
@@ -128,14 +135,9 @@ def _set_item(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Val
             shape = view.attributes["shape"]
         else:
             return None
-    # `x[i] = row` raises for a bad `i` just as `x[i]` does, so the view need not be made too. But
-    # only the view `x[i:j]` notices that its length is no longer the one that was traced.
-    trace.droppable.update(
-        view.call for view in views if isinstance(view, LibraryView) and not view.may_change_length
-    )
     through = f", through=[{', '.join(keys[:-1])}]" if keys[:-1] else ""
     arguments = Attributes({"arguments": f"_0, {keys[-1]}, _{len(inputs)}{through}"})
-    result = trace.value("setitem", storage.layout.packed())
+    result = trace.value("setitem", old.type.packed())
     return trace.emit_node("numpy::setitem", (*inputs, new), [result], arguments).output
 
 
@@ -143,22 +145,13 @@ def _renumbered(text: str, by: int) -> str:
     return re.sub(r"(?<=_)\d+", lambda number: str(int(number[0]) + by), text)
 
 
-def _undo_library_view(trace: Trace, view: LibraryView, source: Value, new: Value) -> Value:
-    call = view.call
-    if call.kind != "numpy::getitem":
-        refuse(
-            f"this writes through the view that {call.kind.unqualified} returned",
-            "Assign to the array itself, by index",
-        )
-    arguments = Attributes({"arguments": f"{call.attributes['arguments']}, _{len(call.inputs)}"})
-    result = trace.value("setitem", source.type.packed())
-    trace.emit_node("numpy::setitem", (source, *call.inputs[1:], new), [result], arguments)
-    return result
-
-
 def _undo(trace: Trace, view: AnyView, source: Value, new: Value) -> Value:
+    """What `source` holds once `new` has been stored through this view of it."""
     if isinstance(view, LibraryView):
-        return _undo_library_view(trace, view, source, new)
+        if written := _set_item(trace, source, [view], new):
+            return written
+        cause = f"this writes through the view that {view.call.kind.unqualified} returned"
+        refuse(cause, "Assign to the array itself, by index")
     if view.kind == "transpose":
         axes = view.attributes["axes"]
         return trace.transpose(new, sorted(range(len(axes)), key=axes.__getitem__))
