@@ -17,6 +17,7 @@ from minifuser.frontend.operands import map_leaves
 from minifuser.frontend.tracer import StandIn, Tracer
 from minifuser.ir import TensorType
 from minifuser.ir.memory import allocate
+from minifuser.ops.layouts import is_reversed_or_broadcast
 from minifuser.ops.library import KEEP_THEIR_SIZES
 
 # Sizes up to this stand for themselves, since `np.cross` wants a 3.
@@ -49,11 +50,7 @@ def _keeps_sizes(kind: str, arguments: str, operands: Sequence[StandIn]) -> bool
     numbers = [*map(int, re.findall(r"(?<![\w.])\d+(?![\w.])", arguments)), arguments.count(",")]
     if max(numbers) > _SMALL or any(each.dtype.kind in "iu" and not each.rank for each in types):
         return False
-    # NumPy's results follow a reversed or broadcast operand in ways that an example would not.
-    axes = (axis for each in types for axis in zip(each.shape, each.strides, strict=True))
-    if any(step <= 0 and size > 1 for size, step in axes):
-        return False
-    return kind in KEEP_THEIR_SIZES
+    return kind in KEEP_THEIR_SIZES and not any(map(is_reversed_or_broadcast, types))
 
 
 def _example(operand: StandIn, sizes: dict[int, int]) -> Any:

@@ -15,7 +15,7 @@ from minifuser.ir.types import Shape
 def byte_strides(layout: TensorType) -> Shape:
     if min(layout.shape, default=2) < 2:  # A type forgets the strides that are never followed.
         refuse("the stride of an axis of size 0 or 1 is not known", "Use the shape instead")
-    return tuple(step * layout.dtype.itemsize for step in layout.strides)
+    return layout.byte_strides
 
 
 class Flags:

@@ -13,8 +13,6 @@ from itertools import takewhile
 from types import FrameType
 from typing import Any, NoReturn
 
-import numpy as np
-
 from minifuser.frontend.fallbacks import Fallback, Place, Why, places_of
 from minifuser.ir import Attributes, Graph, Node, Origin, TensorType, Value
 from minifuser.ir.dataflow import backward_slice
@@ -22,7 +20,7 @@ from minifuser.ir.memory import is_array, is_device_array
 from minifuser.ir.origin import Frame
 from minifuser.ops.callers import origin_of, stack_of, user_frame
 from minifuser.ops.emitter import Emitter
-from minifuser.ops.interpreter import run_graph
+from minifuser.ops.interpreter import run_graph, scalars_as_arrays
 
 # This many take several seconds to compile. A Python loop over elements would never finish.
 MAX_NODES = 30_000
@@ -242,8 +240,7 @@ class Trace(Emitter):
         """Compute a value's data for this call, in NumPy. Later calls have other data."""
         if value not in self._known:
             leaves, nodes = self._behind(value, stop_at=self._known.__contains__)
-            data = [self.evaluate(leaf) for leaf in leaves]
-            arrays = [np.asarray(each) if isinstance(each, np.generic) else each for each in data]
+            arrays = scalars_as_arrays(map(self.evaluate, leaves))
             with not_tracing():
                 (self._known[value],) = run_graph(Graph(leaves, nodes, (value,)), arrays)
         elif is_device_array(self._known[value]):

@@ -17,14 +17,13 @@ import numpy as np
 
 from minifuser.errors import LintError
 from minifuser.ir import Attributes, Graph, TensorType, Value
-from minifuser.ir.symbol import CONSTANT
 from minifuser.ir.types import DType, Shape
 from minifuser.ops.callers import origin_of, user_frame
 from minifuser.ops.emitter import Emitter, renamed
 from minifuser.ops.library import write_arguments
 from minifuser.ops.lint import check_signature, lint
 from minifuser.ops.promotion import Operand
-from minifuser.ops.specialize import emit_typed
+from minifuser.ops.specialize import as_value, emit_typed
 from minifuser.ops.table import OPS, lookup
 
 
@@ -50,7 +49,8 @@ class GraphBuilder:
             inputs = [self._operand(operand) for operand in operands]
             if all(not isinstance(each, Value) or each.known_type for each in inputs):
                 return Var(self, emit_typed(self._emitter, kind, inputs, attributes))
-            return Var(self, self._emitter.emit(kind, *map(self._untyped, inputs), **attributes))
+            values = [as_value(self._emitter, each) for each in inputs]
+            return Var(self, self._emitter.emit(kind, *values, **attributes))
         except (LintError, ValueError, TypeError, OverflowError) as problem:
             raise LintError(f"{self._emitter.origin}: {kind}: {problem}") from None
 
@@ -71,12 +71,6 @@ class GraphBuilder:
         if isinstance(operand, int | float):
             return operand
         raise TypeError(f"an operand is a Var, a number or an array, not {type(operand).__name__}")
-
-    def _untyped(self, operand: Operand) -> Value:
-        """A Python number stays weak until the array that it meets has a dtype."""
-        if isinstance(operand, Value):
-            return operand
-        return self._emitter.emit(CONSTANT, name="const", value=operand)
 
 
 def _operator(kind: str, reflected: bool = False) -> Callable[..., Var]:

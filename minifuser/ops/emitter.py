@@ -157,16 +157,20 @@ class Emitter:
 def renamed(graph: Graph, wanted: Mapping[Value, str]) -> Graph:
     """The same graph with these debug names. Names that clash are numbered."""
     names = Names()
-    values = [*graph.inputs, *graph.producers]
+    # The inputs and the values with a wanted name choose first, so the others get the numbers.
+    results = sorted(graph.producers, key=lambda value: value not in wanted)
     new = {
         value: Value(names.fresh(wanted.get(value) or _stem(value.name)), value.known_type)
-        for value in sorted(
-            values, key=lambda value: value in graph.producers and value not in wanted
-        )
+        for value in (*graph.inputs, *results)
     }
+    return substituted(graph, new)
+
+
+def substituted(graph: Graph, new: Mapping[Value, Value]) -> Graph:
+    """The same graph with new values in place of these, both where defined and where used."""
 
     def mapped(values: Iterable[Value]) -> tuple[Value, ...]:
-        return tuple(new.get(value, value) for value in values)  # Strangers are left for lint.
+        return tuple(new.get(value, value) for value in values)
 
     nodes = [replace(n, inputs=mapped(n.inputs), outputs=mapped(n.outputs)) for n in graph.nodes]
     return Graph(mapped(graph.inputs), tuple(nodes), mapped(graph.outputs))

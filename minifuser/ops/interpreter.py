@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,12 @@ def run_node(node: Node, operands: Sequence[Any]) -> list[Any]:
         results = flatten_results(op.numpy(*operands, **node.attributes.as_dict()))
     if op.infer is None:
         _check_types(node, results)
-    return [np.asarray(each) if isinstance(each, np.generic) else each for each in results]
+    return scalars_as_arrays(results)
+
+
+def scalars_as_arrays(items: Iterable[Any]) -> list[Any]:
+    """A graph has no NumPy scalars: in it, `np.float32(1)` is an array with no axes."""
+    return [np.asarray(each) if isinstance(each, np.generic) else each for each in items]
 
 
 def flatten_results(result: Any) -> list[Any]:

@@ -74,6 +74,11 @@ def reshaped_type(source: TensorType, shape: Shape) -> TensorType | None:
     return TensorType.make(source.dtype, shape, strides)
 
 
+def is_reversed_or_broadcast(type: TensorType) -> bool:
+    """NumPy lays a result out after such an operand in ways that a small dense one cannot show."""
+    return any(step <= 0 and size > 1 for size, step in zip(type.shape, type.strides, strict=True))
+
+
 def _phantom(shape: Sequence[int], strides: Shape) -> Array:
     """An array of bytes with no memory behind it. Its layout may be read, but no element."""
     return as_strided(np.empty(1, np.uint8), shape, strides, writeable=False)

@@ -113,6 +113,7 @@ def replay_node(emitter: Emitter, node: Node, operands: list[Operand]) -> list[O
 
 
 def as_value(emitter: Emitter, operand: Operand) -> Value:
+    """A Python number stays weak, until the array that it meets has a dtype."""
     if isinstance(operand, Value):
         return operand
     return emitter.emit(CONSTANT, name="const", value=operand)

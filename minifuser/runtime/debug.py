@@ -15,6 +15,7 @@ from minifuser.ir import Attributes, Graph, Node, TensorType, Value
 from minifuser.ir.memory import allocate
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.ir.types import Array
+from minifuser.ops.emitter import substituted
 from minifuser.ops.interpreter import run_graph
 from minifuser.ops.lint import lint
 from minifuser.ops.record import KERNEL_ROLES, Role
@@ -103,12 +104,5 @@ def _as_one_group(graph: Graph, target: Target) -> Graph:
 def _writing_to(group: Node, arrays: dict[Value, Array]) -> Node:
     """The same group, with outputs that have these arrays' strides."""
     new = {value: Value(value.name, TensorType.of(array)) for value, array in arrays.items()}
-
-    def mapped(values: tuple[Value, ...]) -> tuple[Value, ...]:
-        return tuple(new.get(value, value) for value in values)
-
-    nodes = (
-        replace(n, inputs=mapped(n.inputs), outputs=mapped(n.outputs)) for n in group.subgraph.nodes
-    )
-    subgraph = Graph(group.inputs, tuple(nodes), mapped(group.outputs))
+    subgraph = substituted(group.subgraph, new)
     return replace(group, outputs=subgraph.outputs, attributes=Attributes({"subgraph": subgraph}))

@@ -84,7 +84,7 @@ class Split:
         self.bodies: dict[tuple[CodeType, int], Region | None] = {}
         self.outlined: dict[Region, Outlined] = {}
         self.cutting = threading.RLock()
-        self.code: Callable[[Any], CodeType] = cache(_code_of)
+        self._code: Callable[[Any], CodeType] = cache(_code_of)
 
     def body_of(self, function: FunctionType, cause: Fallback | None = None) -> Region | None:
         """Given the `cause` for which its trace gave up, it need not be traced again."""
@@ -114,11 +114,17 @@ class Split:
 
     def cells_for(self, body: Region, function: FunctionType, args: Any, kwargs: Any) -> Cells:
         """The variables of a new call. Wrong arguments raise what the function itself would."""
-        bind = FunctionType(self.code(body.source), {}, None, function.__defaults__)
+        bind = FunctionType(self._code(body.source), {}, None, function.__defaults__)
         bind.__kwdefaults__ = function.__kwdefaults__
         cells = Cells(CellType, {name: CellType(x) for name, x in bind(*args, **kwargs).items()})
         cells.update(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         return cells
+
+    def function_of(self, piece: Region | Break, cells: Cells) -> FunctionType:
+        """The piece as plain Python, working on these variables."""
+        code = self._code(piece)
+        closure = tuple([cells[name] for name in code.co_freevars])
+        return FunctionType(code, piece.source.namespace, closure=closure)
 
     def pieces(self) -> Iterator[Region | Break]:
         """The breaks and the uncut regions, in the order of the source."""
@@ -242,9 +248,7 @@ class _Frame:
 
     def _in_python(self, piece: Region | Break, *hooks: Any) -> Jump:
         if piece not in self._functions:
-            code = self.split.code(piece)
-            closure = tuple([self.cells[name] for name in code.co_freevars])
-            self._functions[piece] = FunctionType(code, piece.source.namespace, closure=closure)
+            self._functions[piece] = self.split.function_of(piece, self.cells)
         jump: Jump = self._functions[piece](*hooks)
         return jump
 

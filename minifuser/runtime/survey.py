@@ -16,8 +16,6 @@ from dataclasses import dataclass, replace
 from types import CellType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from minifuser.compile import Compilation
 from minifuser.frontend.breaks.outlining import Jump, traced_code
 from minifuser.frontend.breaks.pieces import Break, Region, blocks_of
@@ -29,7 +27,7 @@ from minifuser.frontend.python.ownership import users_function
 from minifuser.frontend.python.readers import ABSENT
 from minifuser.frontend.results import rebuild
 from minifuser.frontend.trace import Liberties
-from minifuser.ops.interpreter import run_graph
+from minifuser.ops.interpreter import run_graph, scalars_as_arrays
 from minifuser.runtime.fallback import is_misuse
 from minifuser.runtime.jitted import Jitted
 from minifuser.runtime.opencl.device_arrays import host_copy
@@ -139,10 +137,8 @@ class _Walk:
                 self._region(block, cells)
             return None
         if _only_defines(statement, source):
-            code = self.split.code(piece)
-            closure = tuple(cells[name] for name in code.co_freevars)
-            with suppress(NameError):  # In a default.
-                FunctionType(code, source.namespace, closure=closure)(None, None)
+            with suppress(NameError):  # A default value may name a variable that has none yet.
+                self.split.function_of(piece, cells)(None, None)
             return None
         if isinstance(statement, ast.Assign | ast.Expr | ast.Return) and statement.value:
             value = self._value(statement.value, source, cells)
@@ -202,14 +198,10 @@ def _interpreted(region: Region, cells: Cells) -> Jump:
             liberties = Liberties(budget=REGION_BUDGET)
             program, _, snapshot = trace_call(function, args, {}, host_copy, liberties)
             if isinstance(program, Program):
-                inputs = [_as_operand(snapshot.objects[slot]) for slot in program.input_slots]
-                outputs = run_graph(program.graph, inputs)
+                inputs = [snapshot.objects[slot] for slot in program.input_slots]
+                outputs = run_graph(program.graph, scalars_as_arrays(inputs))
                 jump, *values = rebuild(program.result, outputs, snapshot.objects)
     for name, value in zip(region.outputs, values, strict=True):
         if value is not ABSENT:
             cells[name].cell_contents = value
     return jump
-
-
-def _as_operand(item: Any) -> Any:
-    return np.asarray(item) if isinstance(item, np.generic) else item

@@ -13,13 +13,14 @@ from minifuser.frontend.operands import (
     cast,
     depends_on_data,
     dummy,
+    example_of,
     map_leaves,
     pinned,
     supported,
 )
 from minifuser.frontend.rules.registry import Data, rule
 from minifuser.frontend.trace import current_trace
-from minifuser.frontend.tracer import NumberTracer, Tracer
+from minifuser.frontend.tracer import Tracer
 from minifuser.ir import TensorType
 from minifuser.ir.types import DTYPE_NAMES
 
@@ -207,9 +208,8 @@ def _asks_about_types(function: Any) -> None:
 
 
 def _same_type(item: Any) -> Any:
-    if isinstance(item, Tracer):
-        return item.dtype.type() if item.is_scalar else dummy(item)
-    return item.__class__() if isinstance(item, NumberTracer) else item
+    is_traced_array = isinstance(item, Tracer) and not item.is_scalar
+    return dummy(item) if is_traced_array else example_of(item)
 
 
 for _function in (

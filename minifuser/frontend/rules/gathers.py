@@ -27,7 +27,7 @@ from minifuser.frontend.tracer import Tracer
 from minifuser.ir import TensorType, Value
 from minifuser.ir.memory import allocate
 from minifuser.ir.types import Shape, padded
-from minifuser.ops.layouts import broadcast_shape, reshaped_type
+from minifuser.ops.layouts import broadcast_shape, is_reversed_or_broadcast, reshaped_type
 
 Places = dict[int, int]  # From an axis of the table to one of the result.
 Indices = dict[int, Tracer]  # From an axis of the table to its index, with the result's rank.
@@ -150,12 +150,10 @@ def _can_gather(x: Tracer, indices: Sequence[Tracer]) -> bool:
     if not indices or any(type(each) is Selection for each in indices):
         return False
     arrays = [x, *indices]
-    # NumPy lays its result out after a reversed or broadcast operand in ways of its own.
-    axes = (axis for each in arrays for axis in zip(each.shape, each.layout.strides, strict=True))
     return (
         all(each.dtype.kind in "iu" and np.can_cast(each.dtype, np.int64) for each in indices)
         and all(each.size and each.ndim for each in arrays)
-        and all(step > 0 or size == 1 for size, step in axes)
+        and not any(is_reversed_or_broadcast(each.layout) for each in arrays)
         and not all(current_trace().is_constant(each.value) for each in arrays)
     )
 
