@@ -61,5 +61,5 @@ def _keeps_its_length(part: slice) -> bool:
     """A guess from the next step. If a call finds another length, it is traced again."""
     if part.step is not None or not (_moves(part.start) and _moves(part.stop)):
         return False
-    start, stop = (current_trace().one_step_on(each.value) for each in (part.start, part.stop))
+    start, stop = (current_trace().at_next_offsets(each.value) for each in (part.start, part.stop))
     return bool(stop - start == _now(part.stop) - _now(part.start))

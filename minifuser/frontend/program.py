@@ -16,7 +16,7 @@ from minifuser.frontend.python.interpreted import Interpreted
 from minifuser.frontend.python.sandbox import Sandbox
 from minifuser.frontend.python.snapshot import Guards, Snapshot, Structure, fixed_value
 from minifuser.frontend.results import Recipe, ResultCollector
-from minifuser.frontend.trace import Fetch, Liberties, Trace, Untraceable
+from minifuser.frontend.trace import Fetch, Trace, TraceOptions, Untraceable
 from minifuser.ir import Graph, Origin
 from minifuser.ops.emitter import renamed
 from minifuser.ops.specialize import argument_types, specialize
@@ -46,7 +46,7 @@ def trace_call(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     fetch: Fetch,
-    liberties: Liberties | None = None,
+    options: TraceOptions | None = None,
     keeps_identity: bool = False,
 ) -> tuple[Program | Fallback, Guards, Snapshot]:
     """The outcome holds for every call that has the same structure and passes the guards.
@@ -55,7 +55,7 @@ def trace_call(
     """
     snapshot = Snapshot()
     *_, items = snapshot.add((function, *args, *kwargs.values()))
-    trace = Trace(dispatch, definition_of(function), fetch, liberties or Liberties())
+    trace = Trace(dispatch, definition_of(function), fetch, options or TraceOptions())
     sandbox = Sandbox(trace, snapshot, package_of(function), keeps_identity)
     outcome: Program | Fallback | None = None
     with trace.active(), sandbox.caught.watching:
@@ -79,7 +79,7 @@ def trace_call(
             if trace.fallback is None and not sandbox.needs_identity:
                 raise
     if sandbox.needs_identity:
-        return trace_call(function, args, kwargs, fetch, liberties, keeps_identity=True)
+        return trace_call(function, args, kwargs, fetch, options, keeps_identity=True)
     slots = [sandbox.input_slots[value] for value in trace.pinned]
     sandbox.guards.pinned = {slot: fixed_value(snapshot.objects[slot]) for slot in slots}
     outcome = trace.fallback or outcome
@@ -120,7 +120,7 @@ def _program(sandbox: Sandbox, result: Any, argument_count: int) -> Program:
         for slot, tracer in sandbox.arrays.items()
         if tracer.storage.is_written
     }
-    trace.drop_settled(collector.outputs)
+    trace.drop_unneeded(collector.outputs)
     # Every argument is an input. A global or a captured array is one only if it was used.
     used = {value for node in trace.nodes for value in node.inputs}.union(collector.outputs)
     used.update(value for value, slot in sandbox.input_slots.items() if slot in updates)

@@ -109,7 +109,7 @@ def _spliced(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Valu
 
 
 def _is_for_numpy(trace: Trace, storage: Storage, views: Sequence[AnyView], new: Value) -> bool:
-    if storage.value.type.packed() != storage.layout.packed() or not trace.liberties.writes_at_once:
+    if storage.value.type.packed() != storage.layout.packed() or not trace.options.library_writes:
         return False
     if any(isinstance(view, LibraryView) for view in views):
         return True

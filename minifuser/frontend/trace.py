@@ -36,13 +36,14 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
-class Liberties:
-    """What a trace may do for speed. A graph that is exported or differentiated takes none."""
+class TraceOptions:
+    """What a trace may do for speed. For export or a gradient, all of it is off."""
 
     # The integer arguments that have changed between calls, by name. `x[i]` does not pin these.
     offsets: frozenset[str] = frozenset()
-    restless: frozenset[str] = frozenset()  # These change too often to pin. It gives up instead.
-    writes_at_once: bool = False  # Whether `cache[5] = row` may be a library call.
+    # The numbers that change too often to pin. If Python needs one, the trace gives up instead.
+    varying: frozenset[str] = frozenset()
+    library_writes: bool = False  # Whether `cache[5] = row` may be a library call.
     budget: float = math.inf  # After about this many nodes it gives up, and the function is split.
 
 
@@ -85,29 +86,36 @@ def refuse(
 
 class Trace(Emitter):
     def __init__(
-        self, call: Callable[..., Any], definition: Origin, fetch: Fetch, liberties: Liberties
+        self, call: Callable[..., Any], definition: Origin, fetch: Fetch, options: TraceOptions
     ) -> None:
         super().__init__()
-        self._liberties, self._spent = liberties, 0.0
-        # What only stands for a write, such as a concatenation. NumPy would just store the bytes.
-        self.bookkeeping: set[Node] = set()
-        self.bytes_written = 0
-        self._call, self.definition, self._fetch = call, definition, fetch
-        self._caller = id(user_frame())
+        self._call, self.definition, self._fetch, self._options = call, definition, fetch, options
         self.inputs: list[Value] = []
-        self.debug_names: dict[Value, str] = {}
-        self.pinned: set[Value] = set()  # Scalar inputs whose values Python has looked at.
-        self.droppable: set[Node] = set()  # What need not run for its errors alone.
         self.has_device_arrays = False
         self.is_differentiating = False
         self.fallback: Fallback | None = None
         self.error: Exception | None = None  # The first that an op raised.
+        # An unused node normally stays, since it may raise. These need not.
+        self.droppable: set[Node] = set()
+
+        # What each value depends on, and which of them Python has looked at.
+        self.pinned: set[Value] = set()  # Scalar inputs whose values are built into the graph.
         self._known: dict[Value, Any] = {}  # What some values are in this call.
         self._from_inputs: set[Value] = set()
         self._from_data: set[Value] = set()  # What depends on an array, and not just on scalars.
         self._from_offsets: set[Value] = set()
-        self._restless: dict[Value, str] = {}
+        self._varying: dict[Value, str] = {}
+
+        # Costs: of this trace, and of the writes in NumPy's own run of the function.
+        self._spent = 0.0
         self._evaluated_at: set[Origin] = set()
+        # What only stands for a write, such as a concatenation. NumPy would just store the bytes.
+        self.bookkeeping: set[Node] = set()
+        self.bytes_written = 0
+
+        # The lines and the names of nodes.
+        self.debug_names: dict[Value, str] = {}
+        self._caller = id(user_frame())
         self._fixed_origin: Origin | None = None
         self._last_named: tuple[object, Value] | None = None
 
@@ -141,10 +149,10 @@ class Trace(Emitter):
         return places_of((frame, frame.f_lasti) for frame in reversed([*inside]))
 
     def spend(self, nodes: float) -> None:
-        """A gradient cannot be split, so it is never the last straw."""
+        """Give up once over the budget, but not inside a gradient, which cannot be split."""
         self._spent += nodes
-        if self._spent > self._liberties.budget and not self.is_differentiating:
-            cause = f"unrolled, this would make over {self._liberties.budget:,} operations"
+        if self._spent > self._options.budget and not self.is_differentiating:
+            cause = f"unrolled, this would make over {self._options.budget:,} operations"
             refuse(cause, "", why=Why.LENGTH)
 
     def spend_on_running(self, elements: int) -> None:
@@ -156,8 +164,10 @@ class Trace(Emitter):
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Record a NumPy function. Every operator and method of a stand-in comes through here."""
         try:
-            count, result = len(self.nodes), self._call(function, args, kwargs)
-            self.spend(0.5 if count == len(self.nodes) else 0)  # It worked on constants.
+            count = len(self.nodes)
+            result = self._call(function, args, kwargs)
+            if len(self.nodes) == count:  # Work on constants makes no node, but it takes time too.
+                self.spend(0.5)
             return result
         except Exception as error:
             self.error = self.error or error
@@ -168,12 +178,12 @@ class Trace(Emitter):
         self.inputs.append(value)
         self.remember(value, data)
         self._from_inputs.add(value)
-        if name in self._liberties.restless:
-            self._restless[value] = name
+        if name in self._options.varying:
+            self._varying[value] = name
         self.has_device_arrays |= is_device_array(data)
         if is_array(data):
             self._from_data.add(value)
-        elif name in self._liberties.offsets and value.type.dtype.kind in "iu":
+        elif name in self._options.offsets and value.type.dtype.kind in "iu":
             self._from_offsets.add(value)
         return value
 
@@ -220,16 +230,21 @@ class Trace(Emitter):
         return value in self._from_data
 
     @property
-    def liberties(self) -> Liberties:
-        """A library call has a slow derivative, and would bring a device's array to the host."""
-        return Liberties() if self.is_differentiating or self.has_device_arrays else self._liberties
+    def options(self) -> TraceOptions:
+        """Those that apply just now.
+
+        Offsets and library writes are library calls. Those have slow derivatives, and would bring
+        a device's array to the host, so both are off in these two cases.
+        """
+        is_off = self.is_differentiating or self.has_device_arrays
+        return TraceOptions() if is_off else self._options
 
     def is_offset(self, value: Value) -> bool:
-        return value in self._from_offsets and bool(self.liberties.offsets)
+        return value in self._from_offsets and bool(self.options.offsets)
 
-    def one_step_on(self, value: Value) -> Any:
+    def at_next_offsets(self, value: Value) -> Any:
         """What a value would be if each offset were 1 greater, as in the next turn of a loop."""
-        leaves, nodes = self._behind(value, stop_at=lambda each: each not in self.producers)
+        leaves, nodes = self._computation_of(value, stop_at=lambda each: each not in self.producers)
         data = [self.evaluate(each) + (each in self._from_offsets) for each in leaves]
         return run_graph(Graph(leaves, nodes, (value,)), data)[0]
 
@@ -239,7 +254,7 @@ class Trace(Emitter):
     def evaluate(self, value: Value) -> Any:
         """Compute a value's data for this call, in NumPy. Later calls have other data."""
         if value not in self._known:
-            leaves, nodes = self._behind(value, stop_at=self._known.__contains__)
+            leaves, nodes = self._computation_of(value, stop_at=self._known.__contains__)
             arrays = scalars_as_arrays(map(self.evaluate, leaves))
             with not_tracing():
                 (self._known[value],) = run_graph(Graph(leaves, nodes, (value,)), arrays)
@@ -255,11 +270,11 @@ class Trace(Emitter):
         if self.depends_on_data(value):
             cause = f"{use} needs the numbers in an array, which are not known when compiling"
             refuse(cause, _ADVICE.get(use, "Return the array, and do this outside"))
-        leaves, nodes = self._behind(value, stop_at=lambda each: each not in self.producers)
-        restless = [self._restless[leaf] for leaf in leaves if leaf in self._restless]
-        if restless and not self.is_differentiating:
+        leaves, nodes = self._computation_of(value, stop_at=lambda each: each not in self.producers)
+        varying = [self._varying[leaf] for leaf in leaves if leaf in self._varying]
+        if varying and not self.is_differentiating:
             refuse(
-                f"Python needs the value of {restless[0]}, which keeps changing",
+                f"Python needs the value of {varying[0]}, which keeps changing",
                 "",
                 why=Why.VARYING,
             )
@@ -267,11 +282,11 @@ class Trace(Emitter):
         self.droppable.update(nodes)
         return self.evaluate(value)
 
-    def drop_settled(self, outputs: Sequence[Value]) -> None:
+    def drop_unneeded(self, outputs: Sequence[Value]) -> None:
         """Remove scalar arithmetic that only Python used, such as the `n - 1` of `range(n - 1)`."""
         self.nodes = backward_slice(self.nodes, outputs, keep=lambda n: n not in self.droppable)
 
-    def _behind(
+    def _computation_of(
         self, value: Value, stop_at: Callable[[Value], bool]
     ) -> tuple[tuple[Value, ...], tuple[Node, ...]]:
         """The nodes that compute a value, in order, and the values that they start from.

@@ -102,12 +102,12 @@ class Jitted(Specializer, Inlined, Decorator):
         objects: list[Any] = []
         self._account.balance += self._account.income
         try:
-            entry, objects = self._specialised(args, kwargs, True, True)
+            entry, objects = self._specialised(args, kwargs, may_decline=True)
             try:
                 outputs = _run(entry, objects)
             except ResultTypeChanged:  # A shape depends on the data, so trace again with this data.
                 self._plans.discard(entry)
-                entry, objects = self._specialised(args, kwargs, reuse=False, thrifty=True)
+                entry, objects = self._specialised(args, kwargs, reuse=False, may_decline=True)
                 outputs = _run(entry, objects)
         except KeepsChanging:
             # If it had to be split last time, it most likely has to again.
@@ -166,7 +166,7 @@ class Jitted(Specializer, Inlined, Decorator):
         return self._splits[key]
 
     def _region(self, function: FunctionType) -> Jitted:
-        # What `forbid` names are the values of one graph.
+        # `forbid` names values of the whole function's graph, which a region's graph may lack.
         region = Jitted(function, self._device, options=replace(self._options, forbid=()))
         region._mode, region._account.allowance = Mode.REGION, REGION_ALLOWANCE
         return region

@@ -32,7 +32,7 @@ from minifuser.frontend.program import (
 )
 from minifuser.frontend.python.ownership import users_function
 from minifuser.frontend.python.snapshot import Snapshot
-from minifuser.frontend.trace import Liberties
+from minifuser.frontend.trace import TraceOptions
 from minifuser.ir import Graph, Origin
 from minifuser.ir.memory import has_device_arrays, is_device_array, is_unaligned
 from minifuser.memory.in_place import writes_in_place
@@ -66,7 +66,7 @@ BUDGET, REGION_BUDGET = 2000, 500
 class Mode(Enum):
     FUNCTION = auto()  # It may be split, or left to NumPy where that is faster.
     REGION = auto()  # A part of one that was split. It is compiled only if that gains something.
-    GRAPH = auto()  # One graph, unless its shapes keep changing. Then PyTorch has a way of its own.
+    GRAPH = auto()  # One graph, for PyTorch, which runs the call itself if shapes keep changing.
     STRICT = auto()  # One graph, whatever that costs.
     PORTABLE = auto()  # The same, for a graph that must serve other sizes or processes too.
 
@@ -88,8 +88,8 @@ class Specializer:
         self._plans, self._watch, self._account = PlanCache(), RecompileWatch(), TraceAccount()
         self._workspace: Workspace | None = None
         self._changes: Counter[str] = Counter()  # How often each pinned number caused a trace.
-        # Once it has been too long, it stays split: its parts serve any number of steps.
-        self._always: Entry | None = None
+        # Once a trace has been too long, every call is split: the parts serve any number of steps.
+        self._split_entry: Entry | None = None
         self._last_declined: Key | None = None
         self._warned: dict[Any, Any] = {}
 
@@ -98,25 +98,26 @@ class Specializer:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
         reuse: bool = True,
-        thrifty: bool = False,
+        may_decline: bool = False,
     ) -> Found:
-        if self._always:
-            return self._always, []
+        """With `may_decline`, it raises `KeepsChanging` if one more trace would not pay."""
+        if self._split_entry:
+            return self._split_entry, []
         call, keywords = (self.__wrapped__, *args, *kwargs.values()), tuple(kwargs)
         if reuse and (found := self._plans.find_recent(call, keywords)):
             return found
         with replaced(self._options.replace):
-            return self._found_or_compiled(args, kwargs, reuse, thrifty)
+            return self._found_or_compiled(args, kwargs, reuse, may_decline)
 
     def _found_or_compiled(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], reuse: bool, thrifty: bool
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], reuse: bool, may_decline: bool
     ) -> Found:
         arguments, keywords = Snapshot(), tuple(kwargs)
         call = (self.__wrapped__, *args, *kwargs.values())
         key = Key(arguments.add(call), keywords, cache_key(arguments.arrays_from(0)))
         if reuse and (found := self._plans.find(key, arguments)):
             return found
-        may_decline = thrifty and self._mode not in (Mode.STRICT, Mode.PORTABLE)
+        may_decline &= self._mode not in (Mode.STRICT, Mode.PORTABLE)
         if may_decline and not self._account.can_pay(arguments.arrays_from(0)):
             self._complain(self._watch.declined() if key != self._last_declined else None)
             self._last_declined = key
@@ -140,14 +141,14 @@ class Specializer:
         else:
             self._changes.update(self._plans.changed_numbers(key, arguments))
             program, guards, snapshot = trace_call(
-                self._program, args, kwargs, host_copy, self._liberties()
+                self._program, args, kwargs, host_copy, self._trace_options()
             )
         if isinstance(program, Fallback):
             self._account.pay(None)
             cause = self._too_long(program) if program._why is Why.LENGTH else program
             entry = Entry(guards, Compilation(self.__name__, fallback=cause))
             if cause._why is Why.LENGTH:
-                self._always = entry
+                self._split_entry = entry
             return entry, snapshot.objects
 
         inputs = [snapshot.objects[slot] for slot in program.input_slots]
@@ -160,7 +161,8 @@ class Specializer:
         if not fallback and not self._is_whole and not has_device_arrays(inputs):
             is_region = self._mode is Mode.REGION
             slower = loss(program, plan, origin, is_region) or too_many_builds(compilation, origin)
-            fallback = slower and (lack or slower)  # If there is a cure, name it.
+            # If NumPy is faster and the device lacks float64, report the lack: the user can mend it.
+            fallback = slower and (lack or slower)
         if fallback:
             return Entry(guards, replace(compilation, fallback=fallback)), snapshot.objects
         if lack:
@@ -169,16 +171,21 @@ class Specializer:
         entry = Entry(guards, compilation, program, plan, any(map(is_unaligned, inputs)))
         return entry, snapshot.objects
 
-    def _liberties(self) -> Liberties:
+    def _trace_options(self) -> TraceOptions:
         if self._mode is Mode.PORTABLE:
-            return Liberties()
+            return TraceOptions()
         budget = {Mode.FUNCTION: BUDGET, Mode.REGION: REGION_BUDGET}.get(self._mode, math.inf)
         changes = self._changes.copy()
-        restless = (name for name in changes if changes[name] > 1 and self._mode is Mode.REGION)
-        return Liberties(frozenset(changes), frozenset(restless), True, budget)
+        varying = (name for name in changes if changes[name] > 1 and self._mode is Mode.REGION)
+        return TraceOptions(
+            offsets=frozenset(changes),
+            varying=frozenset(varying),
+            library_writes=True,
+            budget=budget,
+        )
 
     def _too_long(self, fallback: Fallback) -> Fallback:
-        """That is nothing to warn of, unless the function cannot be split."""
+        """A trace that grew too long is nothing to warn of, unless the function cannot be split."""
         function: Any = users_function(self._program, package_of(self._program))
         try:
             if self._mode is Mode.FUNCTION:

@@ -26,7 +26,7 @@ from minifuser.frontend.program import Program, trace_call
 from minifuser.frontend.python.ownership import users_function
 from minifuser.frontend.python.readers import ABSENT
 from minifuser.frontend.results import rebuild
-from minifuser.frontend.trace import Liberties
+from minifuser.frontend.trace import TraceOptions
 from minifuser.ops.interpreter import run_graph, scalars_as_arrays
 from minifuser.runtime.fallback import is_misuse
 from minifuser.runtime.jitted import Jitted
@@ -195,8 +195,8 @@ def _interpreted(region: Region, cells: Cells) -> Jump:
     with suppress(Exception):
         if not any(each is _UNKNOWN for each in args):
             function = FunctionType(traced_code(region), region.source.namespace)
-            liberties = Liberties(budget=REGION_BUDGET)
-            program, _, snapshot = trace_call(function, args, {}, host_copy, liberties)
+            options = TraceOptions(budget=REGION_BUDGET)
+            program, _, snapshot = trace_call(function, args, {}, host_copy, options)
             if isinstance(program, Program):
                 inputs = [snapshot.objects[slot] for slot in program.input_slots]
                 outputs = run_graph(program.graph, scalars_as_arrays(inputs))
