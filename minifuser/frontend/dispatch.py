@@ -217,9 +217,8 @@ def _library(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) ->
     def pin_integer(item: Any) -> Any:
         """An int is most likely an axis or a size, on which the result's type depends."""
         is_size = isinstance(item, NumberTracer) and item.__class__ is int
-        return item.pinned("a size") if is_size and not trace.depends_on_data(item.value) else item
+        return item.pinned("a size") if is_size and not depends_on_data(item) else item
 
-    trace = current_trace()
     return record_library_call(kind, *map_leaves(pin_integer, (tuple(args), kwargs)))
 
 

@@ -61,8 +61,12 @@ def library_call(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def record_library_call(
-    kind: str, args: Sequence[Any], kwargs: dict[str, Any], **extra: Any
+    kind: str,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    function: Callable[..., Any] | None = None,
 ) -> Any:
+    """Only a `user::` call is given its `function`. Any other kind names one by itself."""
     trace, name = current_trace(), kind.partition("::")[2]
     operands: list[StandIn] = []
 
@@ -76,14 +80,17 @@ def record_library_call(
         operands.append(item if isinstance(item, StandIn) else as_tracer(item))
         return len(operands) - 1
 
-    attributes = Attributes({"arguments": write_arguments(args, kwargs, number_of), **extra})
+    attributes = Attributes({"arguments": write_arguments(args, kwargs, number_of)})
+    if is_users := function is not None:
+        attributes.set("function", function)
     inputs = [operand.value for operand in operands]
-    is_fixed = not extra and all(map(trace.is_constant, inputs))
+    is_constant = not is_users and all(map(trace.is_constant, inputs))
     run = partial(_run, kind, attributes)
-    result = None if is_fixed else rehearse(kind, attributes["arguments"], operands, run)
+    result = None if is_constant else rehearse(kind, attributes["arguments"], operands, run)
     data: list[Any] = []
-    if is_real := result is None:
-        trace.spend_on_running(0 if is_fixed else sum(value.type.size for value in inputs))
+    needs_real_run = result is None
+    if needs_real_run:
+        trace.spend_on_running(0 if is_constant else sum(value.type.size for value in inputs))
         data = [_real(operand) for operand in operands]
         result = run(data)
     leaves = flatten_results(result)
@@ -92,20 +99,21 @@ def record_library_call(
         return result
     viewed = [_viewed_operand(leaf, data, name) for leaf in leaves]
     fresh = [leaf for leaf, position in zip(leaves, viewed, strict=True) if position is None]
-    if extra and any(_is_view_of(*pair) for pair in combinations(fresh, 2)):
+    if is_users and any(_is_view_of(*pair) for pair in combinations(fresh, 2)):
         refuse(f"{name} returns arrays that share memory", "Make it copy one of them")
-    if extra and len(fresh) == len(leaves):
-        attributes.set("function", _returning_no_views(extra["function"]))
+    if function is not None and len(fresh) == len(leaves):
+        attributes.set("function", _returning_no_views(function))
 
-    if is_fixed and all(position is None for position in viewed):
+    if is_constant and len(fresh) == len(leaves):
         return map_leaves(
             lambda leaf: constant(leaf) if isinstance(leaf, np.ndarray) else leaf, result
         )
 
     outputs = [trace.value(name.rpartition(".")[2], type) for type in types]
     node = trace.emit_node(kind, inputs, outputs, attributes)
-    for value, leaf in zip(outputs, leaves, strict=True) if is_real else ():
-        trace.remember(value, leaf)
+    if needs_real_run:
+        for value, leaf in zip(outputs, leaves, strict=True):
+            trace.remember(value, leaf)
     stand_ins = (_stand_in(node, at, leaf, operands, viewed[at]) for at, leaf in enumerate(leaves))
     return map_leaves(lambda leaf: next(stand_ins), result)
 

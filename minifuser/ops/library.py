@@ -28,10 +28,6 @@ from minifuser.ops.record import Op, Role
 from minifuser.syntax import syntax_tree
 
 # fmt: off
-WRITES_TO_AN_OPERAND = {
-    "at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask",
-}
-TAKES_A_FUNCTION = {"apply_along_axis", "apply_over_axes", "fromfunction", "piecewise", "vectorize"}
 # Each gives new arrays, whose types follow from those of the operands, with no size of their own.
 KEEP_THEIR_SIZES = {f"numpy::{name}" for name in (
     "sort", "argsort", "median", "searchsorted",

@@ -11,9 +11,11 @@ from minifuser.frontend.python.snapshot import MAX_CONTAINER_ITEMS
 from minifuser.frontend.python.trusted import is_ufunc_method
 from minifuser.frontend.trace import refuse
 from minifuser.ir.types import DTYPE_NAMES, PLAIN_ARRAYS
-from minifuser.ops.library import TAKES_A_FUNCTION, WRITES_TO_AN_OPERAND
 
 _TORCH_COMPILE = 'torch.compile(model, backend="minifuser")'
+# NumPy's functions that cannot be library calls, by the reason that the user is given.
+_WRITES = {"at", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+_CALLS_BACK = {"apply_along_axis", "apply_over_axes", "fromfunction", "piecewise", "vectorize"}
 
 
 class Unwatchable:
@@ -64,9 +66,9 @@ def _cause_and_advice(real: Any, name: str) -> tuple[str, str]:
             "Use it outside the jitted function, and pass arrays in",
         )
     numpy_name = getattr(real, "__name__", "") if module == "numpy" or is_ufunc_method(real) else ""
-    if numpy_name in WRITES_TO_AN_OPERAND:
+    if numpy_name in _WRITES:
         return f"{name} writes to an operand", "Assign with [], or use np.where or np.bincount"
-    if numpy_name in TAKES_A_FUNCTION:
+    if numpy_name in _CALLS_BACK:
         return f"{name} calls back into Python", "Write it with operations on whole arrays"
     return (
         f"{name} cannot be traced",
