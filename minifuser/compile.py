@@ -67,8 +67,9 @@ def compile_graph(
         steps = run_passes(graph, target, options)
         groups = plan_in_place(steps[-1].graph, updates).items()
         kernels = tuple(kernel_for(group, target, in_place) for group, in_place in groups)
-    for kernel in kernels if options.replace else ():
-        assert kernel.source  # It is written when first asked for. A wrong part should fail here.
+    if options.replace:  # A source is written when first read. A wrong part should fail here.
+        for kernel in kernels:
+            assert kernel.source
     return Compilation(name, steps, kernels, target.schedule, _replacements=options.replace)
 
 
@@ -101,8 +102,9 @@ def run_passes(graph: Graph, target: Target, options: Options) -> tuple[Step, ..
 def kernel_for(group: Node, target: Target, in_place: InPlace | None = None) -> Kernel:
     graph, names, replacements = group.subgraph, Names.of(group.subgraph), current_replacements()
     part = kernel_part_for(graph) if replacements else None
-    # Nobody knows in what order a student's kernel loads and stores. And in a general kernel, which
-    # stores are needless would depend on the sizes.
+    # To write over an input is safe only if each element is loaded before it is stored, and a
+    # user's own kernel may not do so. A general kernel serves every size, but which of its stores
+    # are needless would depend on the sizes.
     if in_place is None or part or target.is_general:
         in_place = InPlace()
     sections = split_into_sections(graph, in_place.needless, pieces_apart=target.is_general)

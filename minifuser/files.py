@@ -1,4 +1,4 @@
-"""The user's files. One is written so that a failure leaves whatever was there whole."""
+"""The user's files: run one as a module, and write one so that a failure cannot damage it."""
 
 from __future__ import annotations
 

@@ -63,7 +63,7 @@ def is_unaligned(item: Any) -> bool:
 
 
 def aligned(item: Any) -> Any:
-    """A kernel's arrays must be. One that came in a message, as Dask sends them, may not."""
+    """Copy it if it is not aligned, as a kernel needs. An array that Dask has sent may not be."""
     return copy_in_layout(item, TensorType.of(item)) if is_unaligned(item) else item
 
 

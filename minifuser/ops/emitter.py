@@ -145,7 +145,7 @@ class Emitter:
         return value
 
     def _is_read_only(self, view: Value, base: Value) -> bool:
-        """Every second window of 2 shows each element once, but NumPy still forbids a write."""
+        """`sliding_window_view(x, 2)[::2]` shows each element once, but is still read-only."""
         while view is not base and self.producers[view].kind not in READ_ONLY_VIEWS:
             view = self.producers[view].inputs[0]
         return view is not base

@@ -1,6 +1,6 @@
 """Look-ups. `gather` is `np.take_along_axis`, and all indexing by arrays is written in it.
 
-    table[ids]      gather[axis=0](table, ids[:, None])      the columns go by themselves
+    table[ids]      gather[axis=0](table, ids[:, None])      the index broadcasts along each row
 
 A kernel cannot raise `IndexError`, so it takes the nearest element for an index that is out of
 range. The least and the greatest index are ordinary reductions, and `check_index` raises for those.

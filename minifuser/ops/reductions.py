@@ -53,7 +53,7 @@ def _scan(name: str, combiner: str, ufunc: np.ufunc, identity: Callable[[DType],
 
 
 def row_shape(node: Node) -> Shape:
-    """That of one result for each row of a reduction or a scan."""
+    """One element for each row of a reduction or a scan: [8,1], for [8,64] along axis 1."""
     return kept_shape(node.inputs[0].type.shape, node.attributes["axes"])
 
 

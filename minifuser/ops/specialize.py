@@ -100,7 +100,7 @@ def replay_node(emitter: Emitter, node: Node, operands: list[Operand]) -> list[O
         inputs = [as_value(emitter, operand) for operand in operands]
         outputs = [emitter.value(value.name, value.type) for value in node.outputs]
         return [*emitter.emit_node(node.kind, inputs, outputs, node.attributes).outputs]
-    if node.kind == "copy" and (layout := node.output.known_type):  # That may be all it is for.
+    if node.kind == "copy" and (layout := node.output.known_type):  # It may only change layout.
         source = as_value(emitter, operands[0])
         if source.type.brief() == layout.brief():
             return [emitter.copy(source, layout)]

@@ -1,4 +1,7 @@
-"""Put a slice into an array. A graph cannot write to one, so this concatenates a new one."""
+"""Put a slice into an array. A graph cannot write to one, so this concatenates a new one.
+
+Assignment to a slice needs that, and so does the gradient of a slice, which is put into zeros.
+"""
 
 from __future__ import annotations
 

@@ -76,6 +76,7 @@ _OTHERS = (
 OPS = {
     op.name: op for op in (*ELEMENTWISE, *REDUCTIONS, *SCANS, *GATHERS, PRODUCT, *VIEWS, *_OTHERS)
 }
+# A scan along a longer axis than this has a kernel only if there are this many rows.
 _LONGEST_LONE_SCAN, _FEWEST_SCAN_ROWS = 4096, 16
 _VIEW_KINDS = {op.name for op in VIEWS}
 _roles: WeakKeyDictionary[Node, Role] = WeakKeyDictionary()  # Every pass asks, many times.
@@ -117,7 +118,10 @@ def _find_role(node: Node) -> Role:
 
 
 def _scan_has_kernel(node: Node) -> bool:
-    """A row is taken in order, so lanes and cores need other rows. float16 rounds at each step."""
+    """A row is scanned in order, so a few long rows would leave most lanes and cores idle.
+
+    And NumPy rounds a float16 total at each step, where a kernel would keep it in float32.
+    """
     type = node.output.type
     length = type.shape[node.attributes["axes"][0]]
     is_shared_out = length <= _LONGEST_LONE_SCAN or type.size >= _FEWEST_SCAN_ROWS * length

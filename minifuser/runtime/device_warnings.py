@@ -8,7 +8,7 @@ from minifuser.ir import Origin
 from minifuser.passes.device_limits import FLOAT32_ADVICE, first_in_float64
 from minifuser.runtime.opencl.devices import Device, arithmetic_of
 
-_told_of: set[str] = set()
+_told_of: set[str] = set()  # The devices whose arithmetic has been reported.
 
 
 def lack_of_float64(

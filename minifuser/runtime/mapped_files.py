@@ -32,7 +32,7 @@ def map_under(array: Any) -> mmap.mmap | None:
 
 
 def may_map_one_file(one: mmap.mmap, other: mmap.mmap) -> bool:
-    """For two that `map_under` has found."""
+    """For two that `map_under` has found. If the file of either is unknown, they may."""
     return one is not other and (
         _files[one] == _files[other] or not (_files[one] and _files[other])
     )

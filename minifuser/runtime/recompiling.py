@@ -46,7 +46,8 @@ class RecompileWatch:
         if self._builds <= MANY_BUILDS and self._plans + self._declined <= MANY_PLANS:
             return None
         self._has_complained = True
-        what, name = max([*self._changes.copy().items(), (("data", "a call"), 0)], key=_count)[0]
+        changes = self._changes.copy()  # Another thread may be adding to it.
+        what, name = max(changes, key=changes.__getitem__, default=("data", "a call"))
         return (
             f"has been compiled {self._plans} times, mostly because the {what} of {name} keeps "
             f"changing. {_ADVICE[what]}."
@@ -60,10 +61,6 @@ _ADVICE = {
     "layout": "Give it one dtype and one order in memory",
     "data": "If the shape of a result depends on the data, use np.where in place of a mask",
 }
-
-
-def _count(pair: tuple[Trait, int]) -> int:
-    return pair[1]
 
 
 def _traits(entry: Entry, objects: Sequence[Any]) -> dict[Trait, int]:

@@ -161,7 +161,7 @@ class Specializer:
         if not fallback and not self._is_whole and not has_device_arrays(inputs):
             is_region = self._mode is Mode.REGION
             slower = loss(program, plan, origin, is_region) or too_many_builds(compilation, origin)
-            # If NumPy is faster and the device lacks float64, report the lack: the user can mend it.
+            # If NumPy is faster and the device lacks float64, report the lack, which has a cure.
             fallback = slower and (lack or slower)
         if fallback:
             return Entry(guards, replace(compilation, fallback=fallback)), snapshot.objects

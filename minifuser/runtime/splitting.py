@@ -144,6 +144,8 @@ def _code_of(piece: Region | Break | Source) -> CodeType:
 
 @dataclass(eq=False)
 class Credit:
+    """How many more times one call may try to run this region compiled. See `TRIES`."""
+
     region: Region
     left: int = TRIES
 
@@ -183,7 +185,7 @@ class SplitCall:
         return jump[1] if jump else None
 
     def note(self, cause: Fallback | None) -> None:
-        """The first, unless a later one says why the device can do nothing for a region."""
+        """Keep the first cause that is worth a warning. One about the device replaces it."""
         if cause and not cause._is_choice and (not self.cause or cause._why is Why.DEVICE):
             self.cause = cause
 

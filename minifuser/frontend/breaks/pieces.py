@@ -144,7 +144,7 @@ def cut(region: Region, cause: Fallback) -> None:
         return _cut_blindly(region, cause)
     culprit = statements[at]
     if cause._why is Why.LENGTH and len(statements) > 1 and not _is_loop(culprit):
-        # It may just have been the last straw.
+        # The budget ran out here, but the statements before this one may have used most of it.
         return _cut_into(region, statements[:at], [culprit], statements[at + 1 :])
     if cause._why is Why.CHANGE and _is_own_container(place, culprit, source):
         cause = replace(cause, cause="this fills a list or a dict", advice="", _why=Why.PROFIT)

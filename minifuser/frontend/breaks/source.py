@@ -59,10 +59,11 @@ def source_of(function: FunctionType) -> Source:
     names = {getattr(node, "id", getattr(node, "attr", "")) for node in nodes} | variables
     if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(definition.body)):
         raise CannotSplit("it is a generator")
-    # A class renames `self.__x`. And `[x for x in y]` may hide a global `x` in one line only.
+    # In a class, Python renames `self.__x`, but would not in a piece. And beside `[x for x in y]`,
+    # other lines may read a global `x`, which a piece would take for the local one.
     private = {name for name in names if name.startswith("__") and not name.endswith("__")}
-    twofold = variables.intersection(code_facts(code).global_names)
-    if awkward := (names - variables) & _SEE_THE_FRAME | private | twofold:
+    local_and_global = variables.intersection(code_facts(code).global_names)
+    if awkward := (names - variables) & _SEE_THE_FRAME | private | local_and_global:
         raise CannotSplit(f"it uses the name {min(awkward)}")
     if _depth(definition) > _MAX_DEPTH:
         raise CannotSplit("it is nested too deeply")

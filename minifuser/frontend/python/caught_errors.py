@@ -5,7 +5,7 @@
     except TypeError:
         text = ""
 
-Such a trace is thrown away. Errors that are known to be genuine, as a `KeyError` is, are let be.
+Such a trace is thrown away. Errors that are known to be genuine, as a `KeyError` is, are allowed.
 """
 
 from __future__ import annotations

@@ -58,9 +58,9 @@ class Sandbox:
         self.home, self.caught, self.substitutes = home, CaughtErrors(trace), Substitutes(self)
         self.keeps_identity, self.needs_identity = keeps_identity, False  # See identity.py.
         self.input_slots: dict[Value, int] = {}
-        self.arrays: dict[int, Tracer] = {}
-        self._stand_ins: dict[int, Any] = {}
-        self._slots: dict[int, int] = {}
+        self.arrays: dict[int, Tracer] = {}  # By slot.
+        self._stand_ins: dict[int, Any] = {}  # By slot.
+        self._slots: dict[int, int] = {}  # By the id of a stand-in.
         self._fixed: dict[Any, Proxy] = {}  # One for each thing, so that `f is np.sum` holds.
         self._classes: dict[type, Any] = {}
         self._watched: list[tuple[str, Any, list[Any]]] = []  # With what each held at first.

@@ -15,7 +15,8 @@ from minifuser.frontend.trace import current_trace
 from minifuser.frontend.tracer import NumberTracer, Tracer
 from minifuser.ops import functions
 
-_LAST_EXACT_POWER_OF_TEN = 22
+LARGEST_STORED_TRIANGLE = 256  # Rows or columns. A smaller one is a constant, and needs no kernel.
+_LAST_EXACT_POWER_OF_TEN = 22  # In float64, 1e23 is rounded.
 
 
 def _one_op(function: Any) -> None:
@@ -26,8 +27,6 @@ def _one_op(function: Any) -> None:
 
 for _function in (functions.sigmoid, functions.relu, functions.erf, functions.rsqrt):
     _one_op(_function)
-
-LARGEST_STORED_TRIANGLE = 256  # Rows or columns. A smaller one is a constant, and needs no kernel.
 
 
 @rule(np.where)

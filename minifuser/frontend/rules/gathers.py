@@ -165,6 +165,7 @@ def _as_slice(part: Any) -> Any:
 
 
 def _example(like: Tracer) -> Any:
+    """Real zeros, at most two along each axis, with the axes in the same order in memory."""
     shape = tuple(min(size, 2) for size in like.shape)
     array = allocate(TensorType.dense(like.dtype, shape, like.layout.axis_order))
     array[...] = 0
@@ -190,7 +191,7 @@ def _only_counts(index: Tracer, size: int) -> bool:
 def _check(index: Tracer, size: int) -> None:
     trace, value = current_trace(), index.value
     if trace.is_constant(value):
-        np.broadcast_to(0, size)[trace.evaluate(value)]
+        np.broadcast_to(0, size)[trace.evaluate(value)]  # Raises if one is out of range.
         return
     ends: list[Value] = [
         trace.emit(kind, value, axes=(*range(index.ndim),)) for kind in ("min", "max")

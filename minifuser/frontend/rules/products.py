@@ -109,7 +109,7 @@ def vecdot(
     return _product(a, b, Letters(left, right, letters.result), trial)
 
 
-def _is_einsum(function: Callable[..., Any], subscripts: str) -> None:
+def _has_subscripts(function: Callable[..., Any], subscripts: str) -> None:
     @rule(function)
     def record(a: Tracer, b: Tracer, /, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
         if function is np.vecmat and a.dtype.kind == "c":
@@ -118,8 +118,8 @@ def _is_einsum(function: Callable[..., Any], subscripts: str) -> None:
         return _product(a, b, Letters(*spelled_out(subscripts, [a.ndim, b.ndim])), trial)
 
 
-_is_einsum(np.matvec, "...ik,...k->...i")
-_is_einsum(np.vecmat, "...k,...kj->...j")
+_has_subscripts(np.matvec, "...ik,...k->...i")
+_has_subscripts(np.vecmat, "...k,...kj->...j")
 
 
 @rule(np.einsum)

@@ -76,7 +76,7 @@ def _reduces(ufunc: np.ufunc, neutral: float, *functions: Any, skips_nan: bool =
 
 
 def _log_sum_exp(a: Any, axis: Any, keepdims: bool) -> Any:
-    """Less the largest, so that `exp` cannot overflow."""
+    """Subtract the largest first, so that `exp` cannot overflow."""
     largest = detached(a.max(axis, keepdims=True))
     total = np.exp(a - largest).sum(axis, keepdims=keepdims)
     return np.log(total) + largest.reshape(total.shape)
