@@ -145,6 +145,8 @@ def op_table():
             served = [name for kind, name in KINDS.items() if kind in "".join(op.opencl)]
             accuracy = "" if "float" not in served else "exact" if op.is_exact else "4 ULP"
             cells = ["all" if len(served) == len(KINDS) else ", ".join(served), accuracy, op.cost]
+        elif op.role is Role.PRODUCT:
+            cells = ["signed, unsigned, float", "rounds differently", ""]
         elif op.role in (Role.REDUCTION, Role.SCAN, Role.GATHER, Role.CONCAT):
             cells = ["all", "exact" if op.is_exact else "rounds differently", ""]
         else:
@@ -188,7 +190,7 @@ def link_to(item):
 def part_table():
     rows = ["| name | takes | does |", "|---|---|---|"]
     for name, function in sorted(PARTS.items()):
-        parameters = ", ".join(map(str, inspect.signature(function).parameters))
+        parameters = signature_of(function)[1:-1]
         rows.append(f"| [`{name}`]({link_to(function)}) | `{parameters}` | {function.__doc__} |")
     return "\n".join(rows)
 
