@@ -5,6 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from types import FrameType
 
 import typer
@@ -15,6 +16,7 @@ from rich.text import Text
 
 from minifuser import MinifuserError, Options
 from minifuser.errors import ScheduleError
+from minifuser.files import check_writable
 from minifuser.frontend.program import definition_of
 from minifuser.frontend.python.ownership import is_users
 from minifuser.ir import Origin
@@ -74,6 +76,15 @@ def describe(error: BaseException) -> str:
     cause = parts.pop() if isinstance(error, SyntaxError) else parts.pop(0)
     stack = traceback.StackSummary.extract(_users_frames(error)).format()
     return f"the program raised {cause}{''.join([*parts, *reversed(stack)])}".rstrip()
+
+
+def check_output(path: Path, *endings: str) -> None:
+    """Refuse a name that a command cannot write to, before its slow work starts."""
+    if path.suffix.lower() not in endings:
+        *others, last = endings
+        choices = f"{', '.join(others)} or {last}" if others else last
+        raise MinifuserError(f"cannot write {path}: end its name with {choices}")
+    check_writable(path)
 
 
 @contextmanager

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from minifuser import MinifuserError, export
+from minifuser import export
 from minifuser.display.words import counted
-from minifuser.files import check_writable
-from minifuser_tui.output import console
+from minifuser_tui.output import check_output, console
 from minifuser_tui.programs import Call
 
 
 def export_program(call: Call, output: Path | None) -> None:
     output = output or Path(f"{call.name}.mfz")
-    if output.suffix.lower() != ".mfz":
-        raise MinifuserError(f"cannot write {output}: end its name with .mfz")
-    check_writable(output)
+    check_output(output, ".mfz")
     function = export(call.jitted, *call.args)
     function.save(output)
     inputs = counted(len(function.input_specs), "input")

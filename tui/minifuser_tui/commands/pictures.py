@@ -7,10 +7,9 @@ from typing import Any
 
 import typer
 
-from minifuser import MinifuserError
 from minifuser.display.checks import verdict
-from minifuser.files import check_writable, write_whole
-from minifuser_tui.output import MISMATCH, console
+from minifuser.files import write_whole
+from minifuser_tui.output import MISMATCH, check_output, console
 from minifuser_tui.programs import Call
 from minifuser_viz import draw
 from minifuser_viz.drawing import draw_divergence
@@ -18,6 +17,7 @@ from minifuser_viz.report import make_report
 
 
 def draw_program(call: Call, output: Path | None, **options: Any) -> None:
+    """A replaced part may be wrong, so it is checked first. `options` are those of `draw`."""
     is_in_doubt = (
         call.jitted._options.replace and not options["memory"] and options["kernel"] is None
     )
@@ -39,9 +39,7 @@ def draw_program(call: Call, output: Path | None, **options: Any) -> None:
 def report_program(call: Call, output: Path | None) -> None:
     """On a mismatch the report is still written, since it shows where that starts."""
     output = output or Path(f"{call.name}.html")
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise MinifuserError(f"cannot write {output}: end its name with .html")
-    check_writable(output)
+    check_output(output, ".html", ".htm")
     report = make_report(call.verification(), call.compilation(), call.region or 0, timed=True)
     write_whole(output, report.html.encode(errors="replace"))
     console().print(f"Wrote {output}")

@@ -20,19 +20,17 @@ from minifuser.checks.schedules import check_schedules
 from minifuser.checks.verification import Check, Verification, named_arrays
 from minifuser.display.checks import CHECK_HEADINGS, ERROR_NOTE, check_row, in_order, verdict
 from minifuser.display.text import format_regions, headline
-from minifuser.files import check_writable, write_whole
+from minifuser.files import write_whole
 from minifuser.ir import TensorType
 from minifuser.pytorch.recognising import with_arrays
 from minifuser_tui.models import compiled_model
-from minifuser_tui.output import MISMATCH, console, print_table, table_of
+from minifuser_tui.output import MISMATCH, check_output, console, print_table, table_of
 from minifuser_tui.programs import Call
 
 
 def run_program(call: Call, output: Path | None, every_step: bool) -> None:
     if output:
-        if output.suffix.lower() not in (".npy", ".npz"):
-            raise MinifuserError(f"cannot write {output}: end its name with .npz or .npy")
-        check_writable(output)
+        check_output(output, ".npz", ".npy")
     # Each region is checked by itself, since the whole must do its side effects only once.
     regions = [replace(call, region=at) for at in range(len(call.compilation().regions))]
     for region in regions or [call] * call.is_model:
@@ -79,7 +77,7 @@ def _print_comparison(verification: Verification, every_step: bool) -> bool:
         ]
     if checks:
         console().print()
-        print_checks(checks)
+        _print_checks(checks)
         console().print()
     agrees = all(check.passed for check in checks)
     if agrees and any(check.largest("ulps") > 100 for check in checks):
@@ -97,7 +95,7 @@ def _schedule_checks(verification: Verification, every_kernel: bool) -> list[Che
     return [check for own in check_schedules(verification, numbers).values() for check in own]
 
 
-def print_checks(checks: Iterable[Check]) -> None:
+def _print_checks(checks: Iterable[Check]) -> None:
     rows: list[list[str | Text]] = []
     for check in checks:
         subject, outcome, *errors = check_row(check)
