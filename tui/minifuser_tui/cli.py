@@ -1,7 +1,8 @@
 """The command line: its arguments and its help. commands/ does the work.
 
 Nothing heavy is imported until a command runs, so that `--help` and completion answer at once.
-The flags that the commands share are the fields of `programs.Request`, which takes them by name.
+The flags that the commands share are the fields of `programs.Request`. A command hands it
+`locals()`, from which it picks them by name, so they only look unused here.
 """
 
 import io
@@ -140,10 +141,8 @@ def main(
 def demo(device: Device = None) -> None:
     """Follow an LSTM cell from its source to a running kernel."""
     from minifuser_tui.commands.demo import show_demo
-    from minifuser_tui.output import reporting_errors
 
-    with reporting_errors():
-        show_demo(device)
+    show_demo(device)
 
 
 @app.command(epilog="Then try: minifuser explain softmax")
@@ -178,10 +177,8 @@ def generate(
 ) -> None:
     """Continue a text with GPT-2, written in NumPy and compiled."""
     from minifuser_tui.commands.generate import continue_prompt
-    from minifuser_tui.output import reporting_errors
 
-    with reporting_errors():
-        continue_prompt(prompt, model, tokens, numpy, device)
+    continue_prompt(prompt, model, tokens, numpy, device)
 
 
 @_command("run lstm_cell", "run model.py:forward 'f32[64,128]' weights.npy 0.5 -o results.npz")
@@ -407,8 +404,6 @@ def explore(
 ) -> None:
     """Step through the passes and schedules. Without PROGRAM, pick an example."""
     from minifuser_tui.commands.explore import explore_program
-    from minifuser_tui.output import reporting_errors
     from minifuser_tui.programs import request_from
 
-    with reporting_errors():
-        explore_program(request_from(locals()), step, decision, kernel)
+    explore_program(request_from(locals()), step, decision, kernel)

@@ -13,10 +13,11 @@ from minifuser.display.checks import verdict
 from minifuser.display.text import totals
 from minifuser.runtime.opencl.devices import choose_device
 from minifuser_tui.commands.bench import timing_table
-from minifuser_tui.output import MISMATCH, code, coloured_ir, console, print_table
+from minifuser_tui.output import MISMATCH, code, coloured_ir, console, print_table, reporting_errors
 from minifuser_tui.programs import Request
 
 
+@reporting_errors()
 def show_demo(device: str | None) -> None:
     out = console()
 

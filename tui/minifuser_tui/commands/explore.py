@@ -10,9 +10,11 @@ from minifuser.display.stages import KERNELS
 from minifuser.passes.steps import PURPOSES
 from minifuser_tui.explorer.app import Explorer, terminal_kept_clean
 from minifuser_tui.finding import check_exists
+from minifuser_tui.output import reporting_errors
 from minifuser_tui.programs import Request
 
 
+@reporting_errors()
 def explore_program(
     request: Request, step: str | None, decision: int | None, kernel: int | None
 ) -> None:

@@ -7,10 +7,11 @@ from rich.progress import track
 from minifuser import jit
 from minifuser.runtime.opencl.devices import choose_device
 from minifuser_tui.examples.gpt2 import gpt2
-from minifuser_tui.output import console
+from minifuser_tui.output import console, reporting_errors
 from minifuser_tui.pretrained import load_gpt2
 
 
+@reporting_errors()
 def continue_prompt(prompt: str, name: str, count: int, numpy: bool, device: str | None) -> None:
     if not numpy:
         choose_device(device)  # A wrong device should fail before the download.
