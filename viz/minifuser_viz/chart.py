@@ -10,13 +10,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from minifuser.errors import MinifuserError
-from minifuser_viz.picture import Picture
+from minifuser_viz.picture import PNG_DPI, SLIDE_HEIGHT, SLIDE_WIDTH, Picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-WIDTH, HEIGHT = 960, 540  # In points: a slide.
-DPI = 144  # So its PNG is 1920 by 1080.
 _SETTINGS = {
     "text.parse_math": False,  # A user's `$` stays a dollar sign.
     "svg.hashsalt": "minifuser",  # The same picture is the same file each time.
@@ -29,7 +27,7 @@ _matplotlib_lock = threading.Lock()  # Its settings are globals.
 
 @dataclass(frozen=True, repr=False)
 class Chart(Picture):
-    """It has no DOT text, so its `source` is empty."""
+    """It is the size of a slide. It has no DOT text, so its `source` is empty."""
 
     paint: Callable[[Figure], None]
     page: Callable[[], str] | None = None  # What a notebook shows instead, if it runs scripts.
@@ -46,9 +44,9 @@ class Chart(Picture):
         settings = matplotlib.style.context(_SETTINGS, after_reset=True)
         with _matplotlib_lock, settings, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")
-            figure = Figure(figsize=(WIDTH / 72, HEIGHT / 72))
+            figure = Figure(figsize=(SLIDE_WIDTH / 72, SLIDE_HEIGHT / 72))
             self.paint(figure)
-            figure.savefig(image, format=format, dpi=DPI, metadata=_NO_DATE.get(format))
+            figure.savefig(image, format=format, dpi=PNG_DPI, metadata=_NO_DATE.get(format))
         return image.getvalue()
 
     def _repr_html_(self) -> str | None:

@@ -9,6 +9,7 @@ from functools import partial
 from graphviz import Digraph
 
 from minifuser import Compilation, Graph, MinifuserError
+from minifuser.checks.profile import Profile
 from minifuser.checks.verification import Verification
 from minifuser.display.accesses import at_work
 from minifuser.display.changes import changes_between
@@ -16,6 +17,7 @@ from minifuser.display.checks import verdict
 from minifuser.display.names import result_labels
 from minifuser.display.products import is_placement
 from minifuser.display.text import step_named, totals
+from minifuser.display.times import folded_heats
 from minifuser.ir.symbol import FUSION_GROUP
 from minifuser.passes.decisions import Decision
 from minifuser.passes.steps import Step
@@ -84,7 +86,7 @@ def draw(
 def draw_divergence(
     verification: Verification, step: str | None, dark: bool, slide: bool, types: bool
 ) -> Picture:
-    """The pass or the kernel that first parts from NumPy, unless another step is asked for."""
+    """The pass or the kernel that first differs from NumPy, unless another step is asked for."""
     found, kernels = verification.first_divergence, verification.kernels
     assert found is not None
     kernel = kernels.index(found) if found in kernels else None
@@ -94,9 +96,9 @@ def draw_divergence(
     return draw_with(pen, verification.compilation, step, changes=step is not None)
 
 
-def draw_heats(pen: Pen, compilation: Compilation) -> Picture:
-    """Each kernel as one box, with no refusals, whose colour would be taken for time."""
-    last = compilation.steps[-1]
+def draw_hot_graph(compilation: Compilation, profile: Profile, pen: Pen | None = None) -> Picture:
+    """Each kernel as one box, coloured by its time. Refusals are left out: they are red too."""
+    last, pen = compilation.steps[-1], replace(pen or Pen(LIGHT), heats=folded_heats(profile))
     placements = [*filter(is_placement, last.decisions)]
     scene = _scene(last.graph, placements, True, pen, result_labels(compilation))
     panel = Panel("", scene, step=last)
@@ -115,7 +117,8 @@ def draw_with(
     except TooLargeToDraw:
         if collapse is not None:
             raise
-    return _picture(pen, subject, step, changes, collapse=True)  # Few nodes, but long edges.
+    # A graph with too few nodes to be collapsed by default can still have too many long edges.
+    return _picture(pen, subject, step, changes, collapse=True)
 
 
 def _picture(
@@ -237,9 +240,8 @@ def _should_collapse(graph: Graph, collapse: bool | None) -> bool:
 
 def _compose(panels: Sequence[Panel], title: str, caption: str, pen: Pen) -> Picture:
     if sum(panel.scene.layout_effort for panel in panels) > MOST_EFFORT:
-        nodes, edges = (
-            sum(len(getattr(p.scene, part)) for p in panels) for part in ("boxes", "arrows")
-        )
+        nodes = sum(len(panel.scene.boxes) for panel in panels)
+        edges = sum(len(panel.scene.arrows) for panel in panels)
         raise TooLargeToDraw(
             f"a picture of {nodes:,} nodes and {edges:,} edges is too large to lay out; "
             "draw a smaller part of the program, or its fused graph collapsed if this was not"

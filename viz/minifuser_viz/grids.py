@@ -14,7 +14,8 @@ import numpy as np
 from minifuser import MinifuserError
 from minifuser.display.accesses import NOBODY, SEVERAL, TREE, AtWork, Scene, Summary
 from minifuser.display.words import one_line
-from minifuser_viz.chart import HEIGHT, WIDTH, Chart
+from minifuser_viz.chart import Chart
+from minifuser_viz.picture import SLIDE_HEIGHT, SLIDE_WIDTH
 from minifuser_viz.player import player_frame
 from minifuser_viz.shades import shade, shades_of
 from minifuser_viz.style import Theme, shortened
@@ -70,7 +71,9 @@ class _Canvas:
 
 def _paint(work: AtWork, scenes: Sequence[Scene], theme: Theme, figure: Figure) -> None:
     figure.set_facecolor(theme.paper)
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(HEIGHT, 0), autoscale_on=False)
+    axes = figure.add_axes(
+        (0, 0, 1, 1), xlim=(0, SLIDE_WIDTH), ylim=(SLIDE_HEIGHT, 0), autoscale_on=False
+    )
     axes.set_axis_off()
     canvas = _Canvas(axes, theme)
     canvas.text(MARGIN, 14, shortened(work.title, 80), 18, weight="bold")
@@ -111,8 +114,8 @@ def _room_for_texts(across: int) -> tuple[int, float]:
 
 def _card_size(count: int, across: int) -> tuple[float, float]:
     down = math.ceil(count / across)
-    width = (WIDTH - 2 * MARGIN + 3 * GAP) / across - 3 * GAP
-    return width, (HEIGHT - TOP - BOTTOM + GAP) / down - GAP
+    width = (SLIDE_WIDTH - 2 * MARGIN + 3 * GAP) / across - 3 * GAP
+    return width, (SLIDE_HEIGHT - TOP - BOTTOM + GAP) / down - GAP
 
 
 def _cell_side(scenes: Sequence[Scene], across: int) -> float:
@@ -165,7 +168,7 @@ def _grid(
 
 
 def _legend(canvas: _Canvas, work: AtWork, scenes: Sequence[Scene]) -> None:
-    theme, x, y = canvas.theme, float(MARGIN), HEIGHT - 24
+    theme, x, y = canvas.theme, float(MARGIN), SLIDE_HEIGHT - 24
     tasks = {task for scene in scenes for each in scene.summaries for task in each.tasks.tolist()}
     group = "a warp's workers" if work.model.unit == "transaction" else "a vector's lanes"
     entries = [
@@ -179,6 +182,6 @@ def _legend(canvas: _Canvas, work: AtWork, scenes: Sequence[Scene]) -> None:
         for at in range(len(colours) * is_outlined):
             canvas.box(x + 10 * at, y, 10, 10, 1, theme.ink)
         canvas.text(x + 10 * len(colours) + 5, y + 1, text, 10)
-        x += 10 * len(colours) + 5.3 * len(text) + 22
+        x += 10 * len(colours) + LETTER * len(text) + 22
     note = f"under each array: the {work.model.unit}s that it costs"
-    canvas.text(WIDTH - MARGIN, y + 1, note, 10, color=theme.alarm, ha="right")
+    canvas.text(SLIDE_WIDTH - MARGIN, y + 1, note, 10, color=theme.alarm, ha="right")

@@ -67,7 +67,7 @@ def _between(arrows: Sequence[Arrow], shown: dict[Box, Box], order: list[Box]) -
 
 
 def _add_apart(scene: Scene, shown: dict[Box, Box], found: Scene) -> None:
-    """A dotted line is needed only for a reason that no edge gives."""
+    """Add the dotted lines of horizontal refusals, but only for a reason that no edge gives."""
     told = {each.reason for arrow in found.arrows for each in arrow.refusals}
     for one, other, decision in scene.apart:
         if decision.reason not in told and one in shown and other in shown:

@@ -50,7 +50,7 @@ class Panel:
 @dataclass(frozen=True)
 class Pen:
     theme: Theme
-    # For a web page to find a node by, and the edge of some refusals.
+    # The CSS classes of a box and of a refused edge, by which the report links its panes.
     classes: Callable[[Box, Panel], str] = lambda box, panel: ""
     refusal_classes: Callable[[Sequence[Decision]], str] = lambda refusals: ""
     alarm: str = ""  # A line under the title, for a result that is not NumPy's.
@@ -145,7 +145,8 @@ def _box_attributes(box: Box, panel: Panel, pen: Pen) -> dict[str, str]:
     mark = (panel.marks or {}).get(box.name if box.node else f"{box.role} {box.name}")
     is_kernel = box.role == "fusion group"
     heat = (pen.heats or {}).get(f"Kernel {box.kernel}" if is_kernel else f"%{box.name}")
-    heat = heat if box.node else None  # An output has the name of the call that makes it.
+    # An output's box shares its name with the call that makes it, but takes no time itself.
+    heat = heat if box.node else None
     is_faded = (panel.marks is not None and mark is None) or (pen.heats is not None and not heat)
     ink = theme.faint if is_faded else theme.ink
     kernel = panel.destinations.get(box.name) if box.kernel is None and box.node else box.kernel

@@ -31,7 +31,7 @@ class Picture:
 
     def save(self, path: FilePath) -> None:
         """Write SVG, PNG, PDF or DOT, as the name's ending says."""
-        write_whole(path, self._render(format_of(path)))
+        write_whole(path, self._render(_format_of(path)))
 
     def _render(self, format: str) -> bytes:
         if format == "dot":
@@ -71,7 +71,7 @@ def _zoom_to_fit(picture: Picture) -> float:
     return min(SLIDE_WIDTH / width, SLIDE_HEIGHT / height, MOST_ZOOM)
 
 
-def format_of(path: FilePath) -> str:
+def _format_of(path: FilePath) -> str:
     format = Path(path).suffix.lower().removeprefix(".")
     if format not in FORMATS:
         raise MinifuserError(f"cannot write {path}: end its name with .svg, .png, .pdf or .dot")
@@ -80,7 +80,7 @@ def format_of(path: FilePath) -> str:
 
 @cache
 def _load_fonts() -> None:
-    """The wheel's Fontconfig is older than most systems' settings, and complains once."""
+    """The wheel's Fontconfig warns once about most systems' newer settings. Hide that."""
     standard_error = os.dup(2)
     try:
         with open(os.devnull, "wb") as nowhere:

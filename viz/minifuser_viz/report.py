@@ -50,13 +50,13 @@ from minifuser.ir.printer import format_graph
 from minifuser.passes.decisions import format_bytes
 from minifuser.passes.steps import Step
 from minifuser_viz.classes import Classes
-from minifuser_viz.drawing import TooLargeToDraw, draw_with
+from minifuser_viz.drawing import TooLargeToDraw, draw_hot_graph, draw_with
 from minifuser_viz.pages import TEMPLATES
 from minifuser_viz.panel import Pen
 from minifuser_viz.picture import Picture
 from minifuser_viz.player import player_markup
 from minifuser_viz.style import LIGHT
-from minifuser_viz.times import draw_hot_graph, draw_roofline
+from minifuser_viz.times import draw_roofline
 
 # Each step of a schedule is built, run and listed, so a large program shows only some.
 MOST_SCHEDULES = 8

@@ -17,7 +17,7 @@ from minifuser.ir.symbol import CONSTANT, FUSION_GROUP
 from minifuser.ops.record import Role
 from minifuser.ops.table import base_of, is_literal
 from minifuser.passes.decisions import Decision
-from minifuser_viz.plumbing import plumbing, role_name
+from minifuser_viz.plumbing import role_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,16 +68,15 @@ def scene_of(
     graph: Graph,
     decisions: Sequence[Decision] = (),
     *,
+    inline: Mapping[Value, str],
     collapse: bool = False,
     results: Sequence[str] = (),
-    inline: Mapping[Value, str] | None = None,
 ) -> Scene:
     """With `collapse`, a fusion group is one box, and the views and constants are left out.
 
     `results` has a label for each output. The values in `inline` get no box, and are written into
-    the ops that read them. Those are the `plumbing`, unless others are given.
+    the ops that read them: see plumbing.py.
     """
-    inline = plumbing(graph) if inline is None else inline
     return _Builder(graph, decisions, collapse, inline).build(results)
 
 
@@ -193,7 +192,7 @@ class _Builder:
             refusals = [each for each in about if members.intersection(each.nodes[1:])]
             if in_register:
                 refusals = []
-            elif refusals and value is not base:  # Why was the view not lifted?
+            elif refusals and value is not base:  # Add why the view was not lifted.
                 refusals += [each for each in about if len(each.nodes) == 1]
             self.shown.update(refusals)
             arrow = Arrow(source, target, value, not in_register and not is_scalar, (*refusals,))

@@ -1,8 +1,7 @@
-"""Where the time goes, as two pictures: the graph coloured by it, and the roofline."""
+"""Where the time goes: each kernel and product as a point under the device's roofline."""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,11 +9,8 @@ import numpy as np
 
 from minifuser import Compilation
 from minifuser.checks.profile import Profile
-from minifuser.display.times import folded_heats, heats, name_of, slowest_first
+from minifuser.display.times import heats, name_of, slowest_first
 from minifuser_viz.chart import Chart
-from minifuser_viz.drawing import draw_heats
-from minifuser_viz.panel import Pen
-from minifuser_viz.picture import Picture
 from minifuser_viz.style import LIGHT, shortened
 
 if TYPE_CHECKING:
@@ -23,11 +19,6 @@ if TYPE_CHECKING:
 
 MOST_NAMED = 8  # The slowest. More names would lie over one another.
 NAME_WIDTH, NAME_HEIGHT = 170, 16  # In points.
-
-
-def draw_hot_graph(compilation: Compilation, profile: Profile, pen: Pen | None = None) -> Picture:
-    pen = replace(pen or Pen(LIGHT), heats=folded_heats(profile))
-    return draw_heats(pen, compilation)
 
 
 def draw_roofline(compilation: Compilation, profile: Profile) -> Chart:

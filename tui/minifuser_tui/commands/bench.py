@@ -22,24 +22,21 @@ from minifuser.display.times import (
     slowest_first,
     time_row,
 )
-from minifuser.files import check_writable
 from minifuser.passes.decisions import format_bytes
 from minifuser.runtime.opencl.devices import choose_device
 from minifuser_tui.models import time_model
-from minifuser_tui.output import MISMATCH, console, print_table, table_of
+from minifuser_tui.output import MISMATCH, check_output, console, print_table, table_of
 from minifuser_tui.programs import Call
 
 BAR_WIDTH = 16
 HEAT_STYLES = ("blue", "cyan", "yellow", "bold red")  # From the quickest to the slowest.
 
 
-def bench_program(call: Call, kernels: bool = False, output: Path | None = None) -> None:
+def bench_program(call: Call, kernels: bool, output: Path | None) -> None:
     if output and not kernels:
         raise MinifuserError("-o draws where the time goes, so it needs --kernels")
-    if output and output.suffix.lower() not in (".svg", ".png", ".pdf"):
-        raise MinifuserError(f"cannot write {output}: end its name with .svg, .png or .pdf")
     if output:
-        check_writable(output)
+        check_output(output, ".svg", ".png", ".pdf")
     verification, errors = call.verification(), console(stderr=True)
     whole, call = call, call.graph_call
     if not verification.can_launch:
@@ -72,7 +69,8 @@ def bench_program(call: Call, kernels: bool = False, output: Path | None = None)
 
 
 def _draw_profile(compilation: Compilation, profile: Profile, output: Path) -> None:
-    from minifuser_viz.times import draw_hot_graph, draw_roofline  # They are slow to import.
+    from minifuser_viz.drawing import draw_hot_graph  # These are slow to import.
+    from minifuser_viz.times import draw_roofline
 
     beside = output.with_stem(f"{output.stem}_roofline")
     for draw, path in ((draw_roofline, beside), (draw_hot_graph, output)):
