@@ -15,7 +15,7 @@ from minifuser.ir.types import DTYPES, PYTHON_SCALARS
 from minifuser.passes.decisions import format_bytes
 from minifuser.pytorch.recognising import with_arrays
 
-MOST_BYTES = 4 * 10**9  # For one made-up array. More is likelier a slip than a wish.
+MOST_BYTES = 4 * 10**9  # For one made-up array. A larger one is probably a typing mistake.
 OWN = "_"  # In place of an INPUT: the one that the program brings for that parameter.
 
 _ARRAY = re.compile(r"(?P<dtype>\w+)\[(?P<sizes>[^\[\]]*)\](?P<transposed>\.T)?")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from timeit import Timer
 from typing import Any
@@ -32,22 +32,17 @@ def wants_tensors(program: Any, args: tuple[Any, ...]) -> bool:
     if not inspect.isfunction(program):
         return False
     names = program.__globals__
-    named = _packages(names.get(name) for name in program.__code__.co_names)
-    in_file = _packages(names.values())
+    named = {_package_of(names.get(name)) for name in program.__code__.co_names}
+    in_file = {_package_of(item) for item in names.values()}
     is_annotated = "Tensor" in str(program.__annotations__)
     return "torch" in named or ("torch" in in_file and ("numpy" not in in_file or is_annotated))
 
 
-def _packages(items: Iterable[Any]) -> set[str]:
-    modules = (
-        "torch"
-        if is_module(x)
-        else x.__name__
-        if inspect.ismodule(x)
-        else getattr(x, "__module__", "")
-        for x in items
-    )
-    return {str(name).partition(".")[0] for name in modules}
+def _package_of(item: Any) -> str:
+    if is_module(item):  # An `nn.Module` is PyTorch's, even if its class is the user's.
+        return "torch"
+    name = item.__name__ if inspect.ismodule(item) else getattr(item, "__module__", "")
+    return str(name).partition(".")[0]
 
 
 def as_tensors(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -65,8 +60,8 @@ def compiled_model(jitted: Jitted) -> Callable[..., Any]:
 
 def time_model(jitted: Jitted, args: tuple[Any, ...]) -> dict[str, float]:
     model = jitted.__wrapped__
-    calls = {"eager PyTorch": partial(_call, model, is_module(model))}
-    engines = calls | {"minifuser": compiled_model(jitted)}
+    eager = partial(_call, model, is_module(model))
+    engines = {"eager PyTorch": eager, "minifuser": compiled_model(jitted)}
     timers = {name: Timer(partial(call, *args)) for name, call in engines.items()}
     return medians_in_turns({name: partial(each.timeit, 1) for name, each in timers.items()})
 

@@ -130,7 +130,7 @@ class Request:
 
     def load(self) -> Call:
         source, name, module = find_program(self.program, self.script)
-        args = _less_parameters(name, source, self._arguments(source, module))
+        args = _bind_parameters(name, source, self._arguments(source, module))
         is_model = wants_tensors(source, args)
         args = as_tensors(args) if is_model else args
         _check_count(
@@ -144,7 +144,7 @@ class Request:
         given = source if isinstance(source, Jitted) else Jitted(source)
         device = given._device if self.device is None else self.device
         jitted = Jitted(given, device, options=self._options(given._options))
-        jitted.__name__ = printable(name)  # It may be that of a file, which need not be text.
+        jitted.__name__ = printable(name)  # A file's name may hold control codes.
         return Call(jitted, args, self.region, is_model)
 
     def _arguments(self, source: Any, module: Any) -> tuple[Any, ...]:
@@ -203,8 +203,8 @@ def loaded(parameters: Mapping[str, Any]) -> Iterator[Call]:
             console(stderr=True).print(use_of(call.jitted._options), style="dim")
 
 
-def _less_parameters(name: str, source: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """What a script reads from `self` comes as more INPUTs, after its own."""
+def _bind_parameters(name: str, source: Any, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The last INPUTs are what a script reads from `self`. Give it those, and return the rest."""
     program = getattr(source, "_program", None)
     if not isinstance(program, Interpreted):
         return args
@@ -221,7 +221,7 @@ def _less_parameters(name: str, source: Any, args: tuple[Any, ...]) -> tuple[Any
 
 
 def _brings_inputs(module: Any, source: Any) -> bool:
-    """A copy of an example works as the example does."""
+    """Typed IR and .mfz files do. So does a Python file that defines `inputs`, as examples do."""
     if isinstance(source, Graph):
         return all(value.known_type for value in source.inputs)
     if module is None:

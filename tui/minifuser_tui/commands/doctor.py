@@ -53,7 +53,7 @@ def examine() -> None:
 
 
 def _obstacle_to_intels_runtime() -> str | None:
-    """These two look like a broken install, and a new one would not help."""
+    """Two problems look like a broken install, but installing again would not cure them."""
     library = intel_library()
     if library and sys.platform == "linux" and has_space(library):
         return (

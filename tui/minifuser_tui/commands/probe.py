@@ -33,7 +33,7 @@ def _vector_width(handle: Any) -> str:
 
 
 def _try(device: Device) -> str:
-    """The ways in which it parts from NumPy."""
+    """Run a kernel. Returns how the device's arithmetic differs from NumPy's, if it does."""
     if problem := problem_with(device):
         sys.exit(" ".join(problem.split()))
     x = np.linspace(-3, 3, 1000, dtype=np.float32)

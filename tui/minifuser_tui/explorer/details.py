@@ -33,7 +33,8 @@ def mark(check: Check | None) -> Text:
 def check_of(loaded: Loaded, stage: Stage) -> Check | None:
     if stage.name != KERNELS:
         return loaded.checks.get(stage.name)
-    own = [check for name, check in loaded.checks.items() if " " in name]  # No pass's has a space.
+    # The check of a kernel has a name such as "kernel 0". That of a pass has no space.
+    own = [check for name, check in loaded.checks.items() if " " in name]
     return next((check for check in own if not check.passed), own[-1] if own else None)
 
 

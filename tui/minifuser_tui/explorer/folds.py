@@ -24,13 +24,15 @@ class Fold(NamedTuple):
 
 
 def fold_blocks(
-    blocks: Sequence[Block], news: Callable[[Block], Hashable], is_wanted: Callable[[Block], bool]
+    blocks: Sequence[Block],
+    changes: Callable[[Block], Hashable],
+    is_wanted: Callable[[Block], bool],
 ) -> tuple[list[Block | Fold], dict[Node, int]]:
     """Also, by the first node of each block that others repeat, how many of them there are.
 
-    Blocks are not alike if their `news` differs. For example, a pass may have changed just one.
+    Blocks are not alike if their `changes` differ. For example, a pass may have changed just one.
     """
-    keys = {block: (likeness(block.nodes), news(block)) for block in blocks}
+    keys = {block: (likeness(block.nodes), changes(block)) for block in blocks}
     totals, firsts = Counter(keys.values()), {keys[block]: block for block in reversed(blocks)}
 
     def is_repeat(block: Block) -> bool:

@@ -92,7 +92,7 @@ class Loaded:
         self.lock = threading.Lock()
 
     def schedule(self, kernel: int) -> LoadedSchedule:
-        """This one is quick."""
+        """Unlike the other methods, this needs no thread."""
         return self._schedules.setdefault(kernel, LoadedSchedule(self, kernel))
 
     def check(self) -> None:

@@ -29,7 +29,9 @@ class LoadingScreen(Screen[None]):
         super().__init__()
         self.request, self.first_place = request, place
         self.viewer = Viewer()
-        self._is_file_broken = False  # Until a saved file has compiled, it may be.
+        # True from when a file is saved until it compiles. An error meanwhile is blamed on the
+        # file, and not on the what-if that was asked for.
+        self._is_file_broken = False
         self._saved_at: dict[Path, int | None] = {}
 
     def compose(self) -> ComposeResult:

@@ -70,7 +70,7 @@ class Pane(ScrollView, can_focus=True):
         else:
             roots = [each.roots for each in listing.links]
             heirs = [at for at, own in enumerate(roots) if link.roots and link.roots[0] in own]
-            # Its own statement, and not its box or a kernel's parameter.
+            # Prefer the line that computes it to its box, or to a kernel's parameter.
             heirs.sort(key=lambda at: (len(roots[at]), " = " not in listing.line(at).plain))
             self.choose(next(iter(heirs), None))
 

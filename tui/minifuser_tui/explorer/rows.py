@@ -64,12 +64,8 @@ def graph_rows(
 
 class _RowMaker:
     def __init__(self, stage: Stage, closed: Container[str], verdicts: Mapping[int, str]) -> None:
-        self.stage, self.graph, self.closed, self.verdicts = (
-            stage,
-            stage.step.graph,
-            closed,
-            verdicts,
-        )
+        self.stage, self.graph = stage, stage.step.graph
+        self.closed, self.verdicts = closed, verdicts
         self.literals = {node.name: node for node in self.graph.flat_nodes() if is_literal(node)}
         self.marks = {node.name: "+" for node in stage.changes.added}
         self.marks |= {node.name: "~" for _, node in stage.changes.rewritten}
@@ -88,7 +84,7 @@ class _RowMaker:
             self.refused.setdefault(decision.nodes[-1], []).append(decision)
 
     def folded(self, wanted: str | None) -> Sequence[Block | Fold]:
-        def news(block: Block) -> Hashable:
+        def changes(block: Block) -> Hashable:
             marks = frozenset(self.marks.get(node.name) for node in block.nodes)
             is_wrong = block.kernel is not None and self.verdicts.get(block.kernel) == "✗"
             return block if is_wrong else marks - {"*", None}
@@ -97,7 +93,7 @@ class _RowMaker:
             names = [node.name for node in block.nodes]
             return wanted in (box_key(block), *names) or "*" in map(self.marks.get, names)
 
-        parts, self.counts = fold_blocks(self.stage.blocks(), news, is_wanted)
+        parts, self.counts = fold_blocks(self.stage.blocks(), changes, is_wanted)
         return parts
 
     def rows(self, parts: Sequence[Block | Fold]) -> Iterator[Row]:
@@ -130,9 +126,8 @@ class _RowMaker:
     def block(self, block: Block) -> Iterator[Row]:
         first = block.nodes[0]
         if len(block.nodes) == 1 and block.kernel is None:
-            if (
-                first.name not in self.literals or first.name in self.marks
-            ):  # Others show as operands.
+            # A literal is written into its readers, and has a row only if it is marked.
+            if first.name not in self.literals or first.name in self.marks:
                 yield from self.with_refusals(self.node(first))
             return
         inside = [self.node(node, block) for node in block.nodes]

@@ -35,7 +35,7 @@ class ScheduleScreen(LoadingScreen):
         self.open_schedule(place.kernel, place.decision or 0)
 
     def open_schedule(self, kernel: int, position: int = 0) -> None:
-        """That of this kernel, or of the last if there are fewer."""
+        """Open the schedule of this kernel, or of the last if there are fewer."""
         loaded, slides = self._loaded, self.slides
         if not loaded.compilation.kernels:
             self.close_schedule()

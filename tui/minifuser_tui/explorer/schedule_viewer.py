@@ -87,7 +87,7 @@ class ScheduleViewer(Widget):
         yield Static(id="times", markup=False)
 
     def go_to(self, position: int) -> None:
-        """Or as near as the schedule has."""
+        """Show this step of the schedule, or the nearest one that exists."""
         if self.schedule is None:
             return
         self.position = min(max(position, 0), len(self.schedule.slides) - 1)

@@ -96,7 +96,7 @@ class ExplorerScreen(ScheduleScreen):
         self.open_schedule(chosen_kernel(self.viewer.row))
 
     def action_go_to_slide(self, position: int) -> None:
-        """Before the first are the kernels."""
+        """Going back from the first step closes the schedule, and shows the kernels again."""
         if position < 0:
             self.close_schedule()
         else:
