@@ -213,8 +213,9 @@ show(figure, "12_schedules")
 #
 # ## What a schedule may change
 #
-# A schedule never changes an elementwise result. It may change the order of a sum or of a product's
-# terms, or move a scale across them, and so their last bits.
+# Reordering loops never changes an elementwise result. A schedule may change the order of a sum or
+# of a product's terms, or move a scale across them, and so their last bits. And `schedule="plain"`
+# uses the driver's `exp` and `tanh`, which round a little differently from ours.
 #
 # ## Read next
 #

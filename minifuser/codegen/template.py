@@ -1,4 +1,4 @@
-"""Text with holes in it. All kernel source is made this way.
+"""Text with holes in it, for the ops' OpenCL, the helper functions and a kernel's signature.
 
 $key, ${key}      a string, or a list joined with ", "
 ${,key} ${key,}   the same, with ", " before or after if the list is not empty
