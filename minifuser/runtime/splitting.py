@@ -67,6 +67,8 @@ class Outlined:
         for name, value in zip(self.outputs, values, strict=True):
             if value is not ABSENT:
                 cells[name].cell_contents = value
+            elif name in self.inputs:  # Any other was just not written, and keeps its old value.
+                del cells[name].cell_contents
 
 
 def contents(cell: CellType) -> Any:

@@ -23,6 +23,7 @@ from minifuser.frontend.breaks.hoisting import computes, hoist
 from minifuser.frontend.breaks.source import Source
 from minifuser.frontend.breaks.variables import (
     all_nodes,
+    deleted_in,
     inputs_of,
     live_before,
     own_containers,
@@ -48,7 +49,9 @@ class Region:
 
     @property
     def inputs(self) -> list[str]:
-        return sorted(inputs_of(self.statements) & self.source.variables)
+        """A variable that it may delete is one too. If that comes back absent, it was deleted."""
+        deleted = deleted_in(self.statements) & self.live
+        return sorted((inputs_of(self.statements) | deleted) & self.source.variables)
 
     @property
     def written(self) -> set[str]:

@@ -60,6 +60,16 @@ def written_in(code: Code) -> set[str]:
     return names
 
 
+def deleted_in(code: Code) -> set[str]:
+    """By `del x`, or at the end of `except Error as x`."""
+    names = set()
+    for node in all_nodes(code):
+        match node:
+            case ast.Name(name, ast.Del()) | ast.ExceptHandler(name=str(name)):
+                names.add(name)
+    return names
+
+
 def captured_in(code: Code) -> set[str]:
     delayed = [node for node in all_nodes(code) if isinstance(node, DELAYED)]
     return read_in(delayed)

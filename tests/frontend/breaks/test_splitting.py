@@ -318,6 +318,34 @@ def test_an_error_comes_from_the_users_line_and_leaves_the_arguments(steps):
     assert_same(*arrays)
 
 
+def deletes(x, wanted):
+    old = work(x)
+    print(end="")
+    new = work(x + 1)
+    if wanted:
+        del old
+    print(end="")
+    return new + old
+
+
+def writes_then_deletes(x, wanted):
+    old = work(x)
+    print(end="")
+    new = work(x + 1)
+    if wanted:
+        old = new
+        del old
+    print(end="")
+    return new + old
+
+
+@pytest.mark.parametrize("function", [deletes, writes_then_deletes])
+def test_a_variable_that_a_region_deletes_is_gone_afterwards(function):
+    jitted = split(function, X, False, warns="print")
+    with fallbacks_allowed(), pytest.raises(UnboundLocalError, match="'old'"):
+        jitted(X, True)
+
+
 def test_a_floating_point_error_that_is_asked_for_is_raised():
     def function(x):
         with np.errstate(divide="raise"):
