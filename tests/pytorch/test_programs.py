@@ -51,6 +51,22 @@ LANGUAGE = {
             y.relu_().add_(x, alpha=2)
             return z
     """,
+    "lists that change": """
+        def f(x, y):
+            sums, total = [1, 2, 3, 4], 0
+            for i, each in enumerate(sums):
+                sums[(i + 1) % 4] += each
+            for i, (a, b) in enumerate(zip(sums, sums), 1):
+                sums[3] = i
+                total += a * b
+            for each in sums:
+                sums[3] = 7
+                total += each
+            same = sums
+            same *= 2
+            same += [5]
+            return x * total + y * len(sums)
+    """,
     "size arithmetic": """
         def f(x, y):
             rows, columns = x.size(0), x.shape[1]

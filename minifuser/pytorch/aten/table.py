@@ -54,6 +54,9 @@ def apply(name: str, /, *args: Any, **kwargs: Any) -> Any:
         return ON_OTHERS[name](*args, **kwargs)
     if name not in ON_TENSORS and (twin := _plain_twin(name)):
         result = apply(twin, *args, **kwargs)
+        if type(args[0]) is list:  # `items += more` is printed as `aten::add_`.
+            args[0][:] = result
+            return args[0]
         return write_into(args[0], result) if is_tensor(args[0]) else result
     if (out := kwargs.pop("out", None)) is not None:
         return write_into(out, apply(name, *args, **kwargs))

@@ -6,7 +6,7 @@ A loop or a branch simply runs, so on tracers it leaves no trace but the nodes t
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -47,6 +47,7 @@ _OPERATORS = {
     ast.Is: "__is__", ast.IsNot: "__isnot__",
 }
 # fmt: on
+_LIST_UPDATES = {"add": "extend", "mul": "mul_"}  # For `items += more` and `items *= 2`.
 _KEYWORD_ALIASES = {"axis": "dim", "keepdims": "keepdim"}  # PyTorch takes NumPy's words too.
 
 
@@ -140,7 +141,7 @@ class Frame:
             operand = self.evaluate(value)
             if is_tensor(old):
                 return apply(name, old, operand, out=old)
-            return apply("extend" if (name, type(old)) == ("add", list) else name, old, operand)
+            return apply(_LIST_UPDATES.get(name, name) if type(old) is list else name, old, operand)
 
         if isinstance(target, ast.Subscript):
             # The key is evaluated once. In `x[int(x.argmax())] -= 9`, it would change.
@@ -158,11 +159,34 @@ class Frame:
         return None
 
     def _each(self, target: ast.expr, expression: ast.expr) -> Steps:
-        items = self._items(self.evaluate(expression))
-        with closing(self.run.counted(self.script.origin(expression), len(items))) as steps:
+        count, item_at = self._iterated(expression)
+        with closing(self.run.counted(self.script.origin(expression), count)) as steps:
             for step in steps:
-                self._assign(target, items[step])
+                self._assign(target, item_at(step))
                 yield step
+
+    def _iterated(self, node: ast.expr) -> tuple[int, Callable[[int], Any]]:
+        """How many steps a loop over this makes, and a function that gives each step's item.
+
+        As in TorchScript, the count is fixed at the start, but an item is read only at its step.
+        So `for i, x in enumerate(sums): sums[i + 1] += x` sees what the step before wrote.
+        """
+        match node:
+            case ast.Call(ast.Name(name), args) if name in self.script.functions or any(
+                isinstance(each, ast.Starred) for each in args
+            ):
+                pass
+            case ast.Call(ast.Name("zip"), [_, *_] as args, []):
+                counts, readers = zip(*map(self._iterated, args), strict=True)
+                return min(counts), lambda step: tuple(read(step) for read in readers)
+            case ast.Call(ast.Name("enumerate"), [inner, *rest], keywords):
+                count, read = self._iterated(inner)
+                start = self._all([*rest, *(each.value for each in keywords)])
+                numbered = list(enumerate(range(count), *start))
+                return count, lambda step: (numbered[step][0], read(step))
+        iterable = self.evaluate(node)
+        items = iterable if type(iterable) is list else self._items(iterable)
+        return len(items), items.__getitem__
 
     def _as_long_as(self, test: ast.expr) -> Steps:
         for step in self.run.open_ended(self.script.origin(test)):
