@@ -61,7 +61,10 @@ def compiled_model(jitted: Jitted) -> Callable[..., Any]:
 def time_model(jitted: Jitted, args: tuple[Any, ...]) -> dict[str, float]:
     model = jitted.__wrapped__
     eager = partial(_call, model, is_module(model))
-    engines = {"eager PyTorch": eager, "minifuser": compiled_model(jitted)}
+    engines: dict[str, Callable[..., Any]] = {
+        "eager PyTorch": eager,
+        "minifuser": compiled_model(jitted),
+    }
     timers = {name: Timer(partial(call, *args)) for name, call in engines.items()}
     return medians_in_turns({name: partial(each.timeit, 1) for name, each in timers.items()})
 
