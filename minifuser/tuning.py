@@ -8,6 +8,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+# OpenCL's widest vector. It is the same on every CPU, so sums come out the same too.
+LANES = 16
+
 
 @dataclass(frozen=True)
 class Tuning:

@@ -113,11 +113,8 @@ def store_lines(context: Context, store: Access) -> list[str]:
 def put_line(context: Context, put: Put | PutTransposed) -> Line:
     """A tile has room for whole vectors, so no store needs a mask."""
     tile = put.tile if isinstance(put, Put) else put.corner
-    key, value, at = (
-        (scalar_type(tile.value.dtype), tile.name),
-        tile.value.name,
-        tile_position(tile),
-    )
+    value, at = tile.value.name, tile_position(tile)
+    key = scalar_type(tile.value.dtype), tile.name
     context.local_arrays[key] = max(tile.elements, context.local_arrays.get(key, 0))
     if isinstance(put, PutTransposed):
         type, address = context.type(tile.value.dtype), f"{tile.name} + {at}"

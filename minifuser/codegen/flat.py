@@ -28,11 +28,8 @@ def done_lanes(context: Context) -> str:
 
 
 def spread_lines(context: Context, load: Access) -> list[Line]:
-    name, length, rows = (
-        f"{load.name}_spread",
-        _row_length(context),
-        context.nest.bound_to("lanes")[0],
-    )
+    name, length = f"{load.name}_spread", _row_length(context)
+    rows = context.nest.bound_to("lanes")[0]
     stride, type = context.number(load.stride(rows.name)), context.stored_type(load)
     if _is_one_for_each_row(context, load):
         lanes = "".join(f"{row:x}" * length for row in range(LANES))

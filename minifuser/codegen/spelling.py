@@ -25,10 +25,6 @@ def scalar_type(dtype: DType) -> str:
     return ("" if dtype.kind == "i" else "u") + _INTEGERS[dtype.itemsize]
 
 
-def register_bytes(dtype: DType) -> int:
-    return 4 if dtype == np.float16 else dtype.itemsize
-
-
 def memory_type(dtype: DType) -> str:
     return "ushort" if dtype == np.float16 else scalar_type(dtype)
 

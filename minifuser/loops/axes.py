@@ -14,8 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-# OpenCL's widest vector. It is the same on every CPU, so sums come out the same too.
-LANES = 16
+from minifuser.tuning import LANES as LANES
 
 # An int is written into the source. A str is the name of a number that comes with each launch.
 Number = int | str

@@ -162,11 +162,11 @@ def partial_results(nest: Nest, reduction: Operation) -> Buffer:
 def scratch_layout(nest: Nest) -> tuple[dict[str, int], int]:
     """For a split reduction: the offset of each buffer in scratch memory, and the bytes of all."""
     offsets, size = {}, 0
-    for reduction in (*nest.reductions, *nest.scans):
+    for reduction in nest.reductions:
         buffer = partial_results(nest, reduction)
         offsets[f"{buffer.name}_offset"] = size
         bytes = nest.tasks * buffer.slots * slot_bytes(nest, buffer)
-        size += ceiling_divide(bytes, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT
+        size += round_up(bytes, SCRATCH_ALIGNMENT)
     return offsets, size
 
 

@@ -54,13 +54,10 @@ def naive_nest(section: Section, names: Names, target: Target, is_in_place: bool
     kept, reduced = _loops(section, strides, order, target.is_general)
     loops = dict(zip(letters("ijklmn", len(kept)), kept, strict=True))
     loops |= dict(zip(letters("rstu", len(reduced)), reduced, strict=True))
-    kinds: list[Kind] = ["kept"] * len(kept)
-    kinds += ["ordered" if any(map(must_keep_order, section.reductions)) else "reduced"] * len(
-        reduced
-    )
+    row_kind: Kind = "ordered" if any(map(must_keep_order, section.reductions)) else "reduced"
     axes = (
-        Axis(name, Dimension(name, kind, f"size_{name}"))
-        for name, kind in zip(loops, kinds, strict=True)
+        Axis(name, Dimension(name, "kept" if at < len(kept) else row_kind, f"size_{name}"))
+        for at, name in enumerate(loops)
     )
 
     numbers = {f"size_{name}": size for name, (size, _) in loops.items()}

@@ -118,10 +118,8 @@ def _path(nest: Nest, total: Operation, is_end: Callable[[Operation], bool]) -> 
 
     def search(each: Operation) -> Path:
         for at in _linear_in(nest, each, is_first=each is total):
-            operand, others = (
-                nest.by_name[each.inputs[at]],
-                each.inputs[:at] + each.inputs[at + 1 :],
-            )
+            operand = nest.by_name[each.inputs[at]]
+            others = each.inputs[:at] + each.inputs[at + 1 :]
             if waits[operand.name] and not any(map(waits.__getitem__, others)):
                 if is_end(operand):
                     return [(each, at)]

@@ -80,8 +80,7 @@ def _needed_by(group: Graph, stores: list[Store]) -> tuple[tuple[Value, ...], tu
     needed, nodes = {store.value for store in stores}, []
     for node in reversed(group.nodes):
         if node.output in needed:
-            needed.update(
-                node.inputs[1:] if is_gather(node) else node.inputs
-            )  # A table is no load.
+            # A gather reads its table by itself, so only its indices are loaded.
+            needed.update(node.inputs[1:] if is_gather(node) else node.inputs)
             nodes.append(node)
     return tuple(value for value in group.inputs if value in needed), tuple(reversed(nodes))

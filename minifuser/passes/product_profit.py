@@ -17,11 +17,11 @@ from minifuser.passes.decisions import Refusal
 from minifuser.passes.groups import Group
 from minifuser.passes.options import Target
 from minifuser.passes.spaces import Space, dimensions, is_thin
+from minifuser.tuning import LANES
 
 PANEL_WIDTH = 64  # A product takes about this many columns at once, and reads its rows for each.
 COPY = 4  # To copy one element to a panel.
 TURN = 16  # To move one element between a row of an array and a lane of a vector.
-LANES = 16
 FEW_TASKS = 8  # A laptop has about this many cores to keep busy.
 MANY_ROWS = 256  # Enough for a few tasks that each use a panel often.
 # A second product keeps all its results for a block of rows. More than this leave the cache.

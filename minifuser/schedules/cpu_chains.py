@@ -125,9 +125,8 @@ def _stage_blocks(nest: Nest, row: str, along: str) -> Nest:
     crosswise = [name for name in crosswise if along in nest.varies_along[name]]
     cut = nest
     for name in (*computed, *crosswise):
-        with suppress(
-            ScheduleError
-        ):  # When local memory is full, the rest are read where they lie.
+        # When local memory is full, the rest are read where they lie.
+        with suppress(ScheduleError):
             cut = staged(cut, [name], f"{along}1")
     why = "Each block starts with a copy of what the lanes could not load a vector at a time."
     return as_one_step(nest, cut, "stage", why)

@@ -1,4 +1,4 @@
-"""The schedule for products on a CPU: what BLAS does, as five steps.
+"""The schedule for products on a CPU: what BLAS does, a step at a time.
 
 A naive product loads two numbers for each multiplication, and waits for each sum before the next.
 A *register tile* of 6 rows by 4 vectors loads 10 values for 24 multiplications, which do not wait
@@ -188,9 +188,8 @@ def _stage(nest: Nest, row: str | None, column: str, block: str, width: int) -> 
         cut = staged(bounded(nest, nest.contracted), panels, block)
     else:
         depth = min(_panel_depth(nest, width), MOST_PLAIN_PRODUCTS)
-        cut, places = in_slabs(
-            nest, depth, before=nest.axes[nest.axes.index(nest.axis(block)) + 1].name
-        )
+        inside_block = nest.axes[nest.axes.index(nest.axis(block)) + 1].name
+        cut, places = in_slabs(nest, depth, before=inside_block)
         for name in panels:
             cut = staged(cut, [name], places[name])
         why += f" A long sum takes a panel for each {depth} terms or so."
@@ -198,9 +197,8 @@ def _stage(nest: Nest, row: str | None, column: str, block: str, width: int) -> 
     computed = [x for x in operands(nest) if x not in panels and x not in nest.load_of]
     computed = [x for x in computed if nest.varies_along[x] & {*nest.contracted}]
     for name in computed:
-        cut = staged(
-            cut, [name], _around(cut, row) if row else cut.staged[0].inside if cut.staged else block
-        )
+        with_panel = cut.staged[0].inside if cut.staged else block
+        cut = staged(cut, [name], _around(cut, row) if row else with_panel)
     return as_one_step(nest, cut, "stage", why)
 
 

@@ -86,9 +86,8 @@ def _share_slabs(nest: Nest, before: str) -> Nest:
         name: at for name, at in places.items() if nest.varies_along[name] & {*nest.contracted}
     }
     for name, inside in places.items():
-        with suppress(
-            ScheduleError
-        ):  # When local memory is full, the rest are read where they lie.
+        # When local memory is full, the rest are read where they lie.
+        with suppress(ScheduleError):
             cut = staged(cut, [name], inside)
     why = (
         f"The workers copy {depth} terms' worth of both operands to local memory, with loads that "

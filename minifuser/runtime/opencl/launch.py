@@ -98,9 +98,8 @@ class Launcher:
                     else:
                         self._through_buffers(operands)
                 finally:
-                    if (
-                        is_last and not immediate
-                    ):  # Even after Ctrl-C, the arrays must outlive the kernel.
+                    # Even after Ctrl-C, the arrays must outlive the kernel.
+                    if is_last and not immediate:
                         queue.finish()
             except cl.Error as error:
                 self.check_sizes()
