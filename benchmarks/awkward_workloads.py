@@ -1,18 +1,13 @@
 """More workloads, in the form of workloads.py, on shapes that do not suit vectors or two cores."""
 
+from functools import partial
+
 import numpy as np
 
-from workloads import bias_gelu, normal, residual_layer_norm, sigmoid, softmax, uniform
+from workloads import bias_gelu, listed_in, normal, residual_layer_norm, sigmoid, softmax, uniform
 
 AWKWARD = {}  # name -> (function, callable that makes its arguments)
-
-
-def awkward(make_arguments):
-    def register(fn):
-        AWKWARD[fn.__name__] = (fn, make_arguments)
-        return fn
-
-    return register
+awkward = partial(listed_in, AWKWARD)
 
 
 # Odd and prime sizes.

@@ -3,20 +3,15 @@
 They show whether the speed of those holds for programs that nothing was tuned on.
 """
 
+from functools import partial
+
 import numpy as np
 
 from programs import softmax, weights
-from workloads import normal, row_max, sigmoid
+from workloads import listed_in, normal, row_max, sigmoid
 
 SIMILAR = {}  # name -> (function, callable that makes its arguments)
-
-
-def similar(make_arguments):
-    def register(fn):
-        SIMILAR[fn.__name__] = (fn, make_arguments)
-        return fn
-
-    return register
+similar = partial(listed_in, SIMILAR)
 
 
 def stored_by_output(*shapes):
