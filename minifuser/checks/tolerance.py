@@ -137,7 +137,13 @@ def _nudging(nudges: dict[Node, int], seed: int, sign: int) -> NodeRunner:
 
 
 def _is_added(value: Value, graph: Graph) -> bool:
-    return any(user.kind in ("add", "sub", "neg", "sum", "cumsum") for user in graph.users[value])
+    """Views and copies are gone in a kernel, so `(a * b).T + c` may be contracted too."""
+    return any(
+        _is_added(user.output, graph)
+        if lookup(user.kind).role in (Role.VIEW, Role.CONCAT) or user.kind == "copy"
+        else user.kind in ("add", "sub", "neg", "sum", "cumsum")
+        for user in graph.users[value]
+    )
 
 
 def _is_single(value: Value) -> bool:
