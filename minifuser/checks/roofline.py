@@ -32,9 +32,8 @@ FEWEST_RUNS, SECONDS_EACH = 3, 0.05
 
 @dataclass(frozen=True)
 class Roofline:
-    copies: tuple[
-        tuple[int, float], ...
-    ]  # Bytes, and the seconds that a kernel takes to move them.
+    # Bytes, and the seconds that a kernel takes to move them.
+    copies: tuple[tuple[int, float], ...]
     operations_per_second: float  # In a float32 product, where a multiply-add is two.
 
     @property

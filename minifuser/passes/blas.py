@@ -17,6 +17,8 @@ from minifuser.passes.view_chains import chain_to
 
 # BLAS does a product of this many multiplications on one core, in the time that a launch takes.
 SMALL_PRODUCT = 1 << 18
+# This one takes milliseconds, so to halve it gains more than any fusion with it would.
+LARGE_PRODUCT = 1000 * SMALL_PRODUCT
 # In a batch, a kernel is faster for matrices of up to 4 by 4, and from 32 by 32. Between those its
 # vectors are mostly empty.
 TINY_MATRIX, FULL_TILES = 4**3, 32**3
@@ -27,11 +29,11 @@ def why_blas(product: Node, graph: Graph, target: Target) -> str | None:
     if target.products == "blas":
         return "The options keep every product in BLAS."
     if target.is_general:
-        return "A static module's kernels must serve every size, and a product's loops follow it."
+        return "A static module's kernels must serve every size, but a product's suit only some."
     left, right = product.inputs
     is_mirrored = left.type.strides == right.type.strides[::-1] and left.type.rank == 2
     is_symmetric = is_mirrored and base_of(left, graph.producers) is base_of(right, graph.producers)
-    is_large = multiplications(product) > 1000 * SMALL_PRODUCT
+    is_large = multiplications(product) > LARGE_PRODUCT
     if is_symmetric and is_large and not product.attributes and _has_choice(product, target):
         return "In `a @ a.T` each result occurs twice, and BLAS computes only half of them."
     return None

@@ -1,7 +1,7 @@
 """When is a product better off in a kernel of its own? Costs are in additions, as in costs.py.
 
 A fast product copies a panel of one operand, and uses it for as many rows of the other as it can.
-What shares its kernel may leave it fewer rows, or make it turn its arrays around.
+What shares its kernel may leave it fewer rows, or make it transpose its arrays.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from minifuser.tuning import LANES
 
 PANEL_WIDTH = 64  # A product takes about this many columns at once, and reads its rows for each.
 COPY = 4  # To copy one element to a panel.
-TURN = 16  # To move one element between a row of an array and a lane of a vector.
+TRANSPOSE = 16  # To move one element between a row of an array and a lane of a vector.
 FEW_TASKS = 8  # A laptop has about this many cores to keep busy.
 MANY_ROWS = 256  # Enough for a few tasks that each use a panel often.
 # A second product keeps all its results for a block of rows. More than this leave the cache.
@@ -44,7 +44,7 @@ def why_slower_product(graph: Graph, group: Group, saved: int, target: Target) -
     if refusal := _copies_for_one_use(space, saved):
         return refusal
     if space.free:
-        return _too_few_rows(space, saved) or _turns_too_much(space, saved)
+        return _too_few_rows(space, saved) or _transposes_too_much(space)
     return _rows_too_long(graph, group, saved, target) if space.sources and space.reduced else None
 
 
@@ -82,7 +82,7 @@ def _too_few_rows(space: Space, saved: int) -> Refusal | None:
     )
 
 
-def _turns_too_much(space: Space, saved: int) -> Refusal | None:
+def _transposes_too_much(space: Space) -> Refusal | None:
     """Each lane takes a row, so each element that comes in or goes out is moved singly."""
     plain = [node for node in space.reductions if not is_product(node)]
     second = _second_product(space)
@@ -91,7 +91,7 @@ def _turns_too_much(space: Space, saved: int) -> Refusal | None:
     # With reductions between the products, two more passes over memory are spared.
     is_worth_more = plain and space.sources and max(width_in // 2, width_out) <= WIDEST_CHAIN
     is_narrow = width_in + width_out <= min(WIDEST_CHAIN // 2, length)
-    extra = space.size(space.kept) * (width_in + width_out) * TURN
+    extra = space.size(space.kept) * (width_in + width_out) * TRANSPOSE
     if is_worth_more or is_narrow or worth_recomputing(extra, 0):
         return None
     return Refusal(

@@ -119,8 +119,10 @@ def _widest_use(value: Value, candidate: Candidate) -> int:
 
 def _is_hoisted(value: Value, group: Group) -> bool:
     """A scalar, or a value with one element a row, is computed before the loop starts."""
-    if value.type.size <= 1 or not group.reductions:
-        return value.type.size <= 1
+    if value.type.size <= 1:
+        return True
+    if not group.reductions:
+        return False
     rows = row_shape(group.reductions[0])
     sizes = zip(reversed(value.type.shape), reversed(rows), strict=False)
     return value.type.size <= math.prod(rows) and all(own in (1, row) for own, row in sizes)
