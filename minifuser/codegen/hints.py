@@ -3,10 +3,17 @@
 An ordinary store first reads the cache line that it is about to replace. A *streaming* store does
 not, so `a + b` moves three arrays and not four.
 
-But if a load soon follows it at the same place in another 4 kB page, the processor takes the two
-for one address, and the loop runs ten times slower. This is called 4K aliasing. Holding each vector
-back by one step avoids the nearest cases, which are those of arrays that were allocated one after
-another. For the rest, the kernel looks at the addresses before each row, and may store plainly.
+That pays only if a whole line is written at once. A line that is written in two halves can take
+several times as long as a plain store. NumPy aligns its arrays only to 16 bytes, so a line usually
+lies across two vectors. The kernel holds both back, and streams the line in pieces of 16 bytes:
+
+    vectors     | a a a a | b b b b | c c c c |
+    lines     |   a a a | a b b b | b c c c | c        when c is ready, "a b b b" is streamed
+
+If a load soon follows a streaming store at the same place in another 4 kB page, the processor may
+take the two for one address, and the loop runs ten times slower. This is called 4K aliasing. The
+delay avoids the nearest cases, which are those of arrays that were allocated one after another. For
+the rest, the kernel looks at the addresses before each row, and may store plainly.
 """
 
 from __future__ import annotations
@@ -35,17 +42,21 @@ def streaming_lines(context: Context, body: list[Line]) -> list[Line]:
     for store in context.streamed:
         type, held = context.stored_type(store), f"{store.name}_held"
         before += [
-            Line(f"{type} {held};"),
-            Line(f"__global {context.element_type(store)} *{held}_for = 0;"),
+            Line(f"{type} {held}[2] = {{0}};"),
+            Line(f"__global {context.element_type(store)} *{held}_end = 0;"),
+            Line(f"int {held}_count = 0;"),
             Line(f"bool {store.name}_may_stream = true;"),
         ]
-        after.append(Line(context.call("end_stream", type, held, f"{held}_for") + ";"))
+        after.append(
+            Line(context.call("end_stream", type, held, f"{held}_end", f"{held}_count") + ";")
+        )
     return [*before, *body, *after]
 
 
 def stream_store(context: Context, store: Access, vector: str, address: str) -> str:
-    held = f"&{store.name}_held", f"&{store.name}_held_for", f"{store.name}_may_stream"
-    return context.call("stream", context.stored_type(store), vector, address, *held) + ";"
+    held = f"{store.name}_held"
+    state = held, f"&{held}_end", f"&{held}_count", f"{store.name}_may_stream"
+    return context.call("stream", context.stored_type(store), vector, address, *state) + ";"
 
 
 def check_lines(context: Context, check: CheckStream) -> list[Line]:
