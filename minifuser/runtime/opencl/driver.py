@@ -9,8 +9,11 @@ import atexit
 import ctypes
 import importlib
 import os
+import re
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -81,6 +84,25 @@ def _prepare_for_pocl() -> None:
         usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pocl")
         if not can_write(usual) and (folder := next(own_folders(), None)):
             os.environ["POCL_CACHE_DIR"] = str(folder / "pocl")
+
+
+@contextmanager
+def pocl_threads_pinned() -> Iterator[None]:
+    """While PoCL starts its threads. Linux often wakes two on one core, which halves their speed.
+
+    PoCL pins its first thread to core 0, and so on. That is right only if the process may use every
+    core, and has a thread for each. A child process may not, so it must not inherit the variable.
+    """
+    is_users_choice = any(re.match("POCL_(AFFINITY|.*THREAD|.*CU_COUNT)", x) for x in os.environ)
+    has_all = sys.platform == "linux" and os.sched_getaffinity(0) == {*range(os.cpu_count() or 0)}
+    if is_users_choice or not has_all:
+        yield
+        return
+    os.environ["POCL_AFFINITY"] = "1"
+    try:
+        yield
+    finally:
+        del os.environ["POCL_AFFINITY"]
 
 
 def _keep_freed_pages() -> None:

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from minifuser.runtime.opencl.driver import pocl_threads_pinned
 from minifuser.runtime.opencl.loader import intel_library
 from processes import NO_DRIVER, needs_linux, needs_posix, run_python
 
@@ -29,6 +30,25 @@ def test_a_first_build_prints_nothing():
     script = "print(square(np.arange(3.0)), mf.stats())"
     output = output_of(PRELUDE, script, PYOPENCL_NO_CACHE="1", POCL_KERNEL_CACHE="0")
     assert output == "[0. 1. 4.] Stats(builds=1, launches=1, fallbacks=0)"
+
+
+@needs_linux
+@pytest.mark.parametrize(
+    ("cores", "users", "expected"),
+    [
+        ({0, 1}, {}, "1"),
+        ({1}, {}, None),
+        ({0, 1}, {"POCL_AFFINITY": "0"}, "0"),
+        ({0, 1}, {"POCL_MAX_PTHREAD_COUNT": "1"}, None),
+    ],
+)
+def test_pocls_threads_are_pinned_only_with_one_for_each_core(cores, users, expected, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"POCL_FULL_REPLICATION_THRESHOLD": "1", **users})
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: cores)
+    with pocl_threads_pinned():
+        assert os.environ.get("POCL_AFFINITY") == expected
+    assert os.environ.get("POCL_AFFINITY") == users.get("POCL_AFFINITY")
 
 
 @pytest.mark.kernel
