@@ -19,6 +19,8 @@ class Tuning:
     large_elements: int = 1 << 17
     # Unless they lie in this many rows: the plain schedule takes about 0.1 us to end each row.
     many_rows: int = 2048
+    # A region of a split function is usually a loop's body, so tuning repays its build sooner.
+    large_region_elements: int = 1 << 12
     # A float sum adds this many terms plainly, as NumPy does at the bottom of its pairwise sum.
     sum_block: int = 16
     # Whether to use the exp, log, tanh, sin and cos of codegen/cl/functions.cl, or the driver's.
@@ -41,7 +43,7 @@ class Tuning:
     # Elementwise rows up to this long are flattened. A broadcast operand takes as many vectors.
     longest_flat_row: int = 64
     # A tile has the first of these sides that fits. Memory is fastest in stretches of many lines.
-    tile_sides: tuple[int, ...] = (128, 64, 32, 16)
+    tile_sides: tuple[int, ...] = (192, 128, 64, 32, 16)
     # For the accumulators of a block of columns: half of a first-level cache.
     column_block_bytes: int = 16 << 10
     # Each row of each array that a loop reads at once is a stream. A core follows about this many.
@@ -50,12 +52,16 @@ class Tuning:
     cached_bytes: int = 128 << 10
     # A row of this size has left the second-level cache by the time that a second pass wants it.
     online_row_bytes: int = 1 << 20
-    # Far enough ahead to cover the wait for memory, and near enough to stay in the first cache.
-    prefetch_bytes: int = 1024
+    # How far ahead to prefetch. A loop's arrays share this, so all fit in the first-level cache.
+    prefetch_bytes: int = 8 << 10
     # To copy this many rows of a tile takes about as long as memory needs to answer.
     prefetch_tile_rows: int = 4
-    # With less data than this, an output may stay in the cache for whoever reads it next.
-    stream_from_bytes: int = 32 << 20
+    # With less data than this, an output may stay in the cache for whoever reads it next. A device
+    # that reports a smaller cache starts at that size. A larger one is shared with other programs.
+    stream_from_bytes: int = 24 << 20
+    # With more arithmetic than this, streaming only adds work. This is for AVX2's vectors of 32
+    # bytes, and those of AVX-512 do twice as much.
+    stream_additions_per_byte: float = 1.2
     # A streamed cache line that is only partly filled is slow, and each end of a row may leave one.
     stream_from_row: int = 512
 
@@ -69,7 +75,8 @@ class Tuning:
     tasks_per_core: int = 6
     # Each row of a register tile needs a pointer too, and a core has only 16 registers for those.
     most_tile_rows: int = 8
-    prefetch_panel_rows: int = 16
+    # Rows that lie a multiple of 4 kB apart share a set of the first-level cache, which holds 8.
+    prefetch_panel_rows: int = 8
     # Matrices that take up to this many multiplications get a lane each. That is 5 by 5.
     tiny_product: int = 150
     # Where a product's rows are reduced, rows up to this long get one lane each.

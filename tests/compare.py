@@ -19,6 +19,7 @@ ALL_ARRAYS_ARE_LARGE = Tuning(
     large_elements=1,
     task_elements=48,
     stream_from_bytes=1000,
+    stream_additions_per_byte=1000,
     stream_from_row=20,
     tile_sides=(16,),
     column_block_bytes=256,

@@ -63,8 +63,15 @@ class Target:
     is_resident: bool = False  # Whether values stay in the device's memory between kernels.
     cores: int = 4
     vector_bytes: int = 32  # Of one of a CPU's vector registers: 64 with AVX-512, 32 with AVX2.
+    is_arm: bool = False
+    cache_bytes: int | None = None  # Of the last level, if the device tells.
     products: str | None = None  # As in the options.
     tuning: Tuning = Tuning()  # noqa: RUF009 (It is frozen.)
+
+    @property
+    def vector_registers(self) -> int:
+        """AVX-512 and Arm's NEON have twice as many as AVX2 and SSE."""
+        return 32 if self.vector_bytes == 64 or self.is_arm else 16
 
     @property
     def has_own_functions(self) -> bool:

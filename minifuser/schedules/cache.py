@@ -13,6 +13,7 @@ from minifuser.ops.table import lookup
 WORTH_CACHING = DIVISION  # A store and a load cost about as much as this many additions.
 PRODUCT_COST = 10_000  # More than any elementwise work.
 STREAM_ALIGNMENT = 16  # Bytes. A row that starts elsewhere cannot be streamed.
+CACHE_LINE = 64  # Bytes. Nor can a vector that is shorter.
 
 
 def cache_expensive_values(nest: Nest) -> Nest:
@@ -67,22 +68,37 @@ def expensive_values(nest: Nest, least_cost: int) -> list[str]:
 
 def stream_large_outputs(nest: Nest) -> Nest:
     """In place there is nothing to gain, because each line is read anyway."""
-    tuning, lanes = nest.target.tuning, [axis.name for axis in nest.bound_to("lanes")]
-    bytes = sum(_bytes(nest, access) for access in (*nest.loads, *nest.stores) if access.array)
-    is_large = bytes >= tuning.stream_from_bytes and nest.size(*lanes) >= tuning.stream_from_row
-    if nest.is_in_place or not is_large or not nest.target.has_cache_hints:
+    lanes = [axis.name for axis in nest.bound_to("lanes")]
+    has_long_rows = nest.size(*lanes) >= nest.target.tuning.stream_from_row
+    may_stream = nest.target.has_cache_hints and has_long_rows and not nest.is_in_place
+    if not may_stream or not _waits_for_memory(nest):
         return nest
     streamed = nest
     for store in filter(nest.lies_flat, nest.stores):
         itemsize = nest.by_name[store.value].dtype.itemsize
         rows = (nest.stride(store, name) for name in store.dimensions if name not in lanes)
-        if all(stride * itemsize % STREAM_ALIGNMENT == 0 for stride in rows):
+        is_aligned = all(stride * itemsize % STREAM_ALIGNMENT == 0 for stride in rows)
+        if is_aligned and LANES * itemsize >= CACHE_LINE:
             streamed = stream(streamed, store.name)
     why = (
         "The arrays are too large for the cache. A store would first read the line that it "
         "replaces, but a streaming store goes straight to memory."
     )
     return as_one_step(nest, streamed, "stream", why)
+
+
+def _waits_for_memory(nest: Nest) -> bool:
+    """Its arrays do not fit in the cache, and it has too little arithmetic to hide the wait."""
+    target, tuning = nest.target, nest.target.tuning
+    bytes = sum(_bytes(nest, access) for access in (*nest.loads, *nest.stores) if access.array)
+    cached = min(tuning.stream_from_bytes, target.cache_bytes or tuning.stream_from_bytes)
+    additions = sum(
+        lookup(each.kind).cost * nest.size(*nest.varies_along[each.name])
+        for each in nest.operations
+        if each.inputs
+    )
+    hidden = tuning.stream_additions_per_byte * target.vector_bytes / 32
+    return bytes >= cached and additions <= hidden * bytes
 
 
 def _bytes(nest: Nest, access: Access) -> int:
@@ -94,16 +110,28 @@ def prefetch_ahead(nest: Nest) -> Nest:
     along, *short = (axis.name for axis in nest.bound_to("lanes"))
     fetched = nest
     for access in _read_once(nest):
-        step_bytes = nest.by_name[access.value].dtype.itemsize * nest.size(*short)
-        distance = max(nest.target.tuning.prefetch_bytes // step_bytes, 1)
-        fetched = prefetch(fetched, access.name, along, distance)
+        fetched = prefetch(fetched, access.name, along, _steps_ahead(nest, access, short))
     why = "Ask for the elements a little further on, so that memory works while the core computes."
     return as_one_step(nest, fetched, "prefetch", why)
 
 
-def prefetch_rows(
-    nest: Nest, axis: str, rows: int, in_pass: int | None = None, level: int = 1
-) -> Nest:
+def prefetch_later_row(nest: Nest) -> Nest:
+    """For several passes. A short row takes less time than memory does, so skip some of those."""
+    fetched, down = nest, nest.kept[-1]
+    for access in (each for each in _read_once(nest) if down in each.dimensions):
+        rows = _steps_ahead(nest, access, nest.reduced)
+        fetched = prefetch(fetched, access.name, down, rows, in_pass=1)
+    why = "Only the first pass over a row waits for memory. Ask for a later row in the second."
+    return as_one_step(nest, fetched, "prefetch", why)
+
+
+def _steps_ahead(nest: Nest, access: Access, inside: list[str]) -> int:
+    """Its share of the bytes to prefetch, in steps that each cover the dimensions `inside`."""
+    share = nest.target.tuning.prefetch_bytes // len(_read_once(nest))
+    return max(share // (nest.size(*inside) * nest.by_name[access.value].dtype.itemsize), 1)
+
+
+def prefetch_rows(nest: Nest, axis: str, rows: int, level: int = 1) -> Nest:
     """The same place, some steps further along an axis other than that of the lanes.
 
     A first-level cache has room for only 8 or so lines that lie a multiple of 4 kB apart. A loop
@@ -111,10 +139,8 @@ def prefetch_rows(
     """
     fetched = nest
     for access in (each for each in _read_once(nest) if axis in each.dimensions):
-        fetched = prefetch(fetched, access.name, axis, rows, in_pass=in_pass, level=level)
+        fetched = prefetch(fetched, access.name, axis, rows, level=level)
     why = "The hardware cannot guess the jump to a later row, so ask for that row in good time."
-    if in_pass is not None:
-        why = "Only the first pass over a row waits for memory. Ask for the next row in the second."
     return as_one_step(nest, fetched, "prefetch", why)
 
 

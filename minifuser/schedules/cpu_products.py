@@ -95,7 +95,9 @@ def _tasks(nest: Nest, row: str | None, column: str, width: int, tile: RegisterT
         blocks.insert(0, f"{axis}1")
     if row:
         height, most = _block_height(nest, row, column, width, tile)
-        cut = split(cut, row, height, fixed=False, at_most=most)
+        # A short row that is reduced gets a fixed length, so that its results can be cached.
+        is_whole_row = row in nest.reduced and nest.size(row) <= min(height, LANES)
+        cut = split(cut, row, height, fixed=is_whole_row, at_most=most)
     cut = split(cut, column, width)
     blocks += [_around(cut, axis) for axis in (row, column) if axis]
     tasks = [name for name in blocks if cut.axis(name).is_kept] + [f"{axis}1" for axis in parts]
@@ -140,7 +142,10 @@ def _block_height(
     if row in nest.kept and not _is_one_turn(nest):
         whole = len(_from_products(nest)) * round_up(limit_for(nest.size(*nest.reduced)), width)
         row_length = max(row_length, whole)
-    most = max(tuning.cached_bytes // (row_length * itemsize_of(nest)) // tile.rows, 1) * tile.rows
+    room = tuning.cached_bytes
+    if nest.passes[1:]:  # The cached results share local memory with a panel and its spare vector.
+        room = min(room, nest.target.local_memory_bytes // 2 - LANES * itemsize_of(nest))
+    most = max(room // (row_length * itemsize_of(nest)) // tile.rows, 1) * tile.rows
     most = min(most, round_up(tuning.most_panel_rows, tile.rows))
     others = nest.size(*(x for x in nest.kept if x not in (row, column)))
     others *= ceiling_divide(nest.size(column), width) if column in nest.kept else 1

@@ -20,6 +20,7 @@ from minifuser.schedules.blocks import (
 from minifuser.schedules.cache import (
     cache_expensive_values,
     prefetch_ahead,
+    prefetch_later_row,
     prefetch_rows,
     stream_large_outputs,
 )
@@ -59,7 +60,7 @@ def rows(nest: Nest, along: str) -> Nest:
     nest = cache_expensive_values(nest)
     nest = stream_large_outputs(nest)
     if len(nest.passes) > 1 and nest.size(*nest.kept) > 1:
-        return prefetch_rows(nest, nest.kept[-1], 1, in_pass=1)
+        return prefetch_later_row(nest)
     return prefetch_ahead(nest)
 
 

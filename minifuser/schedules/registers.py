@@ -15,11 +15,11 @@ class RegisterTile(NamedTuple):
 
 def register_tile(nest: Nest, columns: int, rows: int) -> RegisterTile:
     """As many sums as fit in the registers, beside one row of the panel and two more."""
-    bytes = nest.target.vector_bytes
-    registers = 32 if bytes == 64 else 16  # AVX-512 has twice as many as AVX2 and SSE.
-    per_vector = ceiling_divide(LANES * itemsize_of(nest), bytes)
-    most = max(registers // 8 // per_vector, 1)
-    vectors = _least_waste(ceiling_divide(columns, LANES), range(most, 0, -1))
+    registers = nest.target.vector_registers
+    per_vector = ceiling_divide(LANES * itemsize_of(nest), nest.target.vector_bytes)
+    vectors = max(ceiling_divide(columns, LANES), 1)
+    if vectors * per_vector > registers // 6:  # Or else one tile takes all, as for 80 columns.
+        vectors = _least_waste(vectors, range(max(registers // 8 // per_vector, 1), 0, -1))
     most = (registers - 2) // (vectors * per_vector) - 1
     most = min(max(most, 2), nest.target.tuning.most_tile_rows)
     # With fewer than 12 sums, the multiplications start to wait for one another.
@@ -28,8 +28,11 @@ def register_tile(nest: Nest, columns: int, rows: int) -> RegisterTile:
 
 
 def _least_waste(size: int, sides: range) -> int:
-    """For 5 vectors, tiles of 4 would compute 8, and tiles of 3 only 6. Small tiles load more."""
-    return min(sides, key=lambda side: ceiling_divide(size, side) * (side + 0.3))
+    """For 6 vectors, tiles of 4 would compute 8, and tiles of 3 only 6.
+
+    But each tile loads the other operand again, which costs about as much as half a vector more.
+    """
+    return min(sides, key=lambda side: ceiling_divide(size, side) * (side + 0.5))
 
 
 def itemsize_of(nest: Nest) -> int:

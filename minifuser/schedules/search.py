@@ -63,7 +63,8 @@ def best_setting(
 
 def searched(nest: Nest) -> Choice:
     # A vector of 16 floats takes one of AVX-512's 32 registers, or two of AVX2's 16.
-    cpu = {"cores": nest.target.cores, "registers": 32 if nest.target.vector_bytes == 64 else 8}
+    registers = nest.target.vector_registers * nest.target.vector_bytes // (4 * LANES)
+    cpu = {"cores": nest.target.cores, "registers": registers}
     sizes = {name: nest.size(name) for name in "ijp"}
     choices = {name: list(values) for name, values in CHOICES.items()}
     setting = best_setting(choices, lambda each: product_cycles(sizes, each, cpu), BUDGET)

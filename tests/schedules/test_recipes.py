@@ -10,12 +10,15 @@ import pytest
 
 import minifuser as mf
 from compare import ALL_ARRAYS_ARE_LARGE, assert_same, check, counting, noise
+from minifuser import loops
 from minifuser.codegen import source
 from minifuser.compile import compile_graph
 from minifuser.loops.lowering import lower
 from minifuser.passes.options import Target
 from minifuser.runtime.opencl.devices import choose_device, target_for
+from minifuser.schedules.choice import choose_schedule
 from minifuser.tuning import Tuning
+from minifuser_course import nest_of
 from nests import assert_steps_are_right, kernel_of, softmax, whole
 
 DTYPES = ["f2", "f4", "f8", "i1", "u2", "i8", "?"]
@@ -140,6 +143,61 @@ def test_streamed_stores_land_wherever_the_arrays_lie(offset):
     (kernel,) = check(mix, x, memory[: len(x)], options=options).kernels
     has_hints = target_for(choose_device(), options).has_cache_hints
     assert ("nontemporal" in kernel.source) == has_hints
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i2"])
+@pytest.mark.parametrize("width", [16, 24, 40, 72, 101, 104])
+def test_a_streamed_row_may_start_anywhere_in_a_cache_line(width, dtype):
+    """Rows of 104 floats start at each multiple of 16 bytes in turn. Some rows end a run early."""
+
+    def streamed(nest):
+        nest = loops.bind(loops.split(nest, "i", 5), "i1", "task")
+        return loops.stream(loops.vectorise(nest, "j", tail="step back"), "out_0")
+
+    x, row = noise(13, width, dtype=dtype), noise(width, dtype=dtype, seed=1)
+    check(np.add, x, row, options=mf.Options("cpu", replace={"schedule": streamed}))
+
+
+def steps_for(function, *shapes, **target):
+    nest = nest_of(function, *shapes)
+    nest = nest.changed(target=Target(has_cache_hints=True, local_memory_bytes=256 << 10, **target))
+    scheduled, _ = choose_schedule(nest)
+    return {each.last_step.name: each.last_step.sentence for each in scheduled.history[1:]}
+
+
+def test_only_a_loop_that_waits_for_memory_streams():
+    assert "stream" in steps_for(np.negative, (1 << 23,))
+    assert "stream" not in steps_for(np.negative, (1 << 21,))
+    assert "stream" in steps_for(np.negative, (1 << 21,), cache_bytes=8 << 20)
+    assert "stream" not in steps_for(np.tanh, (1 << 23,), vector_bytes=32)
+    assert "stream" in steps_for(np.tanh, (1 << 23,), vector_bytes=64)
+
+
+@pytest.mark.parametrize(
+    ("columns", "target", "tile"),
+    [
+        (640, {"vector_bytes": 64}, "6 by 4"),
+        (80, {"vector_bytes": 64}, "5 by 5"),
+        (640, {"vector_bytes": 32}, "6 by 1"),
+        (640, {"vector_bytes": 16}, "2 by 1"),
+        (640, {"vector_bytes": 16, "is_arm": True}, "6 by 1"),
+    ],
+)
+def test_a_products_tile_fits_the_devices_registers(columns, target, tile):
+    assert tile in steps_for(np.matmul, (600, 64), (64, columns), **target)["unroll"]
+
+
+@pytest.mark.parametrize("vector_bytes", [32, 64])
+@pytest.mark.parametrize("columns", [10, 16, 4096, 10_000])
+def test_a_product_is_computed_once_for_all_the_passes(columns, vector_bytes):
+    def top_and_total(x, w):
+        logits = x @ w.T
+        top = logits.max(axis=1, keepdims=True)
+        return top + np.log(np.exp(logits - top).sum(axis=1, keepdims=True))
+
+    shapes = (1000, 300), (columns, 300)
+    assert "cache" in steps_for(top_and_total, *shapes, vector_bytes=vector_bytes)
 
 
 @pytest.mark.kernel

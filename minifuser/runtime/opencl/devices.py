@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
@@ -11,7 +12,12 @@ from typing import Any
 from minifuser.errors import DeviceError, MinifuserError
 from minifuser.passes.options import SCHEDULES, Options, Target
 from minifuser.runtime.opencl.arithmetic import Arithmetic, measure_arithmetic
-from minifuser.runtime.opencl.driver import DriverUnavailable, driver_lock, opencl
+from minifuser.runtime.opencl.driver import (
+    DriverUnavailable,
+    driver_lock,
+    opencl,
+    pocl_threads_pinned,
+)
 from minifuser.runtime.opencl.signals import signal_handlers_kept
 
 _THREAD_LOCAL_EXEC_ENABLE_INTEL = 1 << 31
@@ -78,9 +84,9 @@ def listed_devices() -> tuple[Device, ...]:
 def _list_devices() -> tuple[Device, ...]:
     cl = opencl()
     found: list[Device] = []
-    with signal_handlers_kept():
-        for platform in _or_none(cl.get_platforms):
-            for handle in _or_none(platform.get_devices):
+    with signal_handlers_kept(), pocl_threads_pinned():
+        for driver in _or_none(cl.get_platforms):
+            for handle in _or_none(driver.get_devices):
                 found.append(_described(len(found), handle))
     return tuple(found)
 
@@ -196,6 +202,8 @@ def target_for(device: Device | None, options: Options) -> Target:
             is_resident=device.kind != "cpu" or device._users_context is not None,
             cores=handle.max_compute_units,
             vector_bytes=4 * max(handle.native_vector_width_float, 4),
+            is_arm=device.kind == "cpu" and platform.machine().lower() in ("aarch64", "arm64"),
+            cache_bytes=_last_level_cache(handle),
             tuning=options._tuning,
         )
     target = replace(target, products=options.products)
@@ -211,6 +219,12 @@ def target_for(device: Device | None, options: Options) -> Target:
         elif schedule:
             target = replace(target, schedule=schedule, is_tuned=True)
     return target
+
+
+def _last_level_cache(handle: Any) -> int | None:
+    """Intel's runtime reports 256 KiB for a cache of 48 MiB. No last level is under 1 MiB."""
+    size: int = handle.global_mem_cache_size
+    return size if size >= 1 << 20 else None
 
 
 def _is_clang_based(device: Device) -> bool:
