@@ -148,9 +148,9 @@ class Launcher:
 
 def _additions(kernel: Kernel) -> int:
     """Its arithmetic, and the wait for about two arrays, which are in the cache at this size."""
-    ops = (node for node in kernel.group.subgraph.nodes if node.inputs)
-    largest = max(value.type.nbytes for value in (*kernel.group.inputs, *kernel.group.outputs))
-    return (
-        kernel.elements * sum(lookup(node.kind).cost for node in ops)
-        + 2 * largest * ADDITIONS_PER_BYTE
+    arithmetic = sum(
+        nest.elements * sum(lookup(each.kind).cost for each in nest.operations if each.inputs)
+        for nest in kernel.nests
     )
+    largest = max(value.type.nbytes for value in (*kernel.group.inputs, *kernel.group.outputs))
+    return arithmetic + 2 * largest * ADDITIONS_PER_BYTE
