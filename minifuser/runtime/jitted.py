@@ -166,8 +166,11 @@ class Jitted(Specializer, Inlined, Decorator):
         return self._splits[key]
 
     def _region(self, function: FunctionType) -> Jitted:
+        tuning = self._options._tuning
+        large = min(tuning.large_elements, tuning.large_region_elements)
         # `forbid` names values of the whole function's graph, which a region's graph may lack.
-        region = Jitted(function, self._device, options=replace(self._options, forbid=()))
+        options = replace(self._options, forbid=(), _tuning=replace(tuning, large_elements=large))
+        region = Jitted(function, self._device, options=options)
         region._mode, region._account.allowance = Mode.REGION, REGION_ALLOWANCE
         return region
 
