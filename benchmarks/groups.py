@@ -2,6 +2,7 @@
 
 from awkward_workloads import AWKWARD
 from language_model import LANGUAGE_MODEL
+from new_programs import NEW
 from programs import WORKLOADS as PROGRAMS
 from similar_programs import SIMILAR
 from workloads import WORKLOADS
@@ -15,5 +16,6 @@ GROUPS = {
     "similar": SIMILAR,
     "gpt2": LANGUAGE_MODEL,
     "others": dict([*PROGRAMS.items()][WITH_PRODUCTS:]),
+    "new": NEW,
 }
 BY_NAME = {name: workload for group in GROUPS.values() for name, workload in group.items()}

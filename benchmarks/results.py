@@ -11,8 +11,8 @@ from groups import GROUPS
 @dataclass(frozen=True)
 class Row:
     name: str
-    bytes: int  # Of its arguments and results: the least that any engine can move.
     seconds: dict[str, float]  # For each engine that ran it.
+    least: tuple[float, str] | None = None  # The roofline's seconds, and what sets them.
 
     def speed_up(self, engine):
         """Over the fastest rival, or None if either side did not run."""
@@ -24,26 +24,23 @@ class Row:
         return f"{self.name:<24} {', '.join(times)} ms"
 
 
-def table(rows, bandwidth):
+def table(rows):
+    """Each workload's times in ms, its ratios, and the roofline's time over the first engine's."""
     engines = list(dict.fromkeys(engine for row in rows for engine in row.seconds))
     ours = [engine for engine in OURS if rows[0].speed_up(engine)]
-    headings = ["workload", *engines, *(f"{engine}, x" for engine in ours), "of bandwidth"]
+    headings = ["workload", *engines, *(f"{engine}, x" for engine in ours), "of the roofline"]
     lines = [headings, ["---", *["--:"] * (len(headings) - 1)]]
     for name, group in _groups(rows).items():
         for row in group:
             times = [f"{1000 * row.seconds[e]:.2f}" if e in row.seconds else "" for e in engines]
             ratios = [f"{row.speed_up(engine):.2f}" for engine in ours]
-            first = row.seconds.get(engines[0])
-            share = f"{row.bytes / first / bandwidth:.0%}" if first else ""
+            first = row.least and row.seconds.get(engines[0])
+            share = f"{row.least[0] / first:.0%} {row.least[1]}" if first else ""
             lines.append([f"`{row.name}`", *times, *ratios, share])
         means = [geometric_mean(row.speed_up(engine) for row in group) for engine in ours]
         cells = [*[""] * len(engines), *map("**{:.2f}**".format, means), ""]
         lines.append([f"**geometric mean, {name}**", *cells])
-    text = "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-    return (
-        f"{text}\nTimes are in ms. The last column is for {engines[0]}, "
-        f"and the bandwidth was {bandwidth / 1e9:.1f} GB/s.\n"
-    )
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
 def _groups(rows):

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import statistics
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -26,6 +26,19 @@ ALLOCATORS = {
         "MALLOC_ARENA_MAX": "1",
     },
     "default": {},
+}
+# Each library picks its instructions by itself, so each has to be told.
+ONLY_AVX2 = {
+    "CL_CONFIG_CPU_TARGET_ARCH": "core-avx2",
+    "POCL_KERNELLIB_NAME": "avx2",
+    "MINIFUSER_VECTOR_WIDTH": "8",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    # XLA hands products to YNNPACK, which ignores the first flag. The second turns that off.
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2 --xla_cpu_experimental_ynn_fusion_type=",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
 }
 CALLS = 5  # In each round.
 WARM_UP = 0.1  # Seconds of calls before those. After a pause, a core takes some time to wake.
@@ -60,15 +73,17 @@ def one_round(call=None):
     return times
 
 
-def memory_bandwidth():
-    """Bytes read and written in a second, as every core copies an array far larger than a cache."""
-    sources = [np.ones(256 << 20, np.uint8) for _ in range(os.cpu_count())]
-    targets = [np.ones_like(each) for each in sources]
-    with ThreadPoolExecutor(len(sources)) as threads:
-        seconds = statistics.median(
-            one_round(lambda: list(threads.map(np.copyto, targets, sources)))
-        )
-    return 2 * sum(each.nbytes for each in sources) / seconds
+def least_seconds(name, bytes):
+    """By the roofline of `minifuser report`, for the arguments, the results and the arithmetic."""
+    import minifuser as mf
+    from minifuser.checks.profile import operations_in
+    from minifuser.checks.roofline import measure_roofline
+    from minifuser.runtime.opencl.devices import choose_device
+
+    function, make_arguments = (BY_NAME | GRADIENTS)[name]
+    steps = mf.explain(mf.jit(function, strict=True), np, *make_arguments()).steps
+    operations = sum(operations_in(node) or 0 for node in steps[0].graph.nodes)
+    return measure_roofline(choose_device("cpu")).least_seconds(bytes, operations)
 
 
 def start_process(environment):
@@ -88,19 +103,21 @@ def measure(processes, name, rounds):
         for engine, samples in times.items():
             samples += processes[engine].submit(one_round).result()
     medians = {engine: statistics.median(samples) for engine, samples in times.items()}
-    return Row(name, max(filter(None, moved.values()), default=0), medians)
+    first = next(iter(processes))
+    if first not in OURS:
+        return Row(name, medians)
+    return Row(name, medians, processes[first].submit(least_seconds, name, moved[first]).result())
 
 
 def run(allocator, options):
     with ExitStack() as stack:
-        start = partial(start_process, ALLOCATORS[allocator])
+        start = partial(start_process, ALLOCATORS[allocator] | (ONLY_AVX2 if options.avx2 else {}))
         processes = {engine: stack.enter_context(start()) for engine in options.engines}
-        bandwidths, rows = [memory_bandwidth()], []
+        rows = []
         for name in options.workloads:
             rows.append(measure(processes, name, options.rounds))
             print(rows[-1], flush=True)
-        bandwidths.append(memory_bandwidth())
-    return rows, statistics.mean(bandwidths)
+    return rows
 
 
 def main():
@@ -109,6 +126,7 @@ def main():
     parser.add_argument("--groups", nargs="+", choices=GROUPS, default=[], help="whole groups")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--allocators", nargs="+", choices=ALLOCATORS, default=list(ALLOCATORS))
+    parser.add_argument("--avx2", action="store_true", help="hold every engine to AVX2")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--output", type=Path, default=Path("build"), help="a folder")
     options = parser.parse_args()
@@ -119,8 +137,8 @@ def main():
 
     options.output.mkdir(parents=True, exist_ok=True)
     for allocator in options.allocators:
-        rows, bandwidth = run(allocator, options)
-        text = table(rows, bandwidth)
+        rows = run(allocator, options)
+        text = table(rows)
         print(f"\nWith the {allocator} allocator:\n\n{text}")
         (options.output / f"speed_{allocator}.md").write_text(text)
         if any(row.speed_up(engine) for row in rows for engine in OURS):

@@ -23,8 +23,8 @@ def test_no_two_workloads_share_a_name_and_each_group_gets_its_own_mean():
     groups, results = map(importlib.import_module, ("groups", "results"))
     assert len(groups.BY_NAME) == sum(map(len, groups.GROUPS.values()))
     times = {"attention": 2, "classifier": 8, "diffusion": 1}
-    rows = [results.Row(name, 1, {"Intel": 1, "NumPy": times[name], "SDPA": 0.1}) for name in times]
-    means = re.findall(r"mean, (\w+)\*\*[ |]*\*\*([\d.]+)", results.table(rows, 1e9))
+    rows = [results.Row(name, {"Intel": 1, "NumPy": times[name], "SDPA": 0.1}) for name in times]
+    means = re.findall(r"mean, (\w+)\*\*[ |]*\*\*([\d.]+)", results.table(rows))
     assert means == [("products", "4.00"), ("others", "1.00")]
 
 
