@@ -1,11 +1,12 @@
 """The results of versus_peers.py, as a table and a chart."""
 
 from dataclasses import dataclass
-from itertools import accumulate
 from statistics import geometric_mean
 
 from engines import OURS, RIVALS
 from groups import GROUPS
+
+_HEADING = {"va": "top", "color": "dimgrey", "style": "italic"}
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,11 @@ class Row:
         """Over the fastest rival, or None if either side did not run."""
         rivals = [self.seconds[each] for each in RIVALS if each in self.seconds]
         return min(rivals) / self.seconds[engine] if rivals and engine in self.seconds else None
+
+    @property
+    def share(self):
+        """Of the roofline, for the first engine."""
+        return self.least[0] / next(iter(self.seconds.values()))
 
     def __str__(self):
         times = (f"{engine} {1000 * seconds:.2f}" for engine, seconds in self.seconds.items())
@@ -34,8 +40,7 @@ def table(rows):
         for row in group:
             times = [f"{1000 * row.seconds[e]:.2f}" if e in row.seconds else "" for e in engines]
             ratios = [f"{row.speed_up(engine):.2f}" for engine in ours]
-            first = row.least and row.seconds.get(engines[0])
-            share = f"{row.least[0] / first:.0%} {row.least[1]}" if first else ""
+            share = f"{row.share:.0%} {row.least[1]}" if row.least else ""
             lines.append([f"`{row.name}`", *times, *ratios, share])
         means = [geometric_mean(row.speed_up(engine) for row in group) for engine in ours]
         cells = [*[""] * len(engines), *map("**{:.2f}**".format, means), ""]
@@ -52,21 +57,41 @@ def chart(rows, path):
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7.5, 1.2 + 0.22 * len(rows)), layout="constrained")
-    axes = figure.add_subplot()
+    figure = Figure(figsize=(9, 1.2 + 0.19 * len(rows)), layout="constrained")
+    ratios, shares = figure.subplots(ncols=2, sharey=True, width_ratios=(3, 2))
+    _draw_ratios(ratios, rows)
+    _draw_shares(shares, [row for row in rows if row.least])
+    start = -0.5
+    for name, group in _groups(rows).items():
+        ratios.text(0.01, start + 0.3, name, transform=ratios.get_yaxis_transform(), **_HEADING)
+        start += len(group)
+        for axes in (ratios, shares):
+            axes.axhline(start, color="grey", linewidth=0.7)
+    ratios.set_ylim(len(rows) - 0.5, -0.5)
+    figure.legend(loc="outside upper right", ncols=4, frameon=False)
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "minifuser"}):
+        figure.savefig(path, metadata={"Date": None})
+
+
+def _draw_ratios(axes, rows):
     for engine, marker, colour in zip(OURS, "oD", ("#0072b2", "#e69f00"), strict=True):
         if rows[0].speed_up(engine):
             ratios = [row.speed_up(engine) for row in rows]
-            axes.scatter(ratios, [row.name for row in rows], 28, colour, marker, label=engine)
+            axes.scatter(ratios, [row.name for row in rows], 24, colour, marker, label=engine)
     axes.axvline(1, color="black", linewidth=1)
-    for end in accumulate(map(len, _groups(rows).values())):
-        axes.axhline(end - 0.5, color="grey", linewidth=0.7)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_ylim(len(rows) - 0.4, -0.6)
-    axes.set_xlabel("minifuser's speed, over the fastest of NumPy, JAX and torch.compile")
+    axes.set_xlabel("speed, over the fastest of NumPy, JAX and torch.compile")
     axes.set_axisbelow(True)
     axes.grid(color="#e4e4e4")
-    figure.legend(loc="outside upper right", ncols=2, frameon=False)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "minifuser"}):
-        figure.savefig(path, metadata={"Date": None})
+
+
+def _draw_shares(axes, rows):
+    for limit, colour in ("memory", "#9aa7b1"), ("arithmetic", "#009e73"), ("launch", "#cc79a7"):
+        if bound := [row for row in rows if row.least[1] == limit]:
+            names, shares = [row.name for row in bound], [row.share for row in bound]
+            bars = axes.barh(names, shares, 0.7, color=colour, label=f"held by {limit}")
+            axes.bar_label(bars, fmt="{:.0%}", padding=2, fontsize=8)
+    axes.set_xlim(0, 1.3)
+    axes.xaxis.set_major_formatter("{x:.0%}")
+    axes.set_xlabel("share of the roofline")
