@@ -37,6 +37,8 @@ ONLY_AVX2 = {
     # XLA hands products to YNNPACK, which ignores the first flag. The second turns that off.
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2 --xla_cpu_experimental_ynn_fusion_type=",
     "ATEN_CPU_CAPABILITY": "avx2",
+    # Inductor would reuse code that it had cached for AVX-512, and then leave half of it undone.
+    "TORCHINDUCTOR_CACHE_DIR": str(Path("build/inductor_avx2").absolute()),
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
 }
