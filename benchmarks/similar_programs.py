@@ -1,7 +1,4 @@
-"""More programs of the kinds in programs.py, with transposed weights and awkward sizes.
-
-They show whether the speed of those holds for programs that nothing was tuned on.
-"""
+"""More programs of the kinds in programs.py, with transposed weights and awkward sizes."""
 
 from functools import partial
 

@@ -17,13 +17,17 @@ from versus_peers import ALL_WORKLOADS, ALLOCATORS, one_round, start_process
 
 NEVER = 1 << 60
 PLAIN_LOOPS = {"large_elements": NEVER, "many_rows": NEVER}
-ROUNDS = 9
+ROUNDS = 5
 
 # A trick, the workloads that show it, and the tuning that does without it.
 TRICKS = [
     ("full vectors", ["bias_gelu", "masked_scores"], PLAIN_LOOPS),
     ("our own functions", ["lstm_cell", "cross_entropy"], {"own_functions": False}),
-    ("streaming stores", ["linear_mix", "heat_stencil"], {"stream_from_bytes": NEVER}),
+    (
+        "streaming stores",
+        ["linear_mix", "heat_stencil", "normalize_image"],
+        {"stream_from_bytes": NEVER},
+    ),
     ("prefetching", ["relu_tanh", "softmax"], {"prefetch_bytes": 0}),
     ("blocks of many rows", ["layer_norm_of_50"], {"task_elements": 1}),
     ("flat rows", ["normalize_image", "scaled_rows_of_3"], {"longest_flat_row": 0}),
