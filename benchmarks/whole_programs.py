@@ -15,14 +15,14 @@ import numpy as np
 
 import coursework
 import decoding
-import held_out
 import minifuser as mf
+import more_coursework
 import scientific
 from minifuser.checks.verification import named_arrays
 
 ROUNDS = 5
 PAUSE = 0.15  # For the other engine's threads to stop spinning.
-PROGRAMS = scientific.PROGRAMS | coursework.PROGRAMS | held_out.PROGRAMS
+PROGRAMS = scientific.PROGRAMS | coursework.PROGRAMS | more_coursework.PROGRAMS
 
 
 def timed(function, make_arguments):

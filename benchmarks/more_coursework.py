@@ -1,4 +1,4 @@
-"""Coursework that the compiler was not tuned on. After tuning on one, move it to coursework.py."""
+"""More programs of the kinds in coursework.py."""
 
 import numpy as np
 import scipy.linalg
