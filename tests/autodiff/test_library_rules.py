@@ -48,6 +48,7 @@ def numbers(name):
 
 
 @pytest.mark.parametrize("text", listed(EXPRESSIONS))
+@pytest.mark.slow
 def test_first_and_second_derivatives(text):
     used = [name for name in SHAPES if name in compile(text, "", "eval").co_names]
     function = eval(f"lambda {', '.join(used)}: {text}", NAMES)

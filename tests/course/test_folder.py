@@ -109,6 +109,7 @@ def test_a_folder_of_the_first_version_still_works():
 
 
 @pytest.mark.kernel
+@pytest.mark.slow
 def test_a_solved_folder_of_the_first_version_still_passes_and_runs_programs():
     with zipfile.ZipFile(SOLVED) as archive:
         archive.extractall("class/old")
@@ -151,6 +152,7 @@ def test_a_lesson_of_the_first_version_still_runs(number):
         ),
     ],
 )
+@pytest.mark.slow
 def test_an_accident_gets_a_kind_message(body, message, cause, monkeypatch):
     monkeypatch.setattr(limits, "MAX_MEMORY_BYTES", 1 << 30)
     if cause in (Cause.CPU_TIME, Cause.IDLE):
@@ -184,6 +186,7 @@ def test_a_kernel_that_crashes_costs_that_exercise_alone():
     assert f"1 of {len(IDS)} passed" in shown and "crashed" in shown and "the program `-x`" in shown
 
 
+@pytest.mark.slow
 def test_without_a_device_graph_exercises_pass_and_kernel_exercises_say_so():
     for id in IDS:
         answer(id, reference_answer(id))

@@ -33,6 +33,7 @@ kernel_cache.build_program = build
 
 
 @EACH_LESSON
+@pytest.mark.slow
 def test_it_runs_in_silence_and_draws(lesson, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     done = run_python(PLAIN_INSTALL, f"runpy.run_path({str(lesson)!r}, run_name='__main__')")

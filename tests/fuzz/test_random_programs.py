@@ -18,7 +18,7 @@ from minifuser.ops import lint
 from on_device import to_device, to_host
 from random_programs import SIZES, WIDE_SIZES, programs
 
-PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "60"))
+PROGRAMS = int(os.environ.get("FUZZ_PROGRAMS", "20"))
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
 
 

@@ -98,7 +98,10 @@ def test_in_place_the_elements_that_are_computed_twice_are_stored_once(name):
     assert check_case(name, "cpu", scale=1, wrap=in_place).kernels[0].overwrites
 
 
-@pytest.mark.parametrize("in_python", [pytest.param(False, marks=pytest.mark.kernel), True])
+@pytest.mark.parametrize(
+    "in_python",
+    [pytest.param(False, marks=pytest.mark.kernel), pytest.param(True, marks=pytest.mark.slow)],
+)
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 @pytest.mark.parametrize("name", CASES)
 def test_every_step_of_each_recipe_is_right(name, schedule, in_python):

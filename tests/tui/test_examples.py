@@ -19,6 +19,7 @@ EXPECTED = dict.fromkeys(example_names(), (1, 0, set())) | {
 
 @pytest.mark.kernel
 @pytest.mark.parametrize("name", example_names())
+@pytest.mark.slow
 def test_an_example_fuses_as_it_says_and_agrees_with_numpy(name):
     call = Request(name).load()
     verification = call.verification()

@@ -22,7 +22,7 @@ from minifuser_tui.explorer.loaded import LoadedSchedule
 from minifuser_tui.programs import Request
 from processes import NO_DRIVER, run_python
 
-pytestmark = pytest.mark.kernel
+pytestmark = [pytest.mark.kernel, pytest.mark.slow]
 
 MINE = """\
 from minifuser.loops import as_one_step, bind, split, vectorise

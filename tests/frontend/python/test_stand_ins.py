@@ -52,6 +52,7 @@ def outcome(function, make):
 
 
 @pytest.mark.parametrize("statement", STATEMENTS, ids=lambda text: text.replace("\n", ";"))
+@pytest.mark.slow
 def test_each_use_of_each_kind_of_argument_is_pythons_or_is_refused(statement):
     scope = NAMES | {"__name__": "uses"}
     exec(TEMPLATE.format(textwrap.indent(statement, " " * 8)), scope)
