@@ -54,6 +54,8 @@ class Tuning:
     online_row_bytes: int = 1 << 20
     # How far ahead to prefetch. A loop's arrays share this, so all fit in the first-level cache.
     prefetch_bytes: int = 8 << 10
+    # A row of a few hundred elements takes less time than memory needs, so ask this many ahead.
+    prefetch_short_rows: int = 8
     # To copy this many rows of a tile takes about as long as memory needs to answer.
     prefetch_tile_rows: int = 4
     # With less data than this, an output may stay in the cache for whoever reads it next. A device

@@ -108,27 +108,24 @@ def _bytes(nest: Nest, access: Access) -> int:
 def prefetch_ahead(nest: Nest) -> Nest:
     """Along the lanes."""
     along, *short = (axis.name for axis in nest.bound_to("lanes"))
-    fetched = nest
-    for access in _read_once(nest):
-        fetched = prefetch(fetched, access.name, along, _steps_ahead(nest, access, short))
+    fetched, accesses = nest, _read_once(nest)
+    for access in accesses:
+        step_bytes = nest.by_name[access.value].dtype.itemsize * nest.size(*short)
+        share = nest.target.tuning.prefetch_bytes // len(accesses)
+        fetched = prefetch(fetched, access.name, along, max(share // step_bytes, 1))
     why = "Ask for the elements a little further on, so that memory works while the core computes."
     return as_one_step(nest, fetched, "prefetch", why)
 
 
 def prefetch_later_row(nest: Nest) -> Nest:
-    """For several passes. A short row takes less time than memory does, so skip some of those."""
-    fetched, down = nest, nest.kept[-1]
+    """For several passes. The distance is in the source, so it has only two values."""
+    fetched, down, tuning = nest, nest.kept[-1], nest.target.tuning
+    is_short = nest.size(*nest.reduced) <= tuning.sum_block * LANES
+    rows = tuning.prefetch_short_rows if is_short else 1
     for access in (each for each in _read_once(nest) if down in each.dimensions):
-        rows = _steps_ahead(nest, access, nest.reduced)
         fetched = prefetch(fetched, access.name, down, rows, in_pass=1)
     why = "Only the first pass over a row waits for memory. Ask for a later row in the second."
     return as_one_step(nest, fetched, "prefetch", why)
-
-
-def _steps_ahead(nest: Nest, access: Access, inside: list[str]) -> int:
-    """Its share of the bytes to prefetch, in steps that each cover the dimensions `inside`."""
-    share = nest.target.tuning.prefetch_bytes // len(_read_once(nest))
-    return max(share // (nest.size(*inside) * nest.by_name[access.value].dtype.itemsize), 1)
 
 
 def prefetch_rows(nest: Nest, axis: str, rows: int, level: int = 1) -> Nest:
