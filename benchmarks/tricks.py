@@ -26,7 +26,7 @@ TRICKS = [
     (
         "streaming stores",
         ["linear_mix", "heat_stencil", "normalize_image"],
-        {"stream_from_bytes": NEVER},
+        {"stream_from_row": NEVER},
     ),
     ("prefetching", ["relu_tanh", "softmax"], {"prefetch_bytes": 0}),
     ("blocks of many rows", ["layer_norm_of_50"], {"task_elements": 1}),

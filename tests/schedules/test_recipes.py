@@ -215,7 +215,9 @@ def test_softmax_computes_each_exponential_once():
 
 @pytest.mark.kernel
 def test_large_arrays_of_new_sizes_build_nothing():
-    jitted = mf.jit(lambda x, b: mix(x, b) - x.max(-1, keepdims=True), options=mf.Options("cpu"))
+    # Whether 16 MB are streamed, which takes another kernel, depends on the processor's cache.
+    options = mf.Options("cpu", _tuning=Tuning(stream_from_row=10_000))
+    jitted = mf.jit(lambda x, b: mix(x, b) - x.max(-1, keepdims=True), options=options)
     jitted(whole(500, 700), whole(700))
     with counting() as grown:
         for rows, columns in [(1009, 331), (64, 9001), (2000, 1000)]:

@@ -203,7 +203,7 @@ def target_for(device: Device | None, options: Options) -> Target:
             cores=handle.max_compute_units,
             vector_bytes=4 * max(handle.native_vector_width_float, 4),
             is_arm=device.kind == "cpu" and platform.machine().lower() in ("aarch64", "arm64"),
-            cache_bytes=_last_level_cache(handle),
+            cache_bytes=_last_level_cache(device),
             tuning=options._tuning,
         )
     target = replace(target, products=options.products)
@@ -221,10 +221,12 @@ def target_for(device: Device | None, options: Options) -> Target:
     return target
 
 
-def _last_level_cache(handle: Any) -> int | None:
-    """Intel's runtime reports 256 KiB for a cache of 48 MiB. No last level is under 1 MiB."""
-    size: int = handle.global_mem_cache_size
-    return size if size >= 1 << 20 else None
+def _last_level_cache(device: Device) -> int | None:
+    """OpenCL does not say which level a driver reports. PoCL picks one that the cores share.
+
+    Intel's runtime gives one core's own: 1 MiB, on a processor whose last level has 32 MiB.
+    """
+    return device._handle.global_mem_cache_size if "pocl" in _platform_names(device) else None
 
 
 def _is_clang_based(device: Device) -> bool:

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ import minifuser as mf
 from compare import assert_same, counting, noise
 from minifuser.compile import compile_graph
 from minifuser.passes.options import Target
+from minifuser.runtime.opencl.devices import Device, target_for
 
 X = noise(5)
 
@@ -40,6 +43,25 @@ def test_the_environment_picks_a_schedule_unless_the_options_do(monkeypatch):
         mf.MinifuserError, match="MINIFUSER_SCHEDULE is 'cpu', 'gpu' or 'plain', not 'fast'"
     ):
         mf.jit(square)(X)
+
+
+@pytest.mark.parametrize(
+    ("platform", "reported", "believed"),
+    [
+        ("Intel(R) OpenCL", 256 << 10, None),
+        ("Intel(R) OpenCL", 2 << 20, None),
+        ("Portable Computing Language", 8 << 20, 8 << 20),
+    ],
+)
+def test_a_cores_own_cache_is_not_taken_for_the_last_level(platform, reported, believed):
+    handle = mock.MagicMock(
+        global_mem_cache_size=reported,
+        max_work_group_size=256,
+        max_work_item_sizes=[256],
+        native_vector_width_float=8,
+    )
+    device = Device(0, "a processor", platform, "cpu", handle)
+    assert target_for(device, mf.Options()).cache_bytes == believed
 
 
 def test_without_float64_on_the_device_numpy_does_those_ops():
