@@ -51,7 +51,7 @@ def random_step(nest, random):
     steps += bool(nest.tiled_products) * [
         lambda: loops.stage(nest, random.choice(nest.operations).name, axis),
         lambda: loops.divide_last(nest),
-        lambda: loops.online(nest, nest.inner_axes[0].name if nest.passes else axis),
+        lambda: loops.online(nest, (nest.inner_axes or nest.axes)[0].name),
         lambda: loops.skip_blocks(nest),
     ]
     return random.choice(steps)()

@@ -129,7 +129,7 @@ def _is_needed(nest: Nest, scope: Scope, loops: Loops) -> Block:
     own = nest.in_pass(0).changed(cached=())
     statements = search(own, own.row_axes[1:], scope, skip.counts)
     for test in skip.not_finite:
-        region = covering(nest, tile_for(nest, test, may_pack=False))
+        region = covering(nest, tile_for(nest, test, may_pack=False), scope)
         own = with_inner_axes(nest, scope, region)
         statements += (When(False, search(own, region, Scope(scope.axes), test.value)),)
     return (

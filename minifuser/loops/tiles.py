@@ -23,7 +23,7 @@ from minifuser.loops.tree import Block, Declare, Put, PutTransposed, Save, Withi
 def fill(nest: Nest, tile: Tile, scope: Scope, loops: Loops) -> Within:
     work, scope = Pass((), (), (tile.value.name,)), Scope(scope.axes)
     if tile.transposed_from is None:
-        axes = covering(nest, tile)
+        axes = covering(nest, tile, scope)
         own = with_inner_axes(nest, scope, axes)
         return Within(own, loops(own, axes, scope, work, lambda _: (Put(tile),)))
 
@@ -44,16 +44,18 @@ def fill(nest: Nest, tile: Tile, scope: Scope, loops: Loops) -> Within:
     return Within(own, loops(own, [*slow, squares, vectors], scope, work, each_square))
 
 
-def covering(nest: Nest, tile: Tile) -> list[Axis]:
+def covering(nest: Nest, tile: Tile, scope: Scope) -> list[Axis]:
     """Axes for each element. Workers share them, or lanes do, and neighbours take neighbours."""
     families = [[axis] for axis in tile.ranges]
+    # Inside the loop of the lanes, each lane already has its own elements, such as a row.
+    has_idle_lanes = any(axis.name not in scope.axes for axis in nest.bound_to("lanes"))
     if families and nest.workers > 1:
         *slow, fast = tile.ranges
         width = min(nest.workers, cast(int, fast.most_length)) if slow else nest.workers
         families[-1] = _shared(fast, width, "worker")
         if slow:
             families[-2] = _shared(slow[-1], nest.workers // width, "worker")
-    elif families and nest.bound_to("lanes"):
+    elif families and has_idle_lanes:
         fast = tile.ranges[-1]
         strides = [load.stride(fast.name) for load in nest.loads_behind(tile.value.name)]
         if tile.is_packed or 1 in strides:  # A merged dimension has no stride, so it has no lanes.

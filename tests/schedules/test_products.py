@@ -180,6 +180,20 @@ def test_masked_blocks_are_skipped_unless_their_values_are_not_finite(poison, re
 
 
 @pytest.mark.kernel
+@pytest.mark.parametrize("poison", [0, np.inf])
+def test_blocks_can_be_skipped_inside_the_lanes(poison):
+    def rows_in_lanes(nest):
+        nest = loops.bound(loops.divide_last(nest), "x", 3)
+        nest = loops.reorder(loops.vectorise(nest, "i"), "i1", "i", "r")
+        return loops.skip_blocks(loops.online(nest, "r"))
+
+    q, k, v = heads(19, 27)
+    v[-1, 0] = poison
+    options = replace(CPU, replace={"schedule": rows_in_lanes})
+    check(causal, q, k, v, options=options, kernels=1, ulps=8, scale=1)
+
+
+@pytest.mark.kernel
 def test_a_product_may_update_an_argument_but_not_write_over_its_own_operand():
     def descend(w, x, g):
         w -= x.T @ g
