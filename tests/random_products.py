@@ -44,7 +44,8 @@ PRODUCTS = [
     "np.einsum('...mn,...nk->...km', small({h}), {nk})",
     "np.einsum('...mn,...mn->...m', small({h}), {mn})[..., None]",
     "np.einsum('...mn,nkj->...mkj', small({h}), {nkj}).sum(-1)",
-    "np.einsum('...mn,...kj->...mk', small({h}), {kj})",
+    # With an infinity, NumPy's own answer would depend on the layout: see docs/numpy.md.
+    "np.einsum('...mn,...kj->...mk', small({h}), small({kj}))",
 ]
 OTHERS = [
     *("{h} + {n}", "{h} * {m1}", "{h} - {mn}", "{h} + {old}", "np.maximum({h}, 0)", "{h} * 2"),

@@ -76,9 +76,9 @@ PRODUCTS = [
         "whole({a}) @ np.matrix_transpose(whole({b})) + 0",
         "whole({a}).T @ whole({b}) + 0",
     ),
-    *(
-        "np.tensordot(whole({a}), whole({b}), ({axis}, {axis})) + 0",
-        "np.inner(whole({a}), whole({b})) + 0",
+    *(  # For these two, NumPy may find that a single 0 times NaN is 0: see docs/numpy.md.
+        "np.tensordot(whole(np.nan_to_num({a})), whole(np.nan_to_num({b})), ({axis}, {axis})) + 0",
+        "np.inner(whole(np.nan_to_num({a})), whole(np.nan_to_num({b}))) + 0",
     ),
     "np.einsum('...i,...i->...', whole({a}), whole({b})) + 0",
 ]

@@ -194,6 +194,18 @@ def test_blocks_can_be_skipped_inside_the_lanes(poison):
 
 
 @pytest.mark.kernel
+def test_every_term_is_multiplied_out_where_numpy_may_take_a_short_cut():
+    def products(zero, signs, column):
+        return np.inner(zero, column), np.einsum("mn,kj->mk", signs, column)
+
+    with counting() as grown:
+        arguments = np.zeros((1, 1)), np.array([[1.0, -2, 2]]), np.array([[np.inf], [1]])
+        got = mf.jit(products, options=CPU)(*map(np.float32, arguments))
+    np.testing.assert_array_equal(got, [[[np.nan, 0]], [[np.nan, 1]]])
+    assert grown.launches
+
+
+@pytest.mark.kernel
 def test_a_product_may_update_an_argument_but_not_write_over_its_own_operand():
     def descend(w, x, g):
         w -= x.T @ g
