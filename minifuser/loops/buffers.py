@@ -125,7 +125,9 @@ def tile_for(nest: Nest, stage: Stage, may_pack: bool = True) -> Tile:
     is_contiguous = source and any(
         x.stride(source.name) == 1 for x in nest.loads_behind(stage.value)
     )
-    source = source if source and is_contiguous and (source.most_length or 0) >= LANES else None
+    # Squares of 16 by 16 are transposed whole, so both of the tile's sides need room for one.
+    has_room = source and min(axis.most_length or 0 for axis in (source, ranges[-1])) >= LANES
+    source = source if is_contiguous and has_room else None
 
     lengths = [axis.most_length or 1 for axis in ranges]
     if source:

@@ -194,6 +194,19 @@ def test_blocks_can_be_skipped_inside_the_lanes(poison):
 
 
 @pytest.mark.kernel
+@pytest.mark.small
+@pytest.mark.parametrize("columns", [2, 15, 16, 17])
+def test_a_transposed_tile_may_be_narrower_than_a_vector(columns):
+    def narrow_panel(nest):
+        nest = loops.bound(loops.bound(nest, "j", columns), "p", 20)
+        nest = loops.reorder(loops.vectorise(nest, "j"), "j1", "i", "p", "j")
+        return loops.stage(nest, "in_1", "j1")
+
+    options = replace(CPU, replace={"schedule": narrow_panel})
+    check(np.matmul, whole(3, 20), whole(columns, 20).T, options=options, kernels=1)
+
+
+@pytest.mark.kernel
 def test_every_term_is_multiplied_out_where_numpy_may_take_a_short_cut():
     def products(zero, signs, column):
         return np.inner(zero, column), np.einsum("mn,kj->mk", signs, column)
