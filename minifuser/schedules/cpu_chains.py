@@ -92,7 +92,7 @@ def _stage_rows(nest: Nest, row: str) -> Nest:
         f"The lanes read {' and '.join(array_name(nest, name) for name in own)} down its columns. "
         "Copy the task's rows once, transposed, and each load is a whole vector."
     )
-    return as_one_step(nest, cut, "stage", why)
+    return as_one_step(nest, cut, "stage", why) if own else cut
 
 
 def _in_blocks(nest: Nest, along: str, tile: RegisterTile) -> Nest:
