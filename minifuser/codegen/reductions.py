@@ -13,6 +13,7 @@ from minifuser.loops.operations import Operation
 from minifuser.loops.tree import Accumulate, Combine, Declare
 from minifuser.ops.table import lookup
 
+# Without `volatile`, in a loop of trees Intel's runtime may give each one the same result.
 _TREE = CodeTemplate("""\
 $shared[worker] = $total;
 barrier(CLK_LOCAL_MEM_FENCE);
@@ -20,7 +21,7 @@ for (int gap = $half; gap > 0; gap /= 2) {
     if (worker < gap) $shared[worker] = $combined;
     barrier(CLK_LOCAL_MEM_FENCE);
 }
-$total = $shared[0];
+$total = *(volatile __local $type *)$shared;
 barrier(CLK_LOCAL_MEM_FENCE);  // All must have read it before it is used again.""")
 
 
@@ -78,7 +79,9 @@ def combination(context: Context, combine: Combine) -> list[str]:
     shared = f"shared_{type}"
     context.local_arrays[type, shared] = workers
     combined = _combined(context, reduction, f"{shared}[worker]", f"{shared}[worker + gap]")
-    tree = _TREE.format(shared=shared, total=total, half=str(workers // 2), combined=combined)
+    tree = _TREE.format(
+        type=type, shared=shared, total=total, half=str(workers // 2), combined=combined
+    )
     return tree.splitlines()
 
 

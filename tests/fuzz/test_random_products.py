@@ -60,6 +60,14 @@ def test_random_schedules_on_the_device(seed):
     assert_gives_numpys_answer(*randomly_scheduled(f"{SEED} {seed}"))
 
 
+@pytest.mark.kernel
+@pytest.mark.small
+@pytest.mark.parametrize("seed", ["23 532", "23 1311", "23 1588"])
+def test_workers_combine_one_result_after_another(seed):
+    """Intel's runtime gave these the same result at each step of a loop."""
+    assert_gives_numpys_answer(*randomly_scheduled(seed))
+
+
 @pytest.mark.parametrize("seed", range(COUNT // 3))
 def test_random_schedules_in_the_interpreter(seed):
     program, options = randomly_scheduled(f"{SEED} {seed}")

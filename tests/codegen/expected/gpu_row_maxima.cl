@@ -42,7 +42,7 @@ void fused(
         if (worker < gap) shared_float[worker] = maximum_float(shared_float[worker], shared_float[worker + gap]);
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    max_1 = shared_float[0];
+    max_1 = *(volatile __local float *)shared_float;
     barrier(CLK_LOCAL_MEM_FENCE);  // All must have read it before it is used again.
     if (worker == 0) {
         out_0[i] = max_1;
